@@ -21,7 +21,7 @@ ROOT_PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"}
 MODULES = ("toolkits", "extensions", "testing", "local", "providers", "transport", "durable")
 # The top module is too much for one page, so it is split by where each name is defined.
 TOPICS = {
-    "Agent and runs": ("agent", "loop", "context", "cancel"),
+    "Agent and runs": ("agent", "loop", "result", "context", "cancel"),
     "Tools": ("tools",),
     "Messages": ("messages", "_saved"),
     "Events": ("events",),

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from yoagent._lazy import lazy_exports
 from yoagent._saved import messages_from_json, to_json
+from yoagent._support.lazy import lazy_exports
 from yoagent.agent import Agent, complete
 from yoagent.cancel import CancellationToken
 from yoagent.context import CompactionConfig

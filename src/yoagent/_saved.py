@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.events import Event
 from yoagent.messages import (
@@ -40,7 +40,7 @@ def to_json(value: Iterable[Message] | Message | Event) -> str:
     """Messages, one message or one event as JSON text, on one line."""
     plain = _plain(value if isinstance(value, msgspec.Struct) else list(value))
     try:
-        return _json.encode(plain).decode()
+        return jsonio.encode(plain).decode()
     except TypeError as error:
         raise ConfigError(f"Cannot save this: {error}. Keep metadata and data to JSON.") from None
 

@@ -18,8 +18,8 @@ YoagentError
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from yoagent.loop import RunResult
     from yoagent.messages import Usage
+    from yoagent.result import RunResult
 
 
 class YoagentError(Exception):

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError
 from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
@@ -74,7 +74,7 @@ def _deltas(block: Content, index: int) -> Sequence[Delta]:
     if isinstance(block, Thinking):
         return [ThinkingDelta(word, index) for word in _words(block.thinking)]
     if isinstance(block, ToolCall):
-        arguments = _json.encode(block.arguments).decode()
+        arguments = jsonio.encode(block.arguments).decode()
         return [ToolCallDelta(arguments, index, tool_call_id=block.id, tool_name=block.name)]
     return []
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, Literal, Self
 
 from yoagent._records import RESET, pending_calls
-from yoagent._typing import NO_DEPS, Deps, Output
+from yoagent._support.typevars import NO_DEPS, Deps, OutputT
 from yoagent.agent._blocking import block_on
 from yoagent.context import CompactionConfig
 from yoagent.errors import ConfigError
@@ -155,10 +155,10 @@ class Agent(Generic[Deps]):
         self,
         prompt: Prompt | None = None,
         *,
-        output: type[Output] | None = None,
+        output: type[OutputT] | None = None,
         tool_choice: ToolChoice = "auto",
         decisions: Decisions | None = None,
-    ) -> RunResult[Output]:
+    ) -> RunResult[OutputT]:
         """Send a prompt, and go on until the model has no more tools to call.
 
         Returns on a normal stop, the output limit, a refusal, `abort()` or a call that awaits
@@ -179,10 +179,10 @@ class Agent(Generic[Deps]):
         self,
         prompt: Prompt | None = None,
         *,
-        output: type[Output] | None = None,
+        output: type[OutputT] | None = None,
         tool_choice: ToolChoice = "auto",
         decisions: Decisions | None = None,
-    ) -> RunResult[Output]:
+    ) -> RunResult[OutputT]:
         """`run`, for code that is not async. It works inside a running loop too, and blocks it."""
         return block_on(
             lambda: self.run(prompt, output=output, tool_choice=tool_choice, decisions=decisions),
@@ -193,10 +193,10 @@ class Agent(Generic[Deps]):
         self,
         prompt: Prompt | None = None,
         *,
-        output: type[Output] | None = None,
+        output: type[OutputT] | None = None,
         tool_choice: ToolChoice = "auto",
         decisions: Decisions | None = None,
-    ) -> RunStream[Output]:
+    ) -> RunStream[OutputT]:
         """`run`, with its events. A run that fails yields `agent_end` and then raises."""
         return RunStream(
             lambda: self._begin(lambda run: plan(run, prompt, decisions), output, tool_choice),
@@ -204,8 +204,8 @@ class Agent(Generic[Deps]):
         )
 
     async def resume(
-        self, decisions: Decisions | None = None, *, output: type[Output] | None = None
-    ) -> RunResult[Output]:
+        self, decisions: Decisions | None = None, *, output: type[OutputT] | None = None
+    ) -> RunResult[OutputT]:
         """`run` with no prompt. A conversation that already ends in an answer returns that."""
         return await self.run(output=output, decisions=decisions)
 

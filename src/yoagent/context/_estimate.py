@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.messages import Content, Image, Text, Thinking, ToolCall
 from yoagent.models._config import is_text
 from yoagent.tools import Tool
@@ -31,7 +31,7 @@ def content_tokens(content: Iterable[Content]) -> int:
         if isinstance(block, Text):
             total += text_tokens(block.text)
         elif isinstance(block, ToolCall):
-            total += 2 * _FRAMING + len(_json.encode(block.arguments)) // BYTES_PER_TOKEN
+            total += 2 * _FRAMING + len(jsonio.encode(block.arguments)) // BYTES_PER_TOKEN
         elif isinstance(block, Thinking):
             total += text_tokens(block.thinking)
         elif isinstance(block, Image):
@@ -45,7 +45,7 @@ def content_tokens(content: Iterable[Content]) -> int:
 
 def tool_tokens(tools: Iterable[Tool]) -> int:
     described = [(tool.name, tool.description, tool.parameters) for tool in tools]
-    return 2 * _FRAMING * len(described) + len(_json.encode(described)) // BYTES_PER_TOKEN
+    return 2 * _FRAMING * len(described) + len(jsonio.encode(described)) // BYTES_PER_TOKEN
 
 
 def stated_window(overflow: str) -> int | None:

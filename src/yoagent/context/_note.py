@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.context._view import NOTE
 from yoagent.messages import AssistantMessage, Message, ToolResultMessage, UserMessage
 
@@ -51,7 +51,7 @@ def _lines(message: Message, *, said: int, seen: int) -> Iterator[str]:
         if message.text.strip():
             yield f"Agent: {_clip(message.text, seen)}"
         for call in message.tool_calls:
-            arguments = _json.encode(call.arguments).decode()
+            arguments = jsonio.encode(call.arguments).decode()
             yield f"Call {call.id}: {call.name} {_clip(arguments, seen)}"
     elif isinstance(message, ToolResultMessage):
         kind = "Error" if message.is_error else "Result"

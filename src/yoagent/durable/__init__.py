@@ -1,6 +1,6 @@
 """The same agent on Temporal. Workers use `DurableAgent`, and clients `Conversation`."""
 
-from yoagent._extras import require as _require
+from yoagent._support.extras import require as _require
 
 _require("temporalio", "temporal")
 

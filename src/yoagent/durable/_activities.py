@@ -14,6 +14,7 @@ from temporalio import activity
 from temporalio.exceptions import TemporalError
 
 from yoagent._saved import dump_message
+from yoagent._support.jsonio import to_plain
 from yoagent.cancel import CancellationToken
 from yoagent.context._cut import reader
 from yoagent.durable import _wire
@@ -28,7 +29,6 @@ from yoagent.loop._execution import _within_limits
 from yoagent.messages import AssistantMessage, Text, Thinking, ToolResultMessage
 from yoagent.providers import StreamConfig
 from yoagent.tools import Tool, ToolContext, ToolResult
-from yoagent.tools._schema import to_plain
 
 PULSE = 0.2  # seconds between heartbeats while there is news
 _QUIET_PULSES = 5  # and without: a cancellation arrives only in answer to a heartbeat

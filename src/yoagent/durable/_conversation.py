@@ -14,7 +14,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from yoagent._saved import Json, dump_message
-from yoagent._typing import Output
+from yoagent._support.typevars import OutputT
 from yoagent.durable import _wire
 from yoagent.durable._carry import Carry
 from yoagent.durable._live import Merger, heartbeats
@@ -48,16 +48,16 @@ class Conversation:
         self,
         prompt: Prompt | None = None,
         *,
-        output: type[Output] | None = None,
+        output: type[OutputT] | None = None,
         tool_choice: str = "auto",
         decisions: Decisions | None = None,
-    ) -> RunResult[Output]:
+    ) -> RunResult[OutputT]:
         """As `Agent.run`, but the run goes on if this call is cancelled."""
         return await self._result(await self._start(prompt, output, tool_choice, decisions), output)
 
     async def resume(
-        self, decisions: Decisions | None = None, *, output: type[Output] | None = None
-    ) -> RunResult[Output]:
+        self, decisions: Decisions | None = None, *, output: type[OutputT] | None = None
+    ) -> RunResult[OutputT]:
         """`run` with no prompt."""
         return await self.run(output=output, decisions=decisions)
 
@@ -72,7 +72,7 @@ class Conversation:
         """`run`, but it returns once the server has stored the request."""
         self._run = await self._start(prompt, output, tool_choice, decisions)
 
-    async def result(self, *, output: type[Output] | None = None) -> RunResult[Output]:
+    async def result(self, *, output: type[OutputT] | None = None) -> RunResult[OutputT]:
         """Wait for the run that was last started here, or else the conversation's latest."""
         return await self._result(self._run, output)
 
@@ -173,13 +173,13 @@ class Conversation:
         with unless_gone():
             await self._client.get_workflow_handle(self.id).signal(_wire.COMMAND, encode(command))
 
-    async def _result(self, run: str, output: type[Output] | None) -> RunResult[Output]:
+    async def _result(self, run: str, output: type[OutputT] | None) -> RunResult[OutputT]:
         record = await self._reader.ended(run)
         found: tuple[Any, ...] = (record.text,) if output is None else ()
         if output is not None and record.stop_reason is StopReason.STOP:
             with suppress(ValueError):  # then reading `output` raises
                 found = (OutputCheck(output)._parse(record.text),)
-        result: RunResult[Output] = RunResult(
+        result: RunResult[OutputT] = RunResult(
             text=record.text,
             messages=await self._reader.messages(record.first_message, record.end_message),
             usage=record.usage,

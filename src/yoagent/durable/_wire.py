@@ -9,8 +9,9 @@ from typing import Any, Literal, TypeAlias, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
-from yoagent import _json, errors
+from yoagent import errors
 from yoagent._saved import Json, _load_block, load_message
+from yoagent._support import jsonio
 from yoagent.events import Event
 from yoagent.extensions import InputRejectedError
 from yoagent.messages import StopReason, ToolCall, Usage
@@ -27,7 +28,7 @@ PAGE = 1_000_000
 T = TypeVar("T")
 Path: TypeAlias = tuple[str, ...]  # the names of the sub-agents that lead to an agent
 
-encode = _json.encode
+encode = jsonio.encode
 
 
 def decode(data: bytes, kind: type[T]) -> T:

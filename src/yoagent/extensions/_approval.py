@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from yoagent._typing import Deps
+from yoagent._support.typevars import Deps
 from yoagent.extensions._shared import outermost, resolved
 from yoagent.loop import Allow, Ask, Deny, Extension, RunContext
 from yoagent.messages import ToolCall

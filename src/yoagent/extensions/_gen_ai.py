@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
-from yoagent._json import well_formed
+from yoagent._support.jsonio import well_formed
 from yoagent.messages import (
     AssistantMessage,
     Content,

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from yoagent._typing import Deps
+from yoagent._support.typevars import Deps
 from yoagent.errors import ConfigError, YoagentError
 from yoagent.extensions._shared import resolved
 from yoagent.loop import Allow, Deny, Extension, RunContext

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from yoagent._typing import Deps
+from yoagent._support.typevars import Deps
 from yoagent.loop import RunContext
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from yoagent import events
-from yoagent._extras import require
-from yoagent._json import well_formed
+from yoagent._support.extras import require
+from yoagent._support.jsonio import well_formed
 from yoagent.extensions import _gen_ai as gen_ai
 from yoagent.extensions._gen_ai import Attributes
 from yoagent.loop import Extension, RunContext

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from yoagent._extras import require
+from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 
 NAME = re.compile(

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Self
 
-from yoagent._extras import require
+from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 from yoagent.local import _default, _hub
 from yoagent.local._server import Server

@@ -7,7 +7,7 @@ import json
 import socket
 from pathlib import Path
 
-from yoagent._extras import require
+from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 
 _HOST = "127.0.0.1"

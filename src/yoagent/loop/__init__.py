@@ -3,10 +3,10 @@
 from yoagent.loop._config import Inbox, Limits, LoopConfig, RetryConfig
 from yoagent.loop._entry import Prompt, agent_loop, agent_loop_continue
 from yoagent.loop._extension import Allow, Ask, Deny, Extension, RunContext
-from yoagent.loop._result import RunResult
 from yoagent.loop._runtime import Runtime
 from yoagent.loop._stream import RunStream
 from yoagent.loop._toolbox import Toolset
+from yoagent.result import RunResult
 
 __all__ = [
     "Allow",

@@ -5,13 +5,12 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeAlias
 
 from yoagent._records import pending_calls
-from yoagent._typing import Output
+from yoagent._support.typevars import OutputT
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError, YoagentError
 from yoagent.events import AgentEnd, AgentStart, Event
 from yoagent.loop._config import LoopConfig
 from yoagent.loop._extension import Allow, Deny
-from yoagent.loop._result import RunResult
 from yoagent.loop._run import Run
 from yoagent.loop._runtime import Runtime
 from yoagent.loop._toolbox import ToolChoice
@@ -19,6 +18,7 @@ from yoagent.loop._turns import Decisions, take_turns
 from yoagent.messages import ExtensionMessage, File, Image, Message, StopReason, Text, UserMessage
 from yoagent.models import ModelConfig
 from yoagent.models._config import can_read
+from yoagent.result import RunResult
 
 Prompt: TypeAlias = str | Message | Sequence[str | Text | Image | File | Message]
 """Text, or a list of text and blocks, or of whole messages."""
@@ -32,10 +32,10 @@ async def agent_loop(
     emit: Callable[[Event], object] | None = None,
     cancel: CancellationToken | None = None,
     runtime: Runtime | None = None,
-    output: type[Output] | None = None,
+    output: type[OutputT] | None = None,
     tool_choice: ToolChoice = "auto",
     decisions: Decisions | None = None,
-) -> RunResult[Output]:
+) -> RunResult[OutputT]:
     """The loop beneath `Agent.run`. It keeps no state: what it adds is appended to `messages`."""
     run = Run(messages, config, runtime or Runtime(), output=output, tool_choice=tool_choice)
     run.sink = emit
@@ -54,9 +54,9 @@ async def agent_loop_continue(
     emit: Callable[[Event], object] | None = None,
     cancel: CancellationToken | None = None,
     runtime: Runtime | None = None,
-    output: type[Output] | None = None,
+    output: type[OutputT] | None = None,
     decisions: Decisions | None = None,
-) -> RunResult[Output]:
+) -> RunResult[OutputT]:
     """`agent_loop` with no prompt: go on from the history as it stands."""
     return await agent_loop(
         None,

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from yoagent._support.jsonio import to_plain
 from yoagent.errors import AbortedError, ToolError
 from yoagent.events import ToolEnd, ToolStart, ToolUpdate
 from yoagent.loop._extension import Allow, Deny
@@ -14,7 +15,6 @@ from yoagent.loop._run import Run
 from yoagent.messages import Content, File, Image, Text, ToolCall, ToolResultMessage
 from yoagent.providers._repair import INTERRUPTED
 from yoagent.tools import ToolContext, ToolResult
-from yoagent.tools._schema import to_plain
 
 STOPPED = "Not run: the run was stopped before this call started."
 _WITHHELD = "The call ended, but its result was withheld because a check on it failed."
@@ -100,7 +100,11 @@ class Execution:
         if self.refusal or run.cancel.cancelled:
             return _error(self.refusal or (INTERRUPTED if self._resumed else STOPPED))
         context = CallContext(
-            deps=run.config.deps, call_id=call.id, cancel=run.cancel, on_progress=self._progress
+            deps=run.config.deps,
+            call_id=call.id,
+            cancel=run.cancel,
+            on_progress=self._progress,
+            messages=run.history,
         )
         context.run, context.resumed = run, self._resumed
         try:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from yoagent._typing import Deps
+from yoagent._support.typevars import Deps
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError
 from yoagent.events import Event

@@ -20,12 +20,12 @@ from yoagent.events import Event, MessageEnd, MessageStart
 from yoagent.loop._config import LoopConfig
 from yoagent.loop._extension import RunContext, hooks_of
 from yoagent.loop._output import OutputCheck
-from yoagent.loop._result import RunResult
 from yoagent.loop._runtime import Runtime
 from yoagent.loop._toolbox import ToolChoice, Toolset, gather_tools
 from yoagent.messages import AssistantMessage, Message, StopReason, Usage
 from yoagent.models import ModelConfig
 from yoagent.providers import StreamConfig
+from yoagent.result import RunResult
 from yoagent.tools import Tool
 
 if TYPE_CHECKING:

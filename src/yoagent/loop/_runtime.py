@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeAlias
 
+from yoagent._support.threads import run_blocking
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError
 from yoagent.messages import AssistantMessage
@@ -16,7 +17,6 @@ from yoagent.providers._base import Emit, Streams
 from yoagent.providers._registry import stream_with
 from yoagent.providers._repair import portable_id
 from yoagent.tools import Tool, ToolContext, ToolResult
-from yoagent.tools._threads import run_blocking
 
 ApiKey: TypeAlias = str | Callable[[], str | Awaitable[str]]
 

@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Generic, Self
 
-from yoagent._typing import Output
+from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError
 from yoagent.events import Event
-from yoagent.loop._result import RunResult
 from yoagent.loop._run import Run
+from yoagent.result import RunResult
 
 _MAX_BEHIND = 256  # events. Beyond that the run waits, and TCP passes the wait on to the server.
 
 Begin = Callable[[], Awaitable[tuple[Run, Callable[[], Awaitable[object]]]]]
 
 
-class RunStream(Generic[Output]):
+class RunStream(Generic[OutputT]):
     """Use it with `async with`, then `async for`. Leaving the block early aborts the run."""
 
     def __init__(self, begin: Begin, release: Callable[[Run], None]) -> None:
@@ -28,7 +28,7 @@ class RunStream(Generic[Output]):
         self._error: BaseException | None = None
 
     @property
-    def result(self) -> RunResult[Output]:
+    def result(self) -> RunResult[OutputT]:
         """Ready at `agent_end`, or after the block."""
         if self._run is None or self._run.result is None:
             raise ConfigError("The run has not ended. Read `result` after the `async with` block.")

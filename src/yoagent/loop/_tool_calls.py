@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from yoagent._records import PAUSED, PENDING, STARTED, Held
+from yoagent._support.jsonio import to_plain
 from yoagent.errors import ConfigError
 from yoagent.loop._execution import STOPPED, Execution, Paused
 from yoagent.loop._extension import Allow, Ask, Deny
 from yoagent.loop._run import Run
 from yoagent.messages import ExtensionMessage, StopReason, Text, ToolCall, ToolResultMessage
 from yoagent.providers._reply import NOT_AN_OBJECT
-from yoagent.tools._schema import to_plain
 
 _SKIPPED = "Skipped due to queued user message."
 _NEW_PROMPT = "the user sent a new message instead of approving it."

@@ -6,7 +6,7 @@ from urllib.parse import unquote_plus
 
 import msgspec
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.models._compat import COMPAT_KINDS
 from yoagent.models._enums import ApiProtocol, parse_enum
 from yoagent.models._fields import Fields
@@ -24,8 +24,8 @@ def save(config: Fields) -> str:
     fields = msgspec.structs.asdict(config)
     fields["headers"] = {}  # an empty value would be sent, so the names go too
     fields["base_url"] = _public_url(config.base_url)
-    fields["extra_body"] = _public(msgspec.json.decode(_json.encode(config.extra_body)))
-    return _json.encode(fields).decode()
+    fields["extra_body"] = _public(msgspec.json.decode(jsonio.encode(config.extra_body)))
+    return jsonio.encode(fields).decode()
 
 
 def _public_url(url: str) -> str:

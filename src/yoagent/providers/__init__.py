@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from yoagent._lazy import lazy_exports
+from yoagent._support.lazy import lazy_exports
 from yoagent.models._keys import resolve_api_key
 from yoagent.providers._base import CacheConfig, StreamConfig, StreamProvider
 from yoagent.providers._registry import BUILT_IN, ProviderRegistry

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError, NetworkError, ProviderError
 from yoagent.messages import AssistantMessage
@@ -160,7 +160,7 @@ def require_key(config: StreamConfig) -> str | None:
 def _with_schema_in_prompt(config: StreamConfig) -> StreamConfig:
     instruction = (
         "Your final answer must be one JSON object, with no other text, that matches this "
-        f"JSON Schema:\n{_json.encode(config.output_schema).decode()}"
+        f"JSON Schema:\n{jsonio.encode(config.output_schema).decode()}"
     )
     prompt = f"{config.system_prompt}\n\n{instruction}".lstrip()
     return config.replace(system_prompt=prompt, output_schema=None)

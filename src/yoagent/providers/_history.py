@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.messages import Message
 from yoagent.providers._base import Json, StreamConfig
@@ -52,7 +52,7 @@ class History:
         if new:
             repaired = history.repair.feed(new)
             if history.recent:
-                history._encoded.append(_json.encode(history.recent)[1:-1] + b",")
+                history._encoded.append(jsonio.encode(history.recent)[1:-1] + b",")
             history.recent = encode(repaired, config)
             history._ends_with_reply = bool(repaired) and repaired[-1].role == "assistant"
         if not history.recent:
@@ -74,7 +74,7 @@ class History:
 
     def encode(self, body: Json) -> list[bytes]:
         """The body in pieces, of which only the last is new."""
-        head, found, tail = _json.encode(body).partition(_PLACEHOLDER)
+        head, found, tail = jsonio.encode(body).partition(_PLACEHOLDER)
         if head != self._head:
             self._head = _shared_head(head)
         return [self._head, *self._encoded, tail.removeprefix(b",")] if found else [head]
@@ -82,7 +82,7 @@ class History:
     def tools(self, encode: Callable[[], Any]) -> Raw:
         """The request's tool list, encoded once."""
         if self._tools is None:
-            self._tools = _shared_tools(_json.encode(encode()))
+            self._tools = _shared_tools(jsonio.encode(encode()))
         return self._tools
 
 

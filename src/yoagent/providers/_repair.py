@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from yoagent import _json
 from yoagent._records import held_calls
+from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.messages import (
     AssistantMessage,
@@ -86,7 +86,7 @@ class Repair:
         self._hash = None
         if binds_thinking(config.model.id):
             tools = [(tool.name, tool.description, tool.parameters) for tool in config.tools]
-            self._hash = hashlib.sha256(_json.encode((config.system_prompt, tools)))
+            self._hash = hashlib.sha256(jsonio.encode((config.system_prompt, tools)))
 
     @property
     def digest(self) -> str | None:
@@ -169,7 +169,7 @@ class Repair:
         call_id, attempt = call.id, len(self.call_ids)
         legal = trusted or self._is_legal_id(call_id)
         while not legal or call_id in self.call_ids:
-            call_id, legal = portable_id(_json.encode((call.id, attempt))), True
+            call_id, legal = portable_id(jsonio.encode((call.id, attempt))), True
             attempt += 1
         self.call_ids.add(call_id)
         name = _ILLEGAL_IN_NAME.sub("_", call.name)[:64] or "_"  # a model may make one up
@@ -263,4 +263,4 @@ def _fingerprint(message: Sendable) -> bytes:
             parts.append((block.thinking, block.signature, block.redacted))
         else:
             parts.append((block.mime_type, block.data))
-    return _json.encode(parts)
+    return jsonio.encode(parts)

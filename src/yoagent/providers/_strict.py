@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.providers._base import Json
 
 _KEPT = ("type", "enum", "const", "description", "$ref", "required")
@@ -50,7 +50,7 @@ def strict_schema(schema: Json, *, all_required: bool, recursion: bool) -> Json 
             if all_required:
                 result["required"] = list(node["properties"])
         if bounds:
-            note = _json.encode(bounds).decode()
+            note = jsonio.encode(bounds).decode()
             result["description"] = f"{result.get('description', '')} {note}".lstrip()
         return result
 

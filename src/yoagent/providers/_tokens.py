@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from yoagent.tools._threads import run_blocking
+from yoagent._support.threads import run_blocking
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from yoagent._lazy import lazy_exports
+from yoagent._support.lazy import lazy_exports
 from yoagent.session._store import SessionStore
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from yoagent import _json
 from yoagent._saved import Json, load_message, to_json
+from yoagent._support import jsonio
 from yoagent.errors import ConfigError, SessionError
 from yoagent.messages import Message
 
@@ -59,7 +59,7 @@ def entry_line(entry_id: str, parent_id: str | None, message: Message, timestamp
 
 def line(value: object) -> bytes:
     try:
-        return _json.encode(value) + b"\n"
+        return jsonio.encode(value) + b"\n"
     except TypeError as error:
         raise ConfigError(f"Cannot save this: {error}. Keep it to JSON.") from None
 

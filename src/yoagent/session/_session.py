@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from yoagent._support.threads import run_blocking
 from yoagent.errors import SessionError
 from yoagent.messages import Message
 from yoagent.session._file import Writer, explained
@@ -25,7 +26,6 @@ from yoagent.session._format import (
     read_back,
 )
 from yoagent.session._tree import Tree
-from yoagent.tools._threads import run_blocking
 
 
 class Session:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from yoagent._lazy import lazy_exports
+from yoagent._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from yoagent.toolkits._coding import coding_tools

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.toolkits._valid_schema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, mended
 
 Json = dict[str, Any]
@@ -55,7 +55,7 @@ def _distinct(names: Sequence[str], clean: Callable[[str], str]) -> list[str]:
         legal = cleaned[name]
         clashes = repeats[name] or (legal != name and claims[legal] > 1)
         while clashes or len(legal) > _MAX_NAME:
-            digest = hashlib.sha256(_json.encode([name, repeats[name]])).hexdigest()[:6]
+            digest = hashlib.sha256(jsonio.encode([name, repeats[name]])).hexdigest()[:6]
             legal = f"{cleaned[name][: _MAX_NAME - 7]}_{digest}"
             clashes = claims[legal]
             claims[legal] += 1

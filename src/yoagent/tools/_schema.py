@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from yoagent import _json
+from yoagent._support import jsonio
 
 Json = dict[str, Any]
 
@@ -64,7 +64,7 @@ class Shape:
         if self._adapter is None:
             return msgspec.convert(value, self._kind, strict=False, str_keys=True, dec_hook=_build)
         try:
-            return self._adapter.validate_json(_json.encode(value))  # JSON rules, if strict too
+            return self._adapter.validate_json(jsonio.encode(value))  # JSON rules, if strict too
         except sys.modules["pydantic"].ValidationError as error:
             places = [("".join(f".{step}" for step in e["loc"]), e["msg"]) for e in error.errors()]
             raise ValueError("; ".join(f"{why} - at `${at}`" for at, why in places[:20])) from None
@@ -134,18 +134,5 @@ def _inline(schema: Json, definitions: Json, recursive: Json, path: tuple[str, .
 
 def _build(kind: Any, value: Any) -> Any:
     if hasattr(kind, "model_validate_json"):
-        return kind.model_validate_json(_json.encode(value))  # JSON rules, in strict models too
+        return kind.model_validate_json(jsonio.encode(value))  # JSON rules, in strict models too
     return kind(value)
-
-
-def _unbuild(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if isinstance(value, PurePath):
-        return str(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
-
-
-def to_plain(value: Any) -> Any:
-    """`value` as JSON data. Raises `TypeError`."""
-    return msgspec.to_builtins(value, enc_hook=_unbuild, str_keys=True)

@@ -9,10 +9,11 @@ from contextlib import suppress
 from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
+from yoagent._support.jsonio import to_plain
 from yoagent.errors import ConfigError, ToolError
 from yoagent.tools._context import ToolContext
 from yoagent.tools._docstring import parse_docstring
-from yoagent.tools._schema import Shape, to_plain, unknown_keys
+from yoagent.tools._schema import Shape, unknown_keys
 
 _EMPTY = inspect.Parameter.empty
 

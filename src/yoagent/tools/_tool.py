@@ -5,13 +5,13 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
-from yoagent import _json
+from yoagent._support import jsonio
+from yoagent._support.jsonio import to_plain
+from yoagent._support.threads import run_blocking
 from yoagent.errors import ConfigError
 from yoagent.messages import File, Image, Text
 from yoagent.tools._context import ToolContext
-from yoagent.tools._schema import to_plain
 from yoagent.tools._signature import signature_of
-from yoagent.tools._threads import run_blocking
 
 NeedsApproval: TypeAlias = bool | Callable[[dict[str, Any]], object]
 
@@ -42,13 +42,13 @@ def _to_blocks(value: object) -> Sequence[Text | Image | File]:
     if value is None:
         return ()
     if isinstance(value, str):
-        return (Text(_json.well_formed(value)),)
+        return (Text(jsonio.well_formed(value)),)
     if isinstance(value, Text | Image | File):
         return (value,)
     if isinstance(value, list | tuple) and any(isinstance(v, Text | Image | File) for v in value):
         return tuple(block for item in value for block in _to_blocks(item))
     try:
-        return (Text(_json.encode(to_plain(value)).decode()),)
+        return (Text(jsonio.encode(to_plain(value)).decode()),)
     except TypeError as error:
         raise TypeError(f"a tool must return text, JSON-like data or blocks: {error}") from None
 

@@ -1,6 +1,6 @@
 """The body of a ConverseStream request."""
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.models import OpenAiCompat
 from yoagent.providers import _options as options
@@ -20,7 +20,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
     )
     body = _generation_fields(config, history, family)
     if schema := output_schema(config):
-        described = {"name": "output", "schema": _json.encode(schema).decode()}
+        described = {"name": "output", "schema": jsonio.encode(schema).decode()}
         text_format = {"type": "json_schema", "structure": {"jsonSchema": described}}
         body["outputConfig"] = {"textFormat": text_format}
     if config.tools:

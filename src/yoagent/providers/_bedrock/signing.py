@@ -7,7 +7,7 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
-from yoagent._extras import require
+from yoagent._support.extras import require
 from yoagent.errors import AuthError, ConfigError, NetworkError, YoagentError
 from yoagent.providers._platform import require_ambient_credentials
 from yoagent.providers._tokens import Refreshing

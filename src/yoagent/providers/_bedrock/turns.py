@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.messages import Content, File, Image, Text, Thinking, ToolCall, ToolResultMessage
 from yoagent.providers._base import Json
 from yoagent.providers._bedrock.families import Family
@@ -112,5 +112,5 @@ class TurnEncoder:
 
 def _in_words(block: Content) -> Content:
     if isinstance(block, ToolCall):
-        return Text(f"[Called {block.name} with {_json.encode(block.arguments).decode()}]")
+        return Text(f"[Called {block.name} with {jsonio.encode(block.arguments).decode()}]")
     return block

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.messages import (
     AssistantMessage,
     Content,
@@ -151,7 +151,7 @@ def _encode_call(call: ToolCall) -> Json:
     return options.without_none(
         id=call.id,
         type="function",
-        function={"name": call.name, "arguments": _json.encode(call.arguments).decode()},
+        function={"name": call.name, "arguments": jsonio.encode(call.arguments).decode()},
         extra_content=(call.provider_metadata or {}).get("extra_content"),
     )
 

@@ -5,7 +5,7 @@ import math
 import os
 from datetime import UTC
 
-from yoagent._extras import require
+from yoagent._support.extras import require
 from yoagent.errors import AuthError, ConfigError, NetworkError, RateLimitedError
 from yoagent.providers._platform import require_ambient_credentials
 from yoagent.providers._tokens import Refreshing

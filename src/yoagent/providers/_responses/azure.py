@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-from yoagent._extras import require
+from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 from yoagent.models import ModelConfig
 from yoagent.providers._platform import require_ambient_credentials

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.providers._decoder import expect
 from yoagent.providers._options import without_none
 from yoagent.providers._reply import CallDraft, Draft, Reply, ThinkingDraft
@@ -147,7 +147,7 @@ def _catch_up(draft: Draft, whole: str) -> None:
 
 
 def _json_text(value: object) -> str:
-    return value if isinstance(value, str) else _json.encode(value).decode()
+    return value if isinstance(value, str) else jsonio.encode(value).decode()
 
 
 def _parts(content: object) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.messages import Content, File, Image, Text, Thinking, ToolCall, ToolResultMessage
 from yoagent.models import ModelConfig, OpenAiCompat
 from yoagent.models._config import compat_of
@@ -177,7 +177,7 @@ def _encode_text(text: Text, item_id: object) -> Json:
 
 
 def _encode_call(call: ToolCall, item_id: object) -> Json:
-    arguments = _json.encode(call.arguments).decode()
+    arguments = jsonio.encode(call.arguments).decode()
     return options.without_none(
         type="function_call", id=item_id, call_id=call.id, name=call.name, arguments=arguments
     )

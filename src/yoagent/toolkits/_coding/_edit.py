@@ -2,7 +2,7 @@
 
 import re
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ToolError
 from yoagent.toolkits._coding._scan import HEAD_BYTES
 from yoagent.toolkits._coding._workspace import Workspace, require_text
@@ -23,7 +23,7 @@ def edit_tool(workspace: Workspace) -> Tool:
         Args:
             old_text: Exact text that occurs once, without line numbers.
         """
-        old, new = (_with_lf(_json.well_formed(text).encode()) for text in (old_text, new_text))
+        old, new = (_with_lf(jsonio.well_formed(text).encode()) for text in (old_text, new_text))
         if not old:
             raise ToolError("old_text is empty. Give text to replace, or use write_file.")
         if old == new:

@@ -13,13 +13,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from yoagent._support.threads import run_blocking
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ToolError
 from yoagent.toolkits._coding import _scan
 from yoagent.toolkits._coding._scan import HEAD_BYTES, Query, ScanError
 from yoagent.toolkits._coding._workspace import Workspace, require_text
 from yoagent.tools import Tool, ToolContext, tool
-from yoagent.tools._threads import run_blocking
 
 LIST_RESULTS = 200
 LIST_SECONDS = 10.0

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ToolError
 from yoagent.toolkits._coding._workspace import Workspace
 from yoagent.tools import Tool, ToolContext, tool
@@ -16,7 +16,7 @@ from yoagent.tools import Tool, ToolContext, tool
 def write_tool(workspace: Workspace) -> Tool:
     def write_file(context: ToolContext, path: str, content: str) -> str:
         """Create a file, with its folders, or replace all of its content."""
-        data = _json.well_formed(content).encode()
+        data = jsonio.well_formed(content).encode()
         with workspace.locked_file(path) as file:
             reading = workspace.readings.get(file)
             if reading and reading.is_partial and file.exists():

@@ -6,7 +6,7 @@ from typing import Any
 from mcp import types
 from pydantic import TypeAdapter, ValidationError
 
-from yoagent import _json
+from yoagent._support import jsonio
 
 Json = dict[str, Any]
 
@@ -44,5 +44,5 @@ def _known(block: object) -> object:
     try:
         _BLOCK.validate_python(block)
     except ValidationError:
-        return {"type": "text", "text": _json.encode(block).decode()}
+        return {"type": "text", "text": jsonio.encode(block).decode()}
     return block

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 from mcp import types
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ToolError
 from yoagent.messages import File, Image, Text, _sniff
 from yoagent.toolkits._images import MAX_BYTES, image_type, read_image
@@ -19,7 +19,7 @@ def result_blocks(result: types.CallToolResult) -> list[Block]:
     blocks = [block for item in result.content for block in _blocks(item)]
     data = result.structured_content
     if data is not None and not _is_repeated(data, result.content):
-        blocks.append(Text(_json.encode(data).decode()))
+        blocks.append(Text(jsonio.encode(data).decode()))
     if result.is_error and not blocks:
         blocks.append(Text("The tool failed, and the server gave no reason."))
     return blocks

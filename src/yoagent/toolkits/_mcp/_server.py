@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from yoagent._extras import require
+from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 from yoagent.loop import RunContext, Toolset
 from yoagent.toolkits._mcp._endpoints import Address, Command

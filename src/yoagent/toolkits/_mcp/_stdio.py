@@ -21,7 +21,7 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.toolkits._mcp._endpoints import Command
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -183,7 +183,7 @@ def _parse(line: str) -> JSONRPCMessage | None:
     data = None
     with suppress(ValueError, RecursionError):
         data = json.loads(line)  # unlike the SDK's parser, it takes half of a cut emoji
-        return jsonrpc_message_adapter.validate_json(_json.encode(data), by_name=False)
+        return jsonrpc_message_adapter.validate_json(jsonio.encode(data), by_name=False)
     match data:
         case {"jsonrpc": "2.0", "id": int() | str() as id, **rest} if "method" not in rest:
             error = ErrorData(code=PARSE_ERROR, message="Its reply is malformed")

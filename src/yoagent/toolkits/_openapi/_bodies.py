@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ToolError
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._schemas import Needs, Schemas
@@ -37,7 +37,7 @@ class Body(NamedTuple):
             with suppress(msgspec.DecodeError):  # models quote objects
                 value = msgspec.json.decode(value, type=dict | list)
         if self.kind == "json":
-            return self.media_type, _json.encode(value)
+            return self.media_type, jsonio.encode(value)
         if self.kind == "raw":
             stated, _, data = _file(value) if self.files else ("", "", to_text(value).encode())
             return _concrete(self.media_type, stated or _BYTES), data
@@ -59,7 +59,7 @@ class Body(NamedTuple):
     def _items(self, name: str, value: Any) -> list[Any]:
         """An array repeats its field, unless the spec wants the field as JSON."""
         if "json" in self._type_of(name) and name not in self.files:
-            return [_json.encode(value).decode()]
+            return [jsonio.encode(value).decode()]
         return [item for item in as_list(value) if item is not None]
 
     def _type_of(self, name: str) -> str:

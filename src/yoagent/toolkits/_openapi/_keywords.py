@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._spec import as_dict, as_list, as_text, is_true
 from yoagent.toolkits._valid_schema import is_pattern
@@ -91,7 +91,7 @@ def _typed(value: Any, kind: Any) -> Any:
     """Authors forget quotes, and add them."""
     if not isinstance(value, str):
         unquoted = kind == "string" and isinstance(value, int | float)
-        return _json.encode(value).decode() if unquoted else value
+        return jsonio.encode(value).decode() if unquoted else value
     if kind == "boolean":
         return is_true(value)
     if kind in ("integer", "number") and (number := _number(value)) is not None:

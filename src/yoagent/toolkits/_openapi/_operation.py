@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ToolError
 from yoagent.toolkits._imported import Json, legal_properties
 from yoagent.toolkits._openapi._bodies import Body, read_body
@@ -141,7 +141,7 @@ class Operation:
             if value is None:
                 continue
             if is_json:
-                value = _json.encode(value).decode()
+                value = jsonio.encode(value).decode()
             if location == "path":
                 variables[name] = in_path(name, value, style)
             elif location == "header":

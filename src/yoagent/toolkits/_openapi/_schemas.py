@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._keywords import READERS, modernise, or_null
 from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, is_true
@@ -175,7 +175,7 @@ class Schemas:
                 schema = self._convert(target, needs, 0)
             finally:
                 self._open.pop()
-            is_small = reference not in needs and len(_json.encode(schema)) <= _MAX_INLINE_BYTES
+            is_small = reference not in needs and len(jsonio.encode(schema)) <= _MAX_INLINE_BYTES
             self._definitions[reference] = _Definition(schema, needs, is_small)
         return self._definitions[reference]
 

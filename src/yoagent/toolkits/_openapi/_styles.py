@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._spec import as_list, as_text, is_true
 
@@ -28,10 +28,10 @@ class Style(NamedTuple):
 
 def to_text(value: Any) -> str:
     if isinstance(value, str):
-        return _json.well_formed(value)
+        return jsonio.well_formed(value)
     if isinstance(value, float) and value.is_integer():  # some models write every number so
         return str(int(value))
-    return _json.encode(value).decode()
+    return jsonio.encode(value).decode()
 
 
 def escape(value: Any, safe: str = "") -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from yoagent._json import well_formed
+from yoagent._support.jsonio import well_formed
 from yoagent.errors import ConfigError, ToolError
 from yoagent.loop import RunContext, Toolset
 from yoagent.toolkits._paging import Offset, page

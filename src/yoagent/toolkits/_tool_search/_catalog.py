@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from yoagent import _json
+from yoagent._support import jsonio
 from yoagent.errors import ToolError
 from yoagent.toolkits._tool_search._index import Index, summary
 from yoagent.toolkits._tool_search._words import FILLER, SYNONYMS, stem, words
@@ -34,7 +34,7 @@ class Catalog:
     def size_of(self, name: str) -> int:
         if name not in self._sizes:
             item = self.tools[name]
-            self._sizes[name] = len(_json.encode((name, item.description, item.parameters)))
+            self._sizes[name] = len(jsonio.encode((name, item.description, item.parameters)))
         return self._sizes[name]
 
     @cached_property

@@ -5,12 +5,12 @@ from typing import Generic
 
 from msgspec import Struct
 
-from yoagent._typing import Output
+from yoagent._support.typevars import OutputT
 from yoagent.errors import OutputError
 from yoagent.messages import Message, StopReason, ToolCall, Usage
 
 
-class RunResult(Struct, Generic[Output], frozen=True, kw_only=True):
+class RunResult(Struct, Generic[OutputT], frozen=True, kw_only=True):
     """A run that has ended."""
 
     text: str
@@ -24,10 +24,10 @@ class RunResult(Struct, Generic[Output], frozen=True, kw_only=True):
     stop_reason: StopReason
     pending: Sequence[ToolCall]
     """The calls that await approval."""
-    _output: tuple[Output, ...] = ()  # holds the value, if there is one
+    _output: tuple[OutputT, ...] = ()  # holds the value, if there is one
 
     @property
-    def output(self) -> Output:
+    def output(self) -> OutputT:
         """The validated value of the type asked for with `output=`, else the text."""
         if not self._output:
             reason = self.stop_reason.name

@@ -6,11 +6,11 @@ if TYPE_CHECKING:  # Python 3.11 has no defaults, and only the checker needs the
     from typing_extensions import TypeVar
 
     Deps = TypeVar("Deps", default=Any)
-    Output = TypeVar("Output", default=str)
+    OutputT = TypeVar("OutputT", default=str)
 else:
     from typing import TypeVar
 
     Deps = TypeVar("Deps")
-    Output = TypeVar("Output")
+    OutputT = TypeVar("OutputT")
 
 NO_DEPS: Any = None

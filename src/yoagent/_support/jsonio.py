@@ -1,5 +1,6 @@
-"""JSON encoding that cannot be stopped by a lone surrogate."""
+"""JSON encoding. A lone surrogate cannot stop it."""
 
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -20,6 +21,19 @@ def well_formed(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def to_plain(value: Any) -> Any:
+    """A copy of `value` as JSON data. Raises `TypeError` if it has no such form."""
+    return msgspec.to_builtins(value, enc_hook=_plain_form, str_keys=True)
+
+
+def _plain_form(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
 def _scrub(value: Any) -> Any:
