@@ -18,6 +18,7 @@ from yoagent import (
     ToolResultMessage,
     UserMessage,
 )
+from yoagent.providers import EncoderCache
 
 from support.bedrock_model import CLAUDE, assert_valid_bedrock_request, bedrock
 from support.recordings import recordings
@@ -201,10 +202,10 @@ async def test_document_names_are_legal_distinct_and_the_same_turn_by_turn():
         None,
         "x" * 999,
     ]
-    history, memo = [], {"kept": True}
+    history, cache = [], EncoderCache()
     for name in given:
         history.append(UserMessage([File(PDF, "application/pdf", name)]))
-        stepwise = await body_for(CLAUDE, list(history), _memo=memo)
+        stepwise = await body_for(CLAUDE, list(history), encoder_cache=cache)
         assert stepwise == await body_for(CLAUDE, list(history))
         history.append(AssistantMessage("Read."))
     names = [turn["content"][0]["document"]["name"] for turn in stepwise["messages"][::2]]

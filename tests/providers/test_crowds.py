@@ -88,7 +88,7 @@ def traced():
     tracemalloc.stop()
 
 
-async def test_a_waiting_request_copies_neither_the_history_nor_the_system_prompt(traced):
+async def test_a_waiting_request_holds_no_second_copy_of_the_history(traced):
     large, sizes, waiting = "x" * 200_000, [], asyncio.Event()
 
     async def look() -> str:
@@ -104,7 +104,7 @@ async def test_a_waiting_request_copies_neither_the_history_nor_the_system_promp
 
     runs = []
     for _ in range(3):
-        agent = agent_on(CallsThenWaits(), system_prompt=large, tools=[look], compaction=False)
+        agent = agent_on(CallsThenWaits(), tools=[look], compaction=False)
         runs.append(asyncio.create_task(agent.run(large)))
         await until(lambda: len(sizes) == len(runs))
     waiting.set()

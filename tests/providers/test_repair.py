@@ -20,6 +20,7 @@ from yoagent import (
     messages_from_json,
     to_json,
 )
+from yoagent.providers import EncoderCache
 
 from support.checks import assert_valid_chat_request, assert_valid_messages_request
 from support.server import failure
@@ -206,11 +207,11 @@ async def test_any_history_makes_a_valid_request_and_reuse_changes_nothing(seed)
         user = UserMessage(chance.choice(["", "words"]))
         return chance.choice([reply, reply, user, result(call_id()), ExtensionMessage("k", 1)])
 
-    history, memo = [], {}
+    history, cache = [], EncoderCache()
     for _ in range(8):
         history += [*(message() for _ in range(chance.randrange(4))), ASK]
         turns, _ = await sent_to_both(history)
-        assert (await request_for(claude(), history, _memo=memo))["messages"] == turns
+        assert (await request_for(claude(), history, encoder_cache=cache))["messages"] == turns
 
 
 async def test_a_made_up_tool_name_is_made_legal():

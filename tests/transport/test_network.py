@@ -10,8 +10,8 @@ import pytest
 import trustme
 
 from yoagent import Agent, ConfigError, ModelConfig, NetworkError, ProviderRegistry, complete
+from yoagent._support.network import proxy_for
 from yoagent.transport import AiohttpTransport, Request
-from yoagent.transport._environment import proxy_for
 
 from support.checks import NO_RETRY, until
 from support.server import Answer, Server

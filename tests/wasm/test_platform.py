@@ -27,7 +27,7 @@ def test_nothing_that_needs_a_socket_is_imported(node, server):
     server.answer(claude_says("Hello."))
     modules = node(imported, claude(server.url))
     assert "yoagent.transport._fetch" in modules
-    assert not modules & {"http.client", "urllib.request", "yoagent.transport._environment"}
+    assert not modules & {"http.client", "urllib.request", "yoagent._support.network"}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS, ids=str)

@@ -30,7 +30,7 @@ async def next_request(run: Run) -> StreamConfig:
     if run.hooks["before_model"]:
         request = await run.apply_model_hooks(request)
         lists = {"messages": list(request.messages), "tools": list(request.tools)}
-        request = request.replace(**lists, drain=run.drain, _memo=run.memo)
+        request = request.replace(**lists, drain=run.drain, encoder_cache=run.encoder_cache)
         run.tools = {tool.name: tool for tool in request.tools}  # what is not offered cannot run
     run.cancel.raise_if_cancelled()
     return request
@@ -62,5 +62,5 @@ async def _draft(run: Run) -> StreamConfig:
         thinking_level=cast(ThinkingLevel, config.thinking_level),
         cache=config.cache,
         drain=run.drain,
-        _memo=run.memo,
+        encoder_cache=run.encoder_cache,
     )

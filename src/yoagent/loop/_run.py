@@ -24,7 +24,7 @@ from yoagent.loop._runtime import Runtime
 from yoagent.loop._toolbox import ToolChoice, Toolset, gather_tools
 from yoagent.messages import AssistantMessage, Message, StopReason, Usage
 from yoagent.models import ModelConfig
-from yoagent.providers import StreamConfig
+from yoagent.providers import EncoderCache, StreamConfig
 from yoagent.result import RunResult
 from yoagent.tools import Tool
 
@@ -78,6 +78,7 @@ class Run:
         self.call_ids: set[str] | None = None
         self.view: View | None = None
         self.memo: dict[str, Any] = {}
+        self.encoder_cache = EncoderCache()
         self._chosen = config.model
         self._deadlines: dict[str, float] = {}
         self.first_new = 0

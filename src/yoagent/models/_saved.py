@@ -2,37 +2,22 @@
 
 import re
 from typing import Any
-from urllib.parse import unquote_plus
 
 import msgspec
 
 from yoagent._support import jsonio
+from yoagent._support.secrets import is_secret_field, public_url
 from yoagent.models._compat import COMPAT_KINDS
 from yoagent.models._enums import ApiProtocol, parse_enum
 from yoagent.models._fields import Fields
-
-_SECRET_NAME = re.compile(
-    r"((?<!cache_)keys?(.?id)?|token|secrets?|pass(word|wd|phrase)|auth|authorization|bearer|jwt"
-    r"|sig|signature|credentials?|cookies?|headers|^code)$",
-    re.IGNORECASE,
-)
-# Up to the last @ before the query, since a password may hold an unescaped slash or @.
-_USERINFO = re.compile(r"(?<=://)([^/?#:]*:(?!\d+/)[^?#]*|[^/?#]*)@")
 
 
 def save(config: Fields) -> str:
     fields = msgspec.structs.asdict(config)
     fields["headers"] = {}  # an empty value would be sent, so the names go too
-    fields["base_url"] = _public_url(config.base_url)
+    fields["base_url"] = public_url(config.base_url)
     fields["extra_body"] = _public(msgspec.json.decode(jsonio.encode(config.extra_body)))
     return jsonio.encode(fields).decode()
-
-
-def _public_url(url: str) -> str:
-    base, _, query = _USERINFO.sub("", url, count=1).partition("#")[0].partition("?")
-    names = {pair: unquote_plus(pair.partition("=")[0]) for pair in query.split("&")}
-    kept = [pair for pair, name in names.items() if pair and not _SECRET_NAME.search(name)]
-    return f"{base}?{'&'.join(kept)}" if kept else base
 
 
 def _public(value: Any, parent: str = "") -> Any:
@@ -41,13 +26,13 @@ def _public(value: Any, parent: str = "") -> Any:
     if isinstance(value, list):
         return [_public(item) for item in value]
     if isinstance(value, str) and re.fullmatch(r"https?://\S+", value):
-        return _public_url(value)
+        return public_url(value)
     return value
 
 
 def _is_secret(parent: str, name: str, value: object) -> bool:
     in_schema = parent == "properties" and isinstance(value, dict)
-    return not (in_schema or isinstance(value, bool | None)) and bool(_SECRET_NAME.search(name))
+    return not (in_schema or isinstance(value, bool | None)) and is_secret_field(name)
 
 
 def load(text: str | bytes) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from yoagent._support.lazy import lazy_exports
 from yoagent.models._keys import resolve_api_key
 from yoagent.providers._base import CacheConfig, StreamConfig, StreamProvider
+from yoagent.providers._cache import EncoderCache
 from yoagent.providers._registry import BUILT_IN, ProviderRegistry
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ __all__ = [
     "AzureOpenAiProvider",
     "BedrockProvider",
     "CacheConfig",
+    "EncoderCache",
     "GoogleProvider",
     "GoogleVertexProvider",
     "OpenAiCompletionsProvider",

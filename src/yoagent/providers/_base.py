@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, Protocol, Self, TypeAlias
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from yoagent.cancel import CancellationToken
 from yoagent.events import Delta
 from yoagent.messages import AssistantMessage, Message
 from yoagent.models import ApiProtocol, ModelConfig, ThinkingLevel
 from yoagent.models._enums import parse_enum
+from yoagent.providers._cache import EncoderCache
 from yoagent.tools import Tool
 
 Json: TypeAlias = dict[str, Any]
@@ -35,6 +36,11 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
 
     model: ModelConfig
     system_prompt: str = ""
+    system_prefix: str = ""
+    """The start of `system_prompt` that every conversation shares, if the rest varies.
+
+    Vendors cache it apart. It is ignored unless `system_prompt` starts with it.
+    """
     messages: Sequence[Message] = ()
     tools: Sequence[Tool] = ()
     tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
@@ -49,7 +55,8 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     """A summary is a request that compaction makes on the side."""
     drain: Callable[[], Awaitable[object]] = _never_behind
     """Await this between network reads. It waits only while the consumer is behind."""
-    _memo: Json = {}  # lasts for a run, so that a turn need not encode the earlier ones again
+    encoder_cache: EncoderCache = field(default_factory=EncoderCache)
+    """Lasts for a run, so that a turn need not encode the earlier ones again. Pass it on."""
 
     def __post_init__(self) -> None:
         if type(self.thinking_level) is not ThinkingLevel:
@@ -77,6 +84,8 @@ class StreamProvider:
 
     protocol: ApiProtocol | None = None
     """If set, a model of another protocol is refused."""
+    repairs_history: bool = False
+    """True takes the history as it is stored. False takes it repaired, ready to send."""
 
     async def stream(
         self, config: StreamConfig, emit: Emit, cancel: CancellationToken

@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
 from typing import ClassVar
 
 from yoagent._support import jsonio
+from yoagent._support.http import origin_of, read_at_most
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError, NetworkError, ProviderError
 from yoagent.messages import AssistantMessage
@@ -14,14 +14,12 @@ from yoagent.models._keys import KEY_VARIABLES, resolve_api_key
 from yoagent.providers._base import Emit, Json, StreamConfig, StreamProvider
 from yoagent.providers._decoder import Decoder
 from yoagent.providers._failures import MAX_ERROR_BYTES, http_error
-from yoagent.providers._history import History
+from yoagent.providers._history import Encode, History, with_original_history
 from yoagent.providers._platform import require_ambient_credentials
-from yoagent.providers._repair import Sendable
 from yoagent.providers._reply import Reply
 from yoagent.providers._turnstile import join_queue
 from yoagent.providers._watchdog import Watchdog
 from yoagent.transport import Request, Response, Transport, default_transport
-from yoagent.transport._base import origin_of, read_at_most
 
 _WAIT_FOR_TRAILERS = 10.0  # seconds, for the usage or the error text that should come at once
 _WAIT_FOR_CLOSE = 0.5  # for the end of the body, without which the connection cannot be reused
@@ -31,6 +29,7 @@ _SECRET_HEADERS = ("auth", "key", "token", "secret")
 class WireProvider(StreamProvider):
     """The base of the built-in providers. A protocol fills in the underscored parts."""
 
+    repairs_history = True
     _decoder: ClassVar[type[Decoder]]
 
     def __init__(self, *, transport: Transport | None = None) -> None:
@@ -43,8 +42,8 @@ class WireProvider(StreamProvider):
         """What the server accepts as a call id."""
         raise NotImplementedError
 
-    def _encode(self, messages: Sequence[Sendable], config: StreamConfig) -> list[Json]:
-        """Repaired messages in wire form. They come a whole exchange or more at a time."""
+    def _encoder(self, config: StreamConfig) -> Encode:
+        """A new function that puts the messages of one history in wire form."""
         raise NotImplementedError
 
     def _body(self, config: StreamConfig, history: History) -> Json:
@@ -66,7 +65,7 @@ class WireProvider(StreamProvider):
         if (place := join_queue()) is not None:
             with cancel.scope():
                 await place
-        request, history = self._build_request(config)
+        request, history = self._build_request(with_original_history(config))
         reply = Reply(config.model, emit, history.repair.call_ids, history.repair.digest)
         decoder = self._decoder(reply)
         try:
@@ -86,7 +85,7 @@ class WireProvider(StreamProvider):
         model = config.model
         if config.output_schema is not None and not self._has_native_output(config):
             config = _with_schema_in_prompt(config)
-        history = History.of(config, self._encode, self._id_pattern(model))
+        history = self._history_for(config)
         body = self._body(config, history)
         headers = {"content-type": "application/json"}
         for name, value in model.headers.items():
@@ -99,13 +98,22 @@ class WireProvider(StreamProvider):
         )
         return request, history
 
+    def _history_for(self, config: StreamConfig) -> History:
+        """The cached history, extended, if `config` goes on from it. Otherwise a new one."""
+        histories, key = config.encoder_cache._encoded, (self.protocol, config.model.id)
+        history = histories.pop(key, None)  # put back only if the encoding succeeds
+        if history is None or not history.repaired.is_continued_by(config):
+            history = History(config, self._encoder(config), self._id_pattern(config.model))
+        history.extend(config)
+        histories[key] = history
+        return history
+
     async def _exchange(self, request: Request, decoder: Decoder, config: StreamConfig) -> None:
         idle, loop = config.model.idle_timeout, asyncio.get_running_loop()
         response: Response | None = None
         try:
             with Watchdog(idle, loop) as watchdog:
                 response = await self._transport.send(request)
-                request.body = b""  # it may be large, and the reply long
                 if response.status // 100 != 2:
                     watchdog.deadline = loop.time() + min(idle, _WAIT_FOR_TRAILERS)
                     body = await read_at_most(response, MAX_ERROR_BYTES)

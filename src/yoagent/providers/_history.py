@@ -1,13 +1,13 @@
 """A conversation in a protocol's wire form, built up turn by turn.
 
 Each message is repaired and encoded once per run. Later turns reuse its bytes, which keeps a
-turn cheap and the request's prefix identical, as vendors' caches need.
+turn cheap and the request's prefix identical, as vendors' caches need. The state between turns
+is kept in the request's `EncoderCache`.
 """
 
 import copy
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec import Raw
 
@@ -17,72 +17,102 @@ from yoagent.messages import Message
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._repair import Repair, Sendable, says_something
 
-Encode = Callable[[Sequence[Sendable], StreamConfig], list[Json]]
+Encode: TypeAlias = Callable[[Sequence[Sendable]], list[Json]]
+"""Turns repaired messages into wire form. It gets one history in order, by whole exchanges."""
 
 _PLACEHOLDER = b"\0"  # JSON never holds this byte
-# Conversations mostly have the same tools and system prompt. Few are kept: they outlive a run.
-_shared_tools = functools.lru_cache(maxsize=16)(Raw)
-_shared_head = functools.lru_cache(maxsize=4)(bytes)
+
+
+class RepairedHistory:
+    """A history and its repaired form, extended as the conversation grows."""
+
+    def __init__(self, config: StreamConfig, id_pattern: str = ".+") -> None:
+        self.repair = Repair(config, id_pattern)
+        self.original: list[Message] = []
+        self.messages: list[Sendable] = []
+        self._settings = (copy.copy(config.model), config.system_prompt, list(config.tools))
+
+    def is_continued_by(self, config: StreamConfig) -> bool:
+        """Whether `config` only adds messages, which cannot change how the others are repaired."""
+        count = len(self.original)
+        if self._settings != (config.model, config.system_prompt, list(config.tools)):
+            return False
+        if self.original != list(config.messages[:count]):  # identical objects compare at once
+            return False
+        if len(config.messages) == count:
+            return True
+        # An exchange is repaired as a whole, so what is added must open a new one.
+        if self.messages and self.messages[-1].role == "assistant":
+            return False
+        return says_something(config.messages[count])
+
+    def extend(self, config: StreamConfig) -> list[Sendable]:
+        """Repair the messages that `config` adds, and return them."""
+        added = config.messages[len(self.original) :]
+        repaired = self.repair.feed(added) if added else []
+        self.original += added
+        self.messages += repaired
+        return repaired
+
+
+def with_repaired_history(config: StreamConfig) -> StreamConfig:
+    """The request with a history that its model accepts, for a provider that does not repair."""
+    config = with_original_history(config)
+    histories, key = config.encoder_cache._repaired, (config.model.api, config.model.id)
+    history = histories.pop(key, None)  # put back only if the repair succeeds
+    if history is None or not history.is_continued_by(config):
+        history = RepairedHistory(config)
+    history.extend(config)
+    histories[key] = history
+    return config.replace(messages=list(history.messages))
+
+
+def with_original_history(config: StreamConfig) -> StreamConfig:
+    """Undo `with_repaired_history`, unless a wrapper has changed the messages since.
+
+    A repair loses what the wrapped provider needs for its own, such as who began an exchange.
+    """
+    for history in reversed(config.encoder_cache._repaired.values()):
+        if history.messages == list(config.messages):
+            return config.replace(messages=history.original)
+    return config
 
 
 class History:
-    """`settled` then `recent` is the request's list of messages."""
+    """A history in wire form. A request's list of messages is `settled`, then `recent`."""
 
     settled = (Raw(_PLACEHOLDER),)
     """Stands for the earlier messages, until `encode` puts their bytes in its place."""
 
-    def __init__(self, config: StreamConfig, id_pattern: str) -> None:
-        self.repair = Repair(config, id_pattern)
-        self._head = b""  # the last body, up to its messages
-        self._encoded: list[bytes] = []  # the items before `recent`, each with its comma
+    def __init__(self, config: StreamConfig, encode: Encode, id_pattern: str) -> None:
+        self.repaired = RepairedHistory(config, id_pattern)
+        self.repair = self.repaired.repair
         self.recent: list[Json] = []
         """At least the last reply and all after it, still as objects, to take cache marks."""
-        self._setting = (copy.copy(config.model), config.system_prompt, list(config.tools))
-        self._source: list[Message] = []
-        self._ends_with_reply = False
+        self._encode = encode
+        self._settled_bytes: list[bytes] = []  # each piece ends with its comma
         self._tools: Raw | None = None
 
-    @classmethod
-    def of(cls, config: StreamConfig, encode: Encode, id_pattern: str) -> "History":
-        history: History | None = config._memo.pop("history", None)
-        new = history._advance(config) if history else None
-        if history is None or new is None:
-            history = cls(config, id_pattern)
-            new = history._source = list(config.messages)
-        if new:
-            repaired = history.repair.feed(new)
-            if history.recent:
-                history._encoded.append(jsonio.encode(history.recent)[1:-1] + b",")
-            history.recent = encode(repaired, config)
-            history._ends_with_reply = bool(repaired) and repaired[-1].role == "assistant"
-        if not history.recent:
+    def extend(self, config: StreamConfig) -> None:
+        """Repair and encode the messages that `config` adds."""
+        if added := self.repaired.extend(config):
+            if self.recent:
+                self._settled_bytes.append(jsonio.encode(self.recent)[1:-1] + b",")
+            self.recent = self._encode(added)
+        if not self.recent:
             raise ConfigError("There is nothing to send. Give a prompt.")
-        config._memo["history"] = history
-        return history
-
-    def _advance(self, config: StreamConfig) -> Sequence[Message] | None:
-        """The messages that were added since the last request. None if anything else changed."""
-        new = config.messages[len(self._source) :]
-        self._source += new
-        follows_on = (
-            self._setting == (config.model, config.system_prompt, config.tools)
-            and self._source == config.messages  # quick: identical objects are not compared
-            and not self._ends_with_reply
-            and (not new or says_something(new[0]))
-        )
-        return new if follows_on else None
 
     def encode(self, body: Json) -> list[bytes]:
-        """The body in pieces, of which only the last is new."""
+        """The body as JSON, in pieces, so that the settled messages are not copied."""
         head, found, tail = jsonio.encode(body).partition(_PLACEHOLDER)
-        if head != self._head:
-            self._head = _shared_head(head)
-        return [self._head, *self._encoded, tail.removeprefix(b",")] if found else [head]
+        if not found:  # `extra_body` replaced the messages
+            return [head]
+        return [head, *self._settled_bytes, tail.removeprefix(b",")]
 
     def tools(self, encode: Callable[[], Any]) -> Raw:
         """The request's tool list, encoded once."""
         if self._tools is None:
-            self._tools = _shared_tools(jsonio.encode(encode()))
+            self._tools = Raw(jsonio.encode(encode()))
         return self._tools
 
 

@@ -11,7 +11,7 @@ from yoagent.models import ApiProtocol, ModelConfig
 from yoagent.models._enums import parse_enum
 from yoagent.providers._base import Emit, StreamConfig, Streams
 from yoagent.providers._driver import WireProvider
-from yoagent.providers._repair import Repair
+from yoagent.providers._history import with_repaired_history
 from yoagent.transport import Transport
 
 BUILT_IN = {
@@ -77,6 +77,7 @@ def stream_with(
     emit: Emit,
     cancel: CancellationToken,
 ) -> Awaitable[AssistantMessage]:
+    """Send one request through `provider`, or through the one that a registry has for it."""
     if isinstance(provider, ProviderRegistry):
         provider = provider._provider_for(config.model.api)
     protocol = getattr(provider, "protocol", None)
@@ -85,6 +86,6 @@ def stream_with(
             f"{type(provider).__name__} speaks {protocol}, but {config.model.id} needs "
             f"{config.model.api}. Leave `provider` out, or pass a ProviderRegistry."
         )
-    if not isinstance(provider, WireProvider):  # those repair as they encode
-        config = config.replace(messages=Repair(config).feed(config.messages))
+    if not getattr(provider, "repairs_history", False):
+        config = with_repaired_history(config)
     return provider.stream(config, emit, cancel)

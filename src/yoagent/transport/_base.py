@@ -1,11 +1,10 @@
 """What a transport is."""
 
-import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
-from yoagent.errors import ConfigError
+from yoagent._support.http import origin_of
 
 _MAX_REDIRECTS = 5
 
@@ -33,7 +32,7 @@ class Request:
 
     @property
     def body(self) -> bytes:
-        """Read it during `send`: a provider empties it afterwards."""
+        """The bytes to send."""
         return b"".join(self._pieces)
 
     @body.setter
@@ -70,28 +69,6 @@ class Transport(Protocol):
 
         A redirect to another origin is never followed, because the headers hold keys.
         """
-
-
-@functools.lru_cache(maxsize=32)
-def origin_of(url: str) -> str:
-    """Scheme, host and port: the part of an address that is safe to show."""
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        shown = url.partition("?")[0].rpartition("@")[2]
-        raise ConfigError(f"{shown!r} is no HTTP address. Write it as http(s)://host[:port]/path.")
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-
-
-async def read_at_most(response: Response, limit: int) -> bytes:
-    """The body's first `limit` bytes."""
-    body = bytearray()
-    while len(body) < limit and (chunk := await response.read()):
-        body += chunk
-    return bytes(body[:limit])
 
 
 async def follow_redirects(

@@ -8,9 +8,10 @@ import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
+from yoagent._support.http import origin_of
+from yoagent._support.network import proxy_for, tls_context
 from yoagent.errors import ConfigError, NetworkError
-from yoagent.transport._base import Request, Response, origin_of
-from yoagent.transport._environment import proxy_for, tls_context
+from yoagent.transport._base import Request, Response
 from yoagent.transport._pool import shared_session
 
 _LARGE_BODY = 128 * 2**10

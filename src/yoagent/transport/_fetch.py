@@ -8,8 +8,9 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
+from yoagent._support.http import origin_of
 from yoagent.errors import ApiError, ConfigError, NetworkError
-from yoagent.transport._base import Request, Response, follow_redirects, origin_of
+from yoagent.transport._base import Request, Response, follow_redirects
 
 # A browser drops these too, but sends its own.
 _SET_BY_HOST = ("accept-encoding", "connection", "content-length", "host", "user-agent")

@@ -1,15 +1,12 @@
 """Anthropic Messages."""
 
-from collections.abc import Sequence
-
 from yoagent.models import AnthropicCompat, ApiProtocol, ModelConfig
 from yoagent.models._config import compat_of
 from yoagent.providers._anthropic.decoder import MessagesDecoder
 from yoagent.providers._anthropic.request import build_body, encode_messages, output_schema
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._driver import WireProvider, endpoint, require_key
-from yoagent.providers._history import History
-from yoagent.providers._repair import Sendable
+from yoagent.providers._history import Encode, History
 from yoagent.transport import Request
 
 
@@ -25,8 +22,8 @@ class AnthropicProvider(WireProvider):
     def _id_pattern(self, model: ModelConfig) -> str:
         return r"[a-zA-Z0-9_-]{1,64}"
 
-    def _encode(self, messages: Sequence[Sendable], config: StreamConfig) -> list[Json]:
-        return encode_messages(messages)
+    def _encoder(self, config: StreamConfig) -> Encode:
+        return encode_messages
 
     def _body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)

@@ -1,6 +1,5 @@
 """Amazon Bedrock's ConverseStream."""
 
-from collections.abc import Sequence
 from urllib.parse import quote
 
 from yoagent.models import ApiProtocol, ModelConfig
@@ -12,8 +11,7 @@ from yoagent.providers._bedrock.request import build_body, output_schema
 from yoagent.providers._bedrock.signing import sign
 from yoagent.providers._bedrock.turns import TurnEncoder
 from yoagent.providers._driver import WireProvider, endpoint
-from yoagent.providers._history import History
-from yoagent.providers._repair import Sendable
+from yoagent.providers._history import Encode, History
 from yoagent.transport import Request
 
 
@@ -34,13 +32,8 @@ class BedrockProvider(WireProvider):
             config = config.replace(tools=())
         return super()._build_request(config)
 
-    def _encode(self, messages: Sequence[Sendable], config: StreamConfig) -> list[Json]:
-        # Only a history's first piece starts with the user. Later ones go on with its encoder.
-        if not messages or messages[0].role == "user":
-            family = family_of(config.model)
-            config._memo["bedrock"] = TurnEncoder(family, has_tools=bool(config.tools))
-        encoder: TurnEncoder = config._memo["bedrock"]
-        return encoder.encode(messages)
+    def _encoder(self, config: StreamConfig) -> Encode:
+        return TurnEncoder(family_of(config.model), has_tools=bool(config.tools)).encode
 
     def _body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)

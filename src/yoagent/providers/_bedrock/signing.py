@@ -8,11 +8,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from yoagent._support.extras import require
+from yoagent._support.http import origin_of
 from yoagent.errors import AuthError, ConfigError, NetworkError, YoagentError
 from yoagent.providers._platform import require_ambient_credentials
 from yoagent.providers._tokens import Refreshing
 from yoagent.transport import Request
-from yoagent.transport._base import origin_of
 
 _REGION_IN_HOST = r"(?:^|\.)bedrock-runtime(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\."
 _TRUSTED_FOR = 180  # seconds. Less the margin of `Refreshing`, the chain is asked once a minute.

@@ -1,6 +1,6 @@
 """OpenAI Chat Completions."""
 
-from collections.abc import Sequence
+from functools import partial
 
 from yoagent.models import ApiProtocol, ModelConfig, OpenAiCompat
 from yoagent.models._config import compat_of
@@ -8,8 +8,7 @@ from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._chat.decoder import ChatDecoder
 from yoagent.providers._chat.request import build_body, encode_messages
 from yoagent.providers._driver import WireProvider, endpoint
-from yoagent.providers._history import History
-from yoagent.providers._repair import Sendable
+from yoagent.providers._history import Encode, History
 
 
 class OpenAiCompletionsProvider(WireProvider):
@@ -24,8 +23,8 @@ class OpenAiCompletionsProvider(WireProvider):
     def _id_pattern(self, model: ModelConfig) -> str:
         return compat_of(model, OpenAiCompat).call_id_pattern
 
-    def _encode(self, messages: Sequence[Sendable], config: StreamConfig) -> list[Json]:
-        return encode_messages(messages, compat_of(config.model, OpenAiCompat))
+    def _encoder(self, config: StreamConfig) -> Encode:
+        return partial(encode_messages, compat=compat_of(config.model, OpenAiCompat))
 
     def _body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)

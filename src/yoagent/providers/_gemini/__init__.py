@@ -1,7 +1,7 @@
 """Gemini, on Google's own API and on Vertex AI."""
 
 import re
-from collections.abc import Sequence
+from functools import partial
 from urllib.parse import quote
 
 from yoagent.models import ApiProtocol, ModelConfig
@@ -11,8 +11,7 @@ from yoagent.providers._gemini.credentials import default_headers
 from yoagent.providers._gemini.decoder import GeminiDecoder
 from yoagent.providers._gemini.generation import is_gemini_3
 from yoagent.providers._gemini.request import build_body, encode_messages
-from yoagent.providers._history import History
-from yoagent.providers._repair import Sendable
+from yoagent.providers._history import Encode, History
 from yoagent.transport import Request
 
 _ENDS_WITH_VERSION = re.compile(r"[^?]*[^/]/v\d+((alpha|beta)\d*)?/*(\?.*)?")
@@ -31,8 +30,8 @@ class GoogleProvider(WireProvider):
     def _id_pattern(self, model: ModelConfig) -> str:
         return ".+"  # only the server's own ids are sent
 
-    def _encode(self, messages: Sequence[Sendable], config: StreamConfig) -> list[Json]:
-        return encode_messages(messages, config.model)
+    def _encoder(self, config: StreamConfig) -> Encode:
+        return partial(encode_messages, model=config.model)
 
     def _body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)

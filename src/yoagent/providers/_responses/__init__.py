@@ -1,13 +1,12 @@
 """OpenAI Responses, and Azure OpenAI, which is the same with another URL and credential."""
 
-from collections.abc import Sequence
+from functools import partial
 
 from yoagent.models import ApiProtocol, ModelConfig
 from yoagent.models._keys import resolve_api_key
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._driver import WireProvider, endpoint, require_key
-from yoagent.providers._history import History
-from yoagent.providers._repair import Sendable
+from yoagent.providers._history import Encode, History
 from yoagent.providers._responses import azure
 from yoagent.providers._responses.decoder import ResponsesDecoder
 from yoagent.providers._responses.request import build_body, compat_for, encode_messages
@@ -26,8 +25,8 @@ class OpenAiResponsesProvider(WireProvider):
     def _id_pattern(self, model: ModelConfig) -> str:
         return r"[a-zA-Z0-9_-]{1,64}"
 
-    def _encode(self, messages: Sequence[Sendable], config: StreamConfig) -> list[Json]:
-        return encode_messages(messages, compat_for(config.model))
+    def _encoder(self, config: StreamConfig) -> Encode:
+        return partial(encode_messages, compat=compat_for(config.model))
 
     def _body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from urllib.parse import parse_qsl, urlsplit
 
+from yoagent._support.http import origin_of
 from yoagent.errors import ConfigError
 from yoagent.toolkits._secrets import is_secret
-from yoagent.transport._base import origin_of
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")

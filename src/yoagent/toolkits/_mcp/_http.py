@@ -8,9 +8,9 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from yoagent._support.network import proxy_for, tls_context
 from yoagent.toolkits._mcp._endpoints import Address
 from yoagent.toolkits._mcp._stdio import MAX_MESSAGE_BYTES
-from yoagent.transport._environment import proxy_for, tls_context
 
 _ADVICE = {
     401: "Check the credentials in `headers`.",

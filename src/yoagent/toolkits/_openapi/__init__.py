@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TypedDict, Unpack
 
+from yoagent._support.http import origin_of
 from yoagent.errors import ConfigError
 from yoagent.toolkits._imported import legal_names
 from yoagent.toolkits._openapi._auth import Auth, AuthOption
@@ -22,7 +23,6 @@ from yoagent.toolkits._openapi._schemas import Schemas
 from yoagent.toolkits._openapi._spec import Spec, Unusable
 from yoagent.tools import Tool
 from yoagent.transport import Transport, default_transport
-from yoagent.transport._base import origin_of
 
 _TIMEOUT = 30.0
 

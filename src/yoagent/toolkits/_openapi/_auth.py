@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
+from yoagent._support.http import origin_of
 from yoagent.errors import ConfigError
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._http import CONTROL_CHARACTER, HEADER_NAME
@@ -13,7 +14,6 @@ from yoagent.toolkits._openapi._operation import Slot
 from yoagent.toolkits._openapi._secrets import Secrets
 from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, as_text
 from yoagent.transport import Transport
-from yoagent.transport._base import origin_of
 
 AuthOption = str | Mapping[str, str | tuple[str, str]] | None
 

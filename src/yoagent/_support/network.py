@@ -1,4 +1,7 @@
-"""The proxy and the certificate authorities that the environment asks for."""
+"""The proxy and the certificate authorities that the environment asks for.
+
+This imports `ssl`, which is slow to load and which WebAssembly lacks, so import it on use.
+"""
 
 import functools
 import ipaddress
@@ -14,12 +17,14 @@ _PROXY_VARIABLES += [name.upper() for name in _PROXY_VARIABLES]
 
 
 def proxy_for(origin: str) -> str | None:
+    """The URL of the HTTP proxy to reach `origin` through, or None to connect directly."""
     if _is_loopback(origin):
         return None
     return _find_proxy(origin, *map(os.environ.get, _PROXY_VARIABLES))
 
 
 def tls_context() -> ssl.SSLContext:
+    """A shared context that trusts the system's authorities, or those in `SSL_CERT_*`."""
     return _load_authorities(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 

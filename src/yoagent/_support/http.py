@@ -1,0 +1,41 @@
+"""Small HTTP helpers that work on every platform. Proxies and TLS are in `network.py`."""
+
+import functools
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from yoagent.errors import ConfigError
+
+
+class Readable(Protocol):
+    """A response body that arrives in chunks."""
+
+    async def read(self) -> bytes:
+        """The next chunk, or `b""` at the end."""
+
+
+@functools.lru_cache(maxsize=32)
+def origin_of(url: str) -> str:
+    """Scheme, host and port: the part of an address that is safe to show.
+
+    Raises `ConfigError` if `url` is not an HTTP address.
+    """
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        base, _, query = url.partition("?")
+        # With an @ after the ?, there is no telling which part is a password.
+        shown = "The URL" if "@" in query else repr(base.rpartition("@")[2])
+        raise ConfigError(f"{shown} is no HTTP address. Write it as http(s)://host[:port]/path.")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+async def read_at_most(response: Readable, limit: int) -> bytes:
+    """The body's first `limit` bytes."""
+    body = bytearray()
+    while len(body) < limit and (chunk := await response.read()):
+        body += chunk
+    return bytes(body[:limit])

@@ -1,0 +1,152 @@
+"""Which names stand for secrets, and how secrets are kept out of text.
+
+There are three tests of a name, because a false alarm costs more in some places than in others:
+
+| Test | Asked before | A false alarm |
+|---|---|---|
+| `is_secret_variable` | a variable is withheld from a child process | breaks that program |
+| `is_secret_field` | a field is left out of a saved config | loses a setting |
+| `may_be_secret` | a value is redacted from a message | hides one word |
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
+
+REDACTED = "[redacted]"
+
+_SECRET_VARIABLE = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?![A-Z])|_(PASS|PWD|PAT)$",
+    re.IGNORECASE,
+)
+_SECRET_FIELD = re.compile(
+    r"((?<!cache_)keys?(.?id)?|token|secrets?|pass(word|wd|phrase)|auth|authorization|bearer|jwt"
+    r"|sig|signature|credentials?|cookies?|headers|^code)$",
+    re.IGNORECASE,
+)
+_SECRET_WORD = re.compile(
+    r"auth|key|token|secret|pass|session|signature|credential|jwt|cookie", re.IGNORECASE
+)
+# Headers and query parameters whose values help to explain an error.
+_PLAIN_NAME = re.compile(
+    r"accept.*|content-.*|host|user-agent|.*(version|beta|date|referer|title|project)",
+    re.IGNORECASE,
+)
+# Up to the last @ before the query, since a password may hold an unescaped slash or @.
+_USERINFO = re.compile(r"(?<=://)([^/?#:]*:(?!\d+/)[^?#]*|[^/?#]*)@")
+
+_SHORTEST_SECRET = 4  # replacing a shorter one would garble the text, and give the secret away
+_SHORTEST_SUSPECT = 12  # a value this long may be a key, whatever its name
+
+
+def is_secret_variable(name: str) -> bool:
+    """Whether an environment variable, or a command's option, is named like a secret."""
+    if name.startswith("GIT_CONFIG_KEY_"):  # names a setting, and git fails without it
+        return False
+    return bool(_SECRET_VARIABLE.search(name))
+
+
+def is_secret_field(name: str) -> bool:
+    """Whether a JSON field or a query parameter is named like a secret. `max_tokens` is not."""
+    return bool(_SECRET_FIELD.search(name))
+
+
+def may_be_secret(name: str) -> bool:
+    """Whether anything in the name of a header, a parameter or a setting suggests a secret."""
+    return bool(_SECRET_WORD.search(name)) or is_secret_field(name) or is_secret_variable(name)
+
+
+def public_url(url: str) -> str:
+    """`url` without its user, password, fragment and any parameter named like a secret."""
+    base, _, query = _USERINFO.sub("", url, count=1).partition("#")[0].partition("?")
+    names = {pair: unquote_plus(pair.partition("=")[0]) for pair in query.split("&") if pair}
+    kept = [pair for pair, name in names.items() if not is_secret_field(name)]
+    return f"{base}?{'&'.join(kept)}" if kept else base
+
+
+class Redactor:
+    """Replaces known secrets in text, as they are and in their usual escaped forms.
+
+    Redact before you shorten a text: half a secret is not recognised.
+    """
+
+    def __init__(self, secrets: Iterable[str] = (), *, shortest: int = _SHORTEST_SECRET) -> None:
+        self._shortest = shortest
+        self._forms: frozenset[str] = frozenset()
+        self.longest = 0
+        """The length of the longest form. Read this far past a limit to see a secret across it."""
+        for secret in secrets:
+            self.add(secret)
+
+    def add(self, secret: str) -> None:
+        """Hide `secret`, and what follows a scheme's name in it, as in `Bearer abc`."""
+        secret = secret.strip()
+        for text in {secret, secret.rpartition(" ")[2]}:
+            if len(text) >= self._shortest:
+                forms = _escaped_forms(text)
+                self._forms |= forms  # a new set, because another thread may be reading the old
+                self.longest = max(self.longest, *map(len, forms))
+
+    def add_headers(self, headers: Mapping[str, str]) -> None:
+        """Hide each value that may be a credential."""
+        for name, value in headers.items():
+            if _may_be_credential(name, value):
+                self.add(value)
+            if name.lower() == "cookie":
+                for cookie in value.split(";"):
+                    self.add(cookie.partition("=")[2])
+
+    def add_url(self, url: str) -> None:
+        """Hide the password of `url`, and each query value that may be a credential."""
+        if userinfo := _USERINFO.search(url):
+            user, _, password = userinfo[1].partition(":")
+            secret = password if len(password) > 1 else user  # `key:` and `key:X` are common
+            self.add(secret)
+            self.add(unquote(secret))
+            pair = f"{unquote(user)}:{unquote(password)}"
+            for charset in ("utf-8", "latin-1"):  # clients differ in how they encode Basic auth
+                self.add(base64.b64encode(pair.encode(charset, "replace")).decode())
+        for parameter in url.partition("#")[0].partition("?")[2].split("&"):
+            name, has_name, value = parameter.partition("=")
+            if not has_name:
+                name, value = "", parameter
+            if _may_be_credential(unquote_plus(name), value):
+                for form in (value, unquote(value), unquote_plus(value)):
+                    self.add(form)
+
+    def redact(self, text: str, end: int | None = None) -> str:
+        """`text[:end]` without the secrets, even one that `end` cuts in two."""
+        found = sorted((form for form in self._forms if form in text), key=len, reverse=True)
+        if not found:
+            return text[:end]
+        pattern = re.compile("|".join(map(re.escape, found)))
+        if end is not None:
+            end = next((m.end() for m in pattern.finditer(text) if m.start() < end < m.end()), end)
+        return pattern.sub(REDACTED, text[:end])
+
+    def redact_truncated(self, text: str) -> str:
+        """Like `redact`, for a text that may have been cut already, in the middle of a secret."""
+        text = self.redact(text).rstrip()
+        for length in range(min(self.longest, len(text)), self._shortest - 1, -1):
+            ending = text[-length:]
+            if any(form.startswith(ending) for form in self._forms):
+                return text[:-length] + REDACTED
+        return text
+
+
+def _may_be_credential(name: str, value: str) -> bool:
+    if may_be_secret(name):
+        return True
+    return len(value) >= _SHORTEST_SUSPECT and not _PLAIN_NAME.fullmatch(name)
+
+
+def _escaped_forms(text: str) -> set[str]:
+    """`text` as it may appear in plain text, JSON, a URL and HTML."""
+    in_json = json.dumps(text)[1:-1]
+    in_html = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    data = text.encode(errors="replace")
+    in_url = {quote(data), quote(data, safe=""), quote_plus(data)}
+    in_url |= {re.sub(r"%..", lambda escape: escape[0].lower(), form) for form in in_url}
+    return {text, in_json, in_json.replace("/", r"\/"), in_html, *in_url}
