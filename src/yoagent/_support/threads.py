@@ -2,11 +2,12 @@
 
 import asyncio
 import contextvars
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
+
+from yoagent._support import platforms
 
 T = TypeVar("T")
 
@@ -17,7 +18,7 @@ async def run_blocking(function: Callable[[], T]) -> T:
     Not `asyncio.to_thread`: its small pool would queue parallel calls, and a call that was
     abandoned by an abort would keep the process from exiting.
     """
-    if sys.platform == "emscripten":
+    if platforms.is_webassembly():
         return function()
     outcome: Future[T] = Future()
 

@@ -1,10 +1,10 @@
 """Answers one prompt, which may come partly or wholly down a pipe."""
 
 import os
-import select
 import sys
 
 from yoagent import ConfigError, RunResult, StopReason, ToolCall
+from yoagent._support import platforms
 from yoagent.cli._calls import diff_of, in_full
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._permissions import Permissions
@@ -29,7 +29,7 @@ def read_prompt(words: list[str]) -> str:
 def _has_input() -> bool:
     if sys.stdin.isatty():
         return False
-    if sys.platform == "win32" or select.select([sys.stdin], [], [], _PATIENCE)[0]:
+    if platforms.wait_for_stdin(_PATIENCE):
         return True
     note(f"Nothing came on stdin in {_PATIENCE} s, so it is left out. Add - to wait for it.")
     return False

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-import sys
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
+from yoagent._support import platforms
 from yoagent.cli._terminal import printable
 
 
@@ -22,10 +22,7 @@ async def ask(context: str, question: str) -> str | None:
 def _put(context: str, question: str, reader: int, writer: int) -> None:
     with open(writer, "w", errors="backslashreplace") as screen:
         print(printable(context), file=screen, flush=True)
-        if sys.platform != "win32":
-            import termios
-
-            termios.tcflush(reader, termios.TCIFLUSH)  # what was typed ahead is no answer
+        platforms.discard_typed_input(reader)  # what was typed ahead is no answer
         print(printable(question), end=" ", file=screen)
 
 

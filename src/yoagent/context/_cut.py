@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from yoagent._support import paging
 from yoagent.errors import ToolError
 from yoagent.messages import File, Image, Message, Text, ToolResultMessage, UserMessage
 from yoagent.tools import Tool, ToolContext
@@ -19,10 +20,6 @@ def _whole_text(message: ToolResultMessage | UserMessage) -> str:
     return "\n".join([block.text for block in message.content if isinstance(block, Text)])
 
 
-def _head(text: str, chars: int, lines: int) -> str:
-    return "".join(text[:chars].splitlines(keepends=True)[:lines])
-
-
 def cut(message: M, chars: int, lines: int, *, attachments: bool = True) -> M:
     """`message` itself if it is within the limits. The same input always gives the same bytes."""
     text = _whole_text(message)
@@ -34,8 +31,8 @@ def cut(message: M, chars: int, lines: int, *, attachments: bool = True) -> M:
     ]
     if not fits:
         half_chars, half_lines = (chars - _MARKER_ROOM) // 2, lines // 2 - 2
-        head = _head(text, half_chars, half_lines)
-        tail = "".join(text[-half_chars:].splitlines(keepends=True)[-half_lines:])
+        head = paging.head(text, half_chars, half_lines)
+        tail = paging.tail(text, half_chars, half_lines)
         how = ""
         if isinstance(message, ToolResultMessage):
             how = f' Read on with {READER}(call_id="{message.tool_call_id}", offset={len(head)}).'
@@ -60,11 +57,7 @@ def reader(history: Sequence[Message], chars: int, lines: int) -> Tool:
         text = _whole_text(result)
         if not offset.isdecimal() or int(offset) > len(text):
             raise ToolError(f"`offset` must be a number from 0 to {len(text)}.")
-        start = int(offset)
-        page = _head(text[start : start + chars], chars - _MARKER_ROOM, lines - 2)
-        if (end := start + len(page)) == len(text):
-            return page
-        return f"{page}\n[{len(text) - end} more characters. Read on with offset={end}.]"
+        return paging.page(text, int(offset), chars - _MARKER_ROOM, lines - 2)
 
     properties = {
         "call_id": {"type": "string"},

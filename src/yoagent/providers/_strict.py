@@ -3,14 +3,16 @@
 from typing import Any
 
 from yoagent._support import jsonio
+from yoagent._support.json_schema import map_subschemas
 from yoagent.providers._base import Json
 
-_KEPT = ("type", "enum", "const", "description", "$ref", "required")
-_DROPPED = ("default", "title", "examples", "additionalProperties")
+_CONSTRAINING = frozenset({"type", "enum", "const", "$ref", "required", "anyOf", "oneOf"})
+_KEPT = _CONSTRAINING | {"description", "properties", "items", "$defs"}
+_DROPPED = frozenset({"default", "title", "examples", "additionalProperties"})
 
 
 class _Inexpressible(Exception):
-    pass
+    """Part of the schema has no strict form."""
 
 
 def strict_schema(schema: Json, *, all_required: bool, recursion: bool) -> Json | None:
@@ -20,32 +22,19 @@ def strict_schema(schema: Json, *, all_required: bool, recursion: bool) -> Json 
     """
 
     def visit(node: Any) -> Json:
-        if not isinstance(node, dict) or not node.keys() & {*_KEPT, "anyOf", "oneOf"} - {
-            "description"
-        }:
-            raise _Inexpressible
-        if "prefixItems" in node or ("$ref" in node and not recursion):
+        if not _has_strict_form(node, recursion=recursion):
             raise _Inexpressible
         if "$ref" in node:
             return {"$ref": node["$ref"]}
-        result: Json = {}
+        kept: Json = {}
         bounds: Json = {}
         for key, value in node.items():
-            if key in ("properties", "$defs"):
-                result[key] = {name: visit(item) for name, item in value.items()}
-            elif key in ("anyOf", "oneOf"):
-                result["anyOf"] = [visit(item) for item in value]
-            elif key == "items":
-                result[key] = visit(value)
-            elif key in _KEPT:
-                result[key] = value
+            if key in _KEPT:
+                kept["anyOf" if key == "oneOf" else key] = value
             elif key not in _DROPPED:
                 bounds[key] = value
-        if node.get("type") == "array" and "items" not in node:
-            raise _Inexpressible
+        result = map_subschemas(kept, visit)
         if node.get("type") == "object":
-            if "properties" not in node or node.get("additionalProperties"):
-                raise _Inexpressible
             result["additionalProperties"] = False
             if all_required:
                 result["required"] = list(node["properties"])
@@ -58,6 +47,21 @@ def strict_schema(schema: Json, *, all_required: bool, recursion: bool) -> Json 
         return visit(schema)
     except _Inexpressible:
         return None
+
+
+def _has_strict_form(node: Any, *, recursion: bool) -> bool:
+    """Whether one schema, apart from those inside it, can be enforced."""
+    if not isinstance(node, dict) or _CONSTRAINING.isdisjoint(node):  # it allows any value
+        return False
+    if "prefixItems" in node or isinstance(node.get("items"), list):  # a tuple
+        return False
+    if "$ref" in node:
+        return recursion
+    if node.get("type") == "array":
+        return "items" in node
+    if node.get("type") == "object":
+        return "properties" in node and not node.get("additionalProperties")
+    return True
 
 
 def openai_format(schema: Json) -> Json:

@@ -2,22 +2,22 @@
 
 import gc
 import os
-import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
+from yoagent._support import platforms
 from yoagent.errors import SessionError
 
-_LOCKED_BYTE = 1 << 40  # Windows keeps readers from locked bytes, so lock one far past the end
 _writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
 
 class Writer:
-    """A write is a draft until it is committed. The next write replaces a draft.
+    """A locked file, open for appending.
 
+    A write is a draft until it is committed, and the next write replaces a draft.
     So only `sync` takes long, and it changes nothing: whoever waits for it may give up at any
     moment and `discard` the draft.
     """
@@ -38,14 +38,14 @@ class Writer:
         self._separator = b""
         self._draft: bytes | None = None
         _writers.add(self)
-        _sync_folder(path.parent)
+        platforms.sync_folder(path.parent)
 
     @property
     def closed(self) -> bool:
         return self._file.closed
 
     def continue_at(self, size: int, *, lacks_newline: bool) -> None:
-        """What lies past `size` is a crashed writer's draft."""
+        """Append from byte `size` on. What lies past it is a crashed writer's draft."""
         self._size, self._separator = size, b"\n" if lacks_newline else b""
         if os.fstat(self._file.fileno()).st_size > size:
             self._draft = b""
@@ -67,7 +67,7 @@ class Writer:
             os.fsync(self._file.fileno())
 
     def commit(self, data: bytes) -> bool:
-        """False if `data` is no longer the draft."""
+        """Keep the draft for good. False if `data` is no longer the draft."""
         if self._draft is not data:
             return False
         self._size += len(self._separator) + len(data)
@@ -95,7 +95,7 @@ class Writer:
             gc.collect()  # a dropped session may be waiting for this, in a reference cycle
         if self._is_open_here():
             holder = "this process"
-        elif not _lock(self._file):
+        elif not platforms.try_lock(self._file):
             holder = "another process"
         else:
             return
@@ -111,40 +111,18 @@ class Writer:
 
 @contextmanager
 def explained(action: str, path: Path) -> Iterator[None]:
+    """Turns an `OSError` into a `SessionError` that names the action and the file."""
     try:
         yield
     except OSError as error:
         raise SessionError(f"Cannot {action} {path}: {error.strerror or error}.") from error
 
 
-def _lock(file: FileIO) -> bool:
-    """The system drops this lock when the process dies."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(_LOCKED_BYTE)
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        elif sys.platform != "emscripten":
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
-
-
 def _release(file: FileIO, owner: int) -> None:
+    """Close the file. A forked child leaves the lock, which it shares, to its parent."""
     with file, suppress(OSError):
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(_LOCKED_BYTE)
-            msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
-        elif sys.platform != "emscripten" and os.getpid() == owner:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_UN)  # a child that is just starting may share the file
+        if os.getpid() == owner:
+            platforms.unlock(file)  # closing is not enough while a starting child shares the file
 
 
 def _leave_files_to_parent() -> None:
@@ -153,22 +131,11 @@ def _leave_files_to_parent() -> None:
         writer.close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_files_to_parent)
+platforms.after_fork(_leave_files_to_parent)
 
 
 def _make_folder(folder: Path) -> None:
-    """`mkdir(parents=True)` would give the mode to the last folder only."""
+    """Make a private folder. `mkdir(parents=True)` would leave its new parents open to all."""
     for missing in reversed([it for it in (folder, *folder.parents) if not it.exists()]):
         missing.mkdir(0o700, exist_ok=True)
-        _sync_folder(missing.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    """Makes a new name durable. Windows and some file systems cannot."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        platforms.sync_folder(missing.parent)

@@ -72,7 +72,7 @@ def read_back(lines: Iterable[bytes]) -> list[Record]:
         raise ConfigError(f"Cannot save this, as it would not load again: {error}.") from None
 
 
-class Reader:
+class RecordParser:
     """Yields a file's records, reading no further than it is asked to."""
 
     def __init__(self, file: Iterable[bytes], name: object) -> None:

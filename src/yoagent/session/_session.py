@@ -19,7 +19,7 @@ from yoagent.session._format import (
     Head,
     Header,
     Label,
-    Reader,
+    RecordParser,
     SessionEntry,
     entry_line,
     line,
@@ -70,7 +70,7 @@ class Session:
     def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
         """A session's `metadata`, from its first line alone. It takes no lock."""
         with explained("read", Path(path)), _located(path).open("rb") as file:
-            first = next(iter(Reader(file, path)), None)
+            first = next(iter(RecordParser(file, path)), None)
         return first.metadata if isinstance(first, Header) else {}
 
     def close(self) -> None:
@@ -180,15 +180,15 @@ class Session:
 
     def _read(self, header: bytes) -> None:
         with self._path.open("rb") as file, _collector_paused():
-            reader = Reader(file, self._path)
+            parser = RecordParser(file, self._path)
             try:
-                for record in reader:
+                for record in parser:
                     self._tree.apply(record)
             except ValueError as error:
-                raise reader.damage(error) from None
+                raise parser.damage(error) from None
         if self._writer:
-            self._writer.continue_at(reader.size, lacks_newline=reader.lacks_newline)
-            if reader.is_blank:
+            self._writer.continue_at(parser.size, lacks_newline=parser.lacks_newline)
+            if parser.is_blank:
                 self._write([header])
 
     def _write(self, lines: list[bytes]) -> None:

@@ -6,10 +6,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import unquote
 
 from yoagent._support import jsonio
-from yoagent.toolkits._valid_schema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, mended
+from yoagent._support.json_schema import options_of, pointed_at, properties_of, rewrite
+from yoagent.toolkits._valid_schema import mended
 
 Json = dict[str, Any]
 
@@ -71,7 +71,7 @@ def object_schema(schema: Any) -> tuple[Json, Callable[[Json], Json]]:
     Alternatives at the root become one object with the properties of them all, so the result
     may allow more than `schema` did, never less. `schema` itself is not changed.
     """
-    original = _rewritten(schema if isinstance(schema, dict) else {}, mended)
+    original = rewrite(schema if isinstance(schema, dict) else {}, mended)
     original = _without_broken_references(original)
     root = _flattened(original, original, frozenset({"#"}))
     names = dict(zip(root["properties"], legal_properties(list(root["properties"])), strict=True))
@@ -84,21 +84,6 @@ def object_schema(schema: Any) -> tuple[Json, Callable[[Json], Json]]:
     return root, lambda arguments: {back.get(key, key): value for key, value in arguments.items()}
 
 
-def _rewritten(node: Any, change: Callable[[Json], Json]) -> Any:
-    """A copy in which each schema, innermost first, went through `change`."""
-    if isinstance(node, list):
-        return [_rewritten(item, change) for item in node]
-    if not isinstance(node, dict):
-        return node
-    copy = dict(node)
-    for key, value in node.items():
-        if key in SCHEMA_MAPS and isinstance(value, dict):
-            copy[key] = {name: _rewritten(item, change) for name, item in value.items()}
-        elif key in ONE_SCHEMA or key in SCHEMA_LISTS:
-            copy[key] = _rewritten(value, change)
-    return change(copy)
-
-
 def _without_broken_references(document: Json) -> Json:
     def change(node: Json) -> Json:
         reference = node.get("$ref", "#")
@@ -106,14 +91,14 @@ def _without_broken_references(document: Json) -> Json:
             del node["$ref"]
         return node
 
-    result: Json = _rewritten(document, change)
-    return result
+    return rewrite(document, change)
 
 
 def _flattened(node: Any, document: Json, seen: frozenset[str]) -> Json:
+    """`node` as one object, with the properties of all that it combines or refers to."""
     node = node if isinstance(node, dict) else {}
     flat = {key: value for key, value in node.items() if key not in _NOT_AT_ROOT}
-    properties = dict(flat["properties"]) if isinstance(flat.get("properties"), dict) else {}
+    properties = dict(properties_of(flat))
     required = list(flat.pop("required")) if isinstance(flat.get("required"), list) else []
     flat.pop("required", None)
 
@@ -121,8 +106,7 @@ def _flattened(node: Any, document: Json, seen: frozenset[str]) -> Json:
     if isinstance(reference := node.get("$ref"), str) and reference not in seen:
         parts.append(_flattened(pointed_at(document, reference), document, seen | {reference}))
     for key in ("anyOf", "oneOf"):
-        options = [o for o in node.get(key) or () if o != {"type": "null"}]
-        if options:
+        if options := options_of(node, key):
             parts.append(_either([_flattened(option, document, seen) for option in options]))
     for part in parts:
         for name, value in part["properties"].items():
@@ -137,6 +121,7 @@ def _flattened(node: Any, document: Json, seen: frozenset[str]) -> Json:
 
 
 def _either(options: list[Json]) -> Json:
+    """One object that allows what any of these objects allows."""
     forms: dict[str, list[Any]] = {}
     for option in options:
         for name, value in option["properties"].items():
@@ -162,21 +147,8 @@ def _with_references_kept(root: Json, original: Json) -> Json:
             node["$ref"] = f"#/$defs/{_ORIGINAL}{reference[1:]}"
         return node
 
-    repointed: Json = _rewritten(root, repoint)
+    repointed = rewrite(root, repoint)
     if repointed != root:
         copy = {k: v for k, v in original.items() if k[:1] != "$" or k == "$ref"}
-        repointed.setdefault("$defs", {})[_ORIGINAL] = _rewritten(copy, repoint)
+        repointed.setdefault("$defs", {})[_ORIGINAL] = rewrite(copy, repoint)
     return repointed
-
-
-def pointed_at(document: Any, reference: str) -> Any:
-    """What the JSON Pointer after the `#` of `reference` names, or None."""
-    for token in reference.partition("#")[2].split("/")[1:]:
-        key = unquote(token).replace("~1", "/").replace("~0", "~")
-        if isinstance(document, list) and key.isdecimal() and int(key) < len(document):
-            document = document[int(key)]
-        elif isinstance(document, dict):
-            document = document.get(key)
-        else:
-            return None
-    return document

@@ -1,10 +1,10 @@
-"""Gives a model a long text a page at a time."""
+"""The `offset` argument of the tools that read long texts, and the size of their pages."""
 
 from typing import Annotated
 
 from msgspec import Meta
 
-from yoagent.context._cut import _head
+from yoagent._support import paging
 from yoagent.errors import ToolError
 
 Offset = Annotated[int, Meta(ge=0)]
@@ -15,9 +15,7 @@ PAGE_LINES = 900
 
 
 def page(text: str, offset: int) -> str:
+    """One page of `text`, as a tool's result."""
     if offset and offset >= len(text):
         raise ToolError(f"offset {offset} is past the end: there are {len(text)} characters.")
-    part = _head(text[offset : offset + PAGE_CHARACTERS], PAGE_CHARACTERS, PAGE_LINES)
-    if (end := offset + len(part)) == len(text):
-        return part or "[Empty.]"
-    return f"{part}\n[{len(text) - end} more characters. Read on with offset={end}.]"
+    return paging.page(text, offset, PAGE_CHARACTERS, PAGE_LINES) or "[Empty.]"

@@ -1,19 +1,11 @@
-"""A vendor refuses a whole request over one keyword that is not JSON Schema 2020-12."""
+"""Makes a schema valid JSON Schema 2020-12. A vendor refuses a request over one bad keyword."""
 
 import re
 import warnings
 from functools import lru_cache
 from typing import Any
 
-# The keywords that hold a schema, a list of schemas, or schemas by name.
-ONE_SCHEMA = frozenset(
-    {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
-    | {"unevaluatedItems", "unevaluatedProperties"}
-)
-SCHEMA_LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-SCHEMA_MAPS = frozenset(
-    {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-)
+from yoagent._support.json_schema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, map_subschemas
 
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _HOLDS: dict[str, tuple[type, ...]] = {
@@ -32,7 +24,7 @@ _HOLDS: dict[str, tuple[type, ...]] = {
 
 @lru_cache(maxsize=1024)
 def is_pattern(pattern: str) -> bool:
-    """Dialects differ, and a vendor refuses the whole request over a pattern it cannot read."""
+    """Whether Python reads this regular expression without a warning. Dialects differ."""
     try:
         with warnings.catch_warnings(action="error"):
             re.compile(pattern)
@@ -46,10 +38,7 @@ def mended(node: dict[str, Any]) -> dict[str, Any]:
     if isinstance(node.get("items"), list):  # a tuple, as older drafts wrote it
         node["prefixItems"] = node.pop("items")
     node = {key: value for key, value in node.items() if _is_valid(key, value)}
-    for key in SCHEMA_MAPS & node.keys():
-        node[key] = {name: _or_any(item) for name, item in node[key].items()}
-    for key in SCHEMA_LISTS & node.keys():
-        node[key] = [_or_any(item) for item in node[key]]
+    node = map_subschemas(node, _or_any)
     if "required" in node:
         node["required"] = list(dict.fromkeys(map(str, node["required"])))
     if "array" in _kinds(node.get("type")):

@@ -16,14 +16,14 @@ from typing import Any
 import msgspec
 
 from yoagent._support import jsonio
+from yoagent._support.json_schema import map_subschemas, options_of
 
 Json = dict[str, Any]
 
 _PREFIX = "#/$defs/"
 _SCALARS = (str, int, bool)
-_SCHEMA_MAPS = ("properties", "patternProperties")
 _UNIONS = (typing.Union, UnionType)
-_LITERALS = ("default", "const", "enum", "examples")
+_DROPPED = ("title", "discriminator")  # one only costs tokens, the other points into `$defs`
 
 
 class Shape:
@@ -84,7 +84,7 @@ def _is_pydantics(kind: Any) -> bool:
 def unknown_keys(value: Any, schema: Json, path: str) -> Iterator[str]:
     """The places in `value` that `schema` does not know, as far as it leaves no choice."""
     if "anyOf" in schema:
-        options = [option for option in schema["anyOf"] if option != {"type": "null"}]
+        options = options_of(schema, "anyOf")
         schema = options[0] if len(options) == 1 else {}
     if isinstance(value, list) and isinstance(schema.get("items"), dict):
         for index, item in enumerate(value):
@@ -102,17 +102,17 @@ def unknown_keys(value: Any, schema: Json, path: str) -> Iterator[str]:
 
 
 def _inline(schema: Json, definitions: Json, recursive: Json, path: tuple[str, ...]) -> Json:
-    def visit(node: Any) -> Any:
-        if isinstance(node, list):
-            return [visit(item) for item in node]
-        return _inline(node, definitions, recursive, path) if isinstance(node, dict) else node
+    """A copy with each reference replaced by its definition, unless that refers to itself.
 
-    result: Json = {}
-    for key, value in schema.items():
-        if key in _SCHEMA_MAPS:
-            result[key] = {name: visit(item) for name, item in value.items()}
-        elif key not in ("title", "discriminator"):  # the first only costs tokens
-            result[key] = value if key in _LITERALS else visit(value)
+    Such definitions are gathered in `recursive`. `path` names those being inlined around this.
+    """
+
+    def visit(inner: Any) -> Any:
+        return _inline(inner, definitions, recursive, path) if isinstance(inner, dict) else inner
+
+    result = map_subschemas(schema, visit)
+    for keyword in _DROPPED:
+        result.pop(keyword, None)
     if "type" not in result and result.get("enum"):  # Gemini and strict mode need a type
         kinds = {type(value) for value in result["enum"]}
         if kinds in ({str}, {int}):

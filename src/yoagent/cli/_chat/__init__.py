@@ -17,7 +17,7 @@ from yoagent.cli._chat._commands import run_command
 from yoagent.cli._chat._editor import Editor
 from yoagent.cli._chat._meter import Meter
 from yoagent.cli._chat._screen import Frame, Screen
-from yoagent.cli._chat._view import View
+from yoagent.cli._chat._transcript import Transcript
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._files import with_tilde
 from yoagent.cli._one_shot import shortfall
@@ -32,7 +32,7 @@ class Chat:
     def __init__(self, conversation: Conversation, *, yes: bool) -> None:
         config = conversation.settings.config
         self.conversation, self._yes = conversation, yes
-        self.view, self.meter = View(), Meter(conversation)
+        self.transcript, self.meter = Transcript(), Meter(conversation)
         self.editor = Editor(submit=self._submit, stop=self._stop, save=bool(config.save))
         self.screen = Screen(self.editor.buffer, self.editor.keys, self._draw)
         self._work: asyncio.Task[None] | None = None
@@ -56,12 +56,12 @@ class Chat:
                 await work
             root.handlers = handlers
         if session := self.conversation.session:
-            self.view.say(f"To go on: yoagent --resume {session.path.stem}")
-        print(*self.view.finished, sep="\n")
+            self.transcript.say(f"To go on: yoagent --resume {session.path.stem}")
+        print(*self.transcript.finished, sep="\n")
 
     def start(self, activity: str, work: Callable[[], Awaitable[None]] | None = None) -> None:
         self.require_idle()
-        self.view.begin(activity)
+        self.transcript.begin(activity)
         self._work = asyncio.create_task(self._see_through(work))
 
     def require_idle(self) -> None:
@@ -71,7 +71,7 @@ class Chat:
     def on_event(self, ctx: RunContext, event: Event) -> None:
         if event.type == "message_end" and event.message.role == "user":
             del self._queued[:1]
-        self.view.on_event(event)
+        self.transcript.on_event(event)
         self.screen.app.invalidate()
 
     def _greet(self) -> None:
@@ -82,18 +82,18 @@ class Chat:
         facts += ["AGENTS.md"] * bool(conversation.instructions)
         facts += ["not saved"] * (not conversation.settings.config.save)
         title = _cards.row(("yoagent", "bold"), (folder, ""), lead=Text("◆ ", "cyan"))
-        self.view.show(["", *title, *_cards.row((" · ".join([*facts, "/help"]), "dim"))])
-        self.view.replay(conversation.agent.messages)
+        self.transcript.show(["", *title, *_cards.row((" · ".join([*facts, "/help"]), "dim"))])
+        self.transcript.replay(conversation.agent.messages)
 
     def _draw(self, room: int) -> Frame:
-        live = self.view.live(room, self._queued, asking=bool(self._answer))
+        live = self.transcript.live(room, self._queued, asking=bool(self._answer))
         hint = "Type to steer, Esc to stop" if self._work else "Ask anything, @ for files"
         if self._answer:
             live += _cards.choices_card(*self._choices)
             hint = "Type your answer, then Enter"
         if self.editor.about_to_quit:
             hint = "Press Ctrl-C again to quit"
-        finished, self.view.finished = self.view.finished, []
+        finished, self.transcript.finished = self.transcript.finished, []
         return Frame(finished, live, self.meter.status(yes=self._yes), hint)
 
     def _submit(self, text: str) -> None:
@@ -104,13 +104,13 @@ class Chat:
         try:
             self.editor.remember(text)
             if is_command:
-                self.view.show(_cards.prompt_card(UserMessage(text)))
+                self.transcript.show(_cards.prompt_card(UserMessage(text)))
                 run_command(self, text)
                 self.meter.measure()
             else:
                 self._send(self.conversation.message([text, *attachments(text)]))
         except Exception as error:
-            self.view.warn(explain(error), "red")
+            self.transcript.warn(explain(error), "red")
             self.editor.put_back("" if is_command else text)
 
     def _send(self, message: UserMessage) -> None:
@@ -130,15 +130,15 @@ class Chat:
                 self._steerable = True
                 result = await self.conversation.run(*self._queued)
                 if problem := shortfall(result):
-                    self.view.warn(problem)
+                    self.transcript.warn(problem)
         except asyncio.CancelledError:
-            self.view.end()
-            self.view.warn("Stopped.")
+            self.transcript.end()
+            self.transcript.warn("Stopped.")
         except Exception as error:
-            self.view.end()
-            self.view.warn(explain(error), "red")
+            self.transcript.end()
+            self.transcript.warn(explain(error), "red")
         ticking.cancel()
-        self.view.end()
+        self.transcript.end()
         if self._queued:
             self.editor.put_back(*(message.text for message in self._queued))
         self._work, self._queued, self._steerable = None, [], False
@@ -157,7 +157,7 @@ class Chat:
         return bool(work)
 
     async def _ask(self, call: ToolCall, always: str | None) -> str:
-        rows = self.view.preview(call) + len(_cards.choices_card(always, 0)) + 4
+        rows = self.transcript.preview(call) + len(_cards.choices_card(always, 0)) + 4
         self.screen.app.invalidate()
         await asyncio.sleep(_REACTION_SECONDS)
         self._choices = always, rows - shutil.get_terminal_size().lines
@@ -176,5 +176,5 @@ class _Warnings(logging.Handler):
         self._chat, self._loop = chat, asyncio.get_running_loop()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._loop.call_soon_threadsafe(self._chat.view.warn, record.getMessage())
+        self._loop.call_soon_threadsafe(self._chat.transcript.warn, record.getMessage())
         self._chat.screen.app.invalidate()

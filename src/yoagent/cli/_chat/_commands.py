@@ -28,7 +28,9 @@ def _model(chat: "Chat", arguments: list[str]) -> None:
     """change the model: provider:id, then any address"""
     conversation = chat.conversation
     if not arguments:
-        chat.view.say(f"The model is {conversation.spec}. Type /model and a space to see others.")
+        chat.transcript.say(
+            f"The model is {conversation.spec}. Type /model and a space to see others."
+        )
         return
     spec, known = arguments[0], conversation.settings.addresses
     addresses = known | {provider_of(spec): address for address in arguments[1:2]}
@@ -37,11 +39,11 @@ def _model(chat: "Chat", arguments: list[str]) -> None:
     def adopt(model: ModelConfig) -> None:
         conversation.set_model(spec, model)
         known.update(addresses)
-        chat.view.say(f"The model is now {spec}.")
+        chat.transcript.say(f"The model is now {spec}.")
         for provider in ModelConfig.providers():
             is_unset = provider.key_variables and not resolve_api_key(provider.name)
             if provider.name == model.provider and is_unset:
-                chat.view.warn(f"{provider.key_variables[0]} is not set.")
+                chat.transcript.warn(f"{provider.key_variables[0]} is not set.")
 
     async def load() -> None:
         adopt(await asyncio.to_thread(build_model, spec, settings))
@@ -58,7 +60,7 @@ def _thinking(chat: "Chat", arguments: list[str]) -> None:
     if arguments:
         chat.conversation.set_thinking(thinking_level(arguments[0]))
     choices = "" if arguments else f" The levels are {', '.join(THINKING_LEVELS)}."
-    chat.view.say(f"Thinking is {chat.conversation.settings.config.thinking}.{choices}")
+    chat.transcript.say(f"Thinking is {chat.conversation.settings.config.thinking}.{choices}")
 
 
 def _compact(chat: "Chat", arguments: list[str]) -> None:
@@ -66,14 +68,14 @@ def _compact(chat: "Chat", arguments: list[str]) -> None:
 
     async def compact() -> None:
         if not await chat.conversation.compact():
-            chat.view.say("Nothing was compacted.")
+            chat.transcript.say("Nothing was compacted.")
 
     chat.start("Compacting", compact)
 
 
 def _cost(chat: "Chat", arguments: list[str]) -> None:
     """show tokens and cost"""
-    chat.view.say(chat.meter.report(), "")
+    chat.transcript.say(chat.meter.report(), "")
 
 
 def _tools(chat: "Chat", arguments: list[str]) -> None:
@@ -82,11 +84,11 @@ def _tools(chat: "Chat", arguments: list[str]) -> None:
     for tool in toolbox.offered:
         kind = "(reads)" if tool.read_only else "(changes)"
         lines += row((tool.name, "bold"), (kind, "dim"), (tool.description.split("\n")[0], ""))
-    chat.view.show(lines)
+    chat.transcript.show(lines)
     if toolbox.deferred:
-        chat.view.say(f"The model can search {counted(len(toolbox.deferred), 'more tool')}.")
+        chat.transcript.say(f"The model can search {counted(len(toolbox.deferred), 'more tool')}.")
     if toolbox.skills:
-        chat.view.say(f"Skills: {', '.join(toolbox.skills)}")
+        chat.transcript.say(f"Skills: {', '.join(toolbox.skills)}")
 
 
 def _rewind(chat: "Chat", arguments: list[str]) -> None:
@@ -95,7 +97,9 @@ def _rewind(chat: "Chat", arguments: list[str]) -> None:
     if not (given := "".join(arguments) or "1").isdecimal():
         raise ConfigError("Give /rewind a number of prompts, or nothing for the last one.")
     chat.editor.put_back(chat.conversation.rewind(int(given)).text)
-    chat.view.say(f"Took back {counted(int(given), 'prompt')}. Changes to files are not undone.")
+    chat.transcript.say(
+        f"Took back {counted(int(given), 'prompt')}. Changes to files are not undone."
+    )
 
 
 def _new(chat: "Chat", arguments: list[str]) -> None:
@@ -103,13 +107,13 @@ def _new(chat: "Chat", arguments: list[str]) -> None:
     chat.require_idle()
     chat.conversation.start_over()
     chat.meter.reset()
-    chat.view.say("This is a new conversation.")
+    chat.transcript.say("This is a new conversation.")
 
 
 def _help(chat: "Chat", arguments: list[str]) -> None:
     """show commands and keys"""
     commands = [(name, command.__doc__ or "") for name, command in COMMANDS.items()]
-    chat.view.say(table([*commands, ("", ""), *chat.editor.HELP]), "")
+    chat.transcript.say(table([*commands, ("", ""), *chat.editor.HELP]), "")
 
 
 def _quit(chat: "Chat", arguments: list[str]) -> None:

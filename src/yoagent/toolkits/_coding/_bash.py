@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from yoagent._support import platforms
 from yoagent.errors import ConfigError, ToolError
 from yoagent.toolkits._coding._job import Job
 from yoagent.toolkits._secrets import is_secret
@@ -57,7 +58,7 @@ async def _wait_reporting(job: Job, context: ToolContext) -> int:
 def _start(command: str, root: Path, env: Mapping[str, str]) -> Job:
     import shutil
 
-    if sys.platform in ("emscripten", "win32"):
+    if not platforms.has_process_groups():
         raise ConfigError(
             f"bash needs POSIX processes, which {sys.platform} does not have. "
             "Leave it out: the file tools work."

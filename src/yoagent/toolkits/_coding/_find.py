@@ -13,6 +13,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from yoagent._support import platforms
 from yoagent._support.threads import run_blocking
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ToolError
@@ -100,11 +101,10 @@ def _start(workspace: Workspace, path: str) -> str:
 
 
 async def _run(query: Query, cancel: CancellationToken) -> list[str]:
-    # In a frozen application, sys.executable is the application and not Python.
-    can_spawn = sys.platform != "emscripten" and sys.executable and not hasattr(sys, "frozen")
+    scan = _scan_in_child if platforms.can_start_python() else _scan_here
     try:
         with cancel.scope():
-            return await (_scan_in_child(query) if can_spawn else _scan_here(query))
+            return await scan(query)
     except (TimeoutError, subprocess.TimeoutExpired):
         raise ToolError(
             f"Timed out after {query.seconds:g} s. Narrow the path, or simplify the pattern."

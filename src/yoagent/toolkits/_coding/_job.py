@@ -1,10 +1,8 @@
 """A command in a process group of its own, with its output kept within bounds."""
 
 import asyncio
-import atexit
 import os
 import selectors
-import signal
 import subprocess
 import threading
 import time
@@ -13,14 +11,14 @@ from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
+from yoagent._support.processes import ProcessGroup
+
 STREAM_BYTES = 256 * 1024
 GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.01
 _BACKGROUND_POLL_SECONDS = 0.25
 _LINE_BYTES = 400
 _PIPE_BYTES = 1024 * 1024  # one read of this size empties a pipe
-
-_live_jobs: set["Job"] = set()
 
 
 class Output:
@@ -51,7 +49,10 @@ class Output:
 
 
 class Job:
-    """One thread follows the group for as long as it lives, which may outlast the event loop."""
+    """A running command.
+
+    One thread follows its group for as long as that lives, which may outlast the event loop.
+    """
 
     def __init__(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
         self.stdout, self.stderr = Output(), Output()
@@ -64,7 +65,8 @@ class Job:
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        _live_jobs.add(self)
+        self._group = ProcessGroup(self._process.pid)
+        self._group.kill_at_exit()
         self._exit_code: Future[int] = Future()
         self._exit_code.set_running_or_notify_cancel()  # so that no waiter can cancel it
         threading.Thread(target=self._follow, daemon=True).start()
@@ -74,24 +76,10 @@ class Job:
         return await asyncio.wrap_future(self._exit_code)
 
     async def stop(self) -> None:
-        """TERM the group, then KILL it: after the grace period, or at once if cancelled."""
-        deadline = time.monotonic() + GRACE_SECONDS
-        try:
-            self.signal_group(signal.SIGTERM)
-            while self.signal_group(0) and time.monotonic() < deadline:  # noqa: ASYNC110
-                await asyncio.sleep(_POLL_SECONDS)
-        finally:
-            self.signal_group(signal.SIGKILL)
+        """End the command and all that it started."""
+        await self._group.stop(GRACE_SECONDS)
         with suppress(TimeoutError):  # a process stuck in the kernel survives even KILL
             await asyncio.wait_for(self.wait(), GRACE_SECONDS)
-
-    def signal_group(self, number: int) -> bool:
-        """Whether anything was there to receive the signal."""
-        try:
-            os.killpg(self._process.pid, number)
-        except (ProcessLookupError, PermissionError):
-            return False
-        return True
 
     def _follow(self) -> None:
         with self._process as process, selectors.DefaultSelector() as pipes:
@@ -104,9 +92,9 @@ class Job:
             self._exit_code.set_result(code if code >= 0 else 128 - code)  # as a shell reports it
 
             # A background job would block on a full pipe, and die on a closed one.
-            while self.signal_group(0):
+            while self._group.is_alive():
                 _read_ready(pipes, _BACKGROUND_POLL_SECONDS, keep=False)
-            _live_jobs.discard(self)  # the group's id may now be given to a stranger
+            self._group.forget()
             while pipes.get_map():
                 _read_ready(pipes, None, keep=False)
 
@@ -117,13 +105,3 @@ def _read_ready(pipes: selectors.BaseSelector, timeout: float | None, *, keep: b
             pipes.unregister(pipe.fileobj)
         elif keep:
             pipe.data.add(data)
-
-
-@atexit.register
-def _kill_live_jobs() -> None:
-    for job in _live_jobs.copy():
-        job.signal_group(signal.SIGKILL)
-
-
-if hasattr(os, "register_at_fork"):  # a forked child's exit must not end its parent's jobs
-    os.register_at_fork(after_in_child=_live_jobs.clear)

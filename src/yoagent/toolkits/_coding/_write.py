@@ -3,11 +3,9 @@
 import errno
 import os
 import stat
-import sys
-from contextlib import suppress
 from pathlib import Path
 
-from yoagent._support import jsonio
+from yoagent._support import jsonio, platforms
 from yoagent.errors import ToolError
 from yoagent.toolkits._coding._workspace import Workspace
 from yoagent.tools import Tool, ToolContext, tool
@@ -51,9 +49,7 @@ def write_atomically(file: Path, data: bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         if old:
-            if sys.platform != "win32":
-                with suppress(OSError):  # only root may give a file away
-                    os.chown(draft, old.st_uid, old.st_gid)
+            platforms.copy_owner(old, draft)
             draft.chmod(stat.S_IMODE(old.st_mode))
         draft.replace(file)
     finally:

@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
+from yoagent._support.json_schema import pointed_at
 from yoagent.errors import ConfigError
-from yoagent.toolkits._imported import legal_names, pointed_at
+from yoagent.toolkits._imported import legal_names
 from yoagent.toolkits._mcp._filter import ToolFilter, names_in
 from yoagent.toolkits._mcp._server import McpServer
 

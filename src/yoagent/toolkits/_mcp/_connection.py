@@ -21,7 +21,7 @@ from yoagent.errors import ToolError
 from yoagent.toolkits._mcp._endpoints import Address, Command
 from yoagent.toolkits._mcp._http import Remote
 from yoagent.toolkits._mcp._leniency import be_lenient
-from yoagent.toolkits._mcp._stdio import Child
+from yoagent.toolkits._mcp._stdio import ServerProcess
 
 _CLOSE_SECONDS = 3.0
 _RELISTEN_SECONDS = 5.0
@@ -32,7 +32,7 @@ logger = logging.getLogger("yoagent")
 
 class Connection:
     client: Client
-    _peer: Child | Remote
+    _peer: ServerProcess | Remote
 
     def __init__(self, endpoint: Command | Address, label: str, timeout: float | None) -> None:
         self._endpoint, self._label, self._timeout = endpoint, label, timeout
@@ -104,7 +104,7 @@ class Connection:
 
     async def _serve(self, mode: str) -> None:
         if isinstance(self._endpoint, Command):
-            self._peer = Child(self._endpoint, self._on_death)
+            self._peer = ServerProcess(self._endpoint, self._on_death)
         else:
             self._peer = Remote(self._endpoint)
         self.client = Client(

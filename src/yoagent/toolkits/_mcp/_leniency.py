@@ -7,6 +7,7 @@ from mcp import types
 from pydantic import TypeAdapter, ValidationError
 
 from yoagent._support import jsonio
+from yoagent._support.json_schema import properties_of
 
 Json = dict[str, Any]
 
@@ -29,10 +30,8 @@ async def be_lenient(message: Any, call_next: Callable[[Any], Awaitable[Json]]) 
 
 def _stand_in(tool: Json) -> Json:
     """The SDK needs only the properties, some of which it must copy to HTTP headers."""
-    schema = tool.get("inputSchema")
-    given = schema.get("properties") if isinstance(schema, dict) else None
-    pairs = given.items() if isinstance(given, dict) else ()
-    properties = {name: value for name, value in pairs if isinstance(value, dict)}
+    given = properties_of(tool.get("inputSchema"))
+    properties = {name: value for name, value in given.items() if isinstance(value, dict)}
     return {
         "name": tool.get("name"),
         "inputSchema": {"type": "object", "properties": properties},

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
+from yoagent._support import platforms
 from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 from yoagent.loop import RunContext, Toolset
@@ -126,7 +126,7 @@ class McpServer(Toolset):
     @asynccontextmanager
     async def _held(self) -> AsyncIterator["Link"]:
         """Each event loop has its own link, since pipes and sockets belong to one."""
-        if sys.platform == "emscripten":
+        if platforms.is_webassembly():
             raise ConfigError(
                 "MCP cannot work on WebAssembly, which has no processes or sockets for its SDK. "
                 "Use `openapi_tools`, or function tools that call the service with `fetch`."

@@ -9,8 +9,6 @@ import json
 import logging
 import math
 import os
-import signal
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
@@ -21,7 +19,8 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
 
-from yoagent._support import jsonio
+from yoagent._support import jsonio, platforms
+from yoagent._support.processes import ProcessGroup
 from yoagent.toolkits._mcp._endpoints import Command
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -33,8 +32,11 @@ _SHOWN_CHARACTERS = 2000
 logger = logging.getLogger("yoagent")
 
 
-class Child(asyncio.SubprocessProtocol):
-    """Also the stream that the SDK writes to. `on_end` is called once nothing more will come."""
+class ServerProcess(asyncio.SubprocessProtocol):
+    """A server's process, and the stream by which the SDK writes to it.
+
+    `on_end` is called once nothing more will come from it.
+    """
 
     _process: asyncio.SubprocessTransport
     _stdin: Any
@@ -51,7 +53,7 @@ class Child(asyncio.SubprocessProtocol):
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         command = self._command
-        if sys.platform == "win32":  # the SDK's job objects stand in for process groups
+        if not platforms.has_process_groups():  # on Windows, the SDK uses job objects instead
             parameters = StdioServerParameters(
                 command=command.program, args=command.args, env=command.env, cwd=command.cwd
             )
@@ -155,27 +157,19 @@ class Child(asyncio.SubprocessProtocol):
     async def _stop(self) -> None:
         """Close stdin, wait, TERM the group, wait, KILL it."""
         self._stopping = True
+        group = ProcessGroup(self._process.get_pid())
         try:
             self._stdin.close()
             with anyio.move_on_after(_GRACE_SECONDS):
                 await self._exited.wait()
-            self._signal_group(signal.SIGTERM)
-            with anyio.move_on_after(_GRACE_SECONDS):
-                while self._signal_group(0):  # noqa: ASYNC110
-                    await asyncio.sleep(0.01)
+            await group.stop(_GRACE_SECONDS)
         finally:
-            self._signal_group(signal.SIGKILL)
+            group.kill()  # also if the first wait was cancelled
             with anyio.move_on_after(_GRACE_SECONDS):
                 await self._exited.wait()
             self._process.close()
             with anyio.move_on_after(_LAST_WORDS_SECONDS):
                 await self._finished.wait()
-
-    def _signal_group(self, number: int) -> bool:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.get_pid(), number)
-            return True
-        return False
 
 
 def _parse(line: str) -> JSONRPCMessage | None:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import msgspec
 
 from yoagent._support import jsonio
+from yoagent._support.json_schema import properties_of
 from yoagent.errors import ToolError
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._schemas import Needs, Schemas
@@ -99,7 +100,7 @@ def read_body(content: Json, schemas: Schemas, needs: Needs) -> tuple[Body, Json
         media_type = _concrete(media_type, "application/json")
     elif kind == "multipart":
         for part in schemas.parts(source, _VARIANTS):
-            for name, field in as_dict(part.get("properties")).items():
+            for name, field in properties_of(part).items():
                 if any(map(_is_file, schemas.parts(field, (*_VARIANTS, "items")))):
                     files.add(name)
     elif kind == "raw":

@@ -10,14 +10,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from yoagent._support import jsonio
+from yoagent._support.json_schema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, properties_of
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._keywords import READERS, modernise, or_null
 from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, is_true
-from yoagent.toolkits._valid_schema import ONE_SCHEMA, SCHEMA_LISTS, is_pattern
+from yoagent.toolkits._valid_schema import is_pattern
 
 MAX_SCHEMA_DEPTH = 50
 _MAX_INLINE_BYTES = 600
 _MAX_OPEN_REFERENCES = 6  # further ones wait their turn, which keeps the stack short
+# A definition is converted when it is referred to. `contentSchema` only costs tokens.
+_LEFT_OUT = ("$defs", "definitions", "contentSchema")
 _NOTES = ("description", "default", "deprecated")
 
 Needs = dict[str, None]  # the references that were left in a schema, in order
@@ -87,10 +90,12 @@ class Schemas:
         schema: Json = {}
         depth += 1
         for key, value in node.items():
+            if key in _LEFT_OUT:
+                continue
             if reader := READERS.get(key):
                 if (value := reader(value)) is not None:
                     schema[key] = value
-            elif key in ("properties", "patternProperties", "dependentSchemas"):
+            elif key in SCHEMA_MAPS:
                 schema[key] = {
                     name: self._convert(item, needs, depth)
                     for name, item in as_dict(value).items()
@@ -120,7 +125,7 @@ class Schemas:
 
     def _read_only_names(self, node: Json) -> Iterator[str]:
         for part in self.parts(node, ("allOf",)):
-            for name, item in as_dict(part.get("properties")).items():
+            for name, item in properties_of(part).items():
                 if not isinstance(item, dict):
                     continue
                 if "readOnly" in item:
@@ -141,7 +146,7 @@ class Schemas:
             if not (isinstance(field, str) and isinstance(reference, str)):
                 continue
             parts = self.parts(option, ("allOf", "oneOf", "anyOf"))
-            fields = (as_dict(as_dict(part.get("properties")).get(field)) for part in parts)
+            fields = (as_dict(properties_of(part).get(field)) for part in parts)
             if not any(known.keys() & {"enum", "const", "$ref", "allOf"} for known in fields):
                 name = reference.rpartition("/")[2]
                 values = [value for value, to in mapping.items() if to in (reference, name)]
@@ -183,7 +188,7 @@ class Schemas:
 def _required(node: Json, hidden: frozenset[str]) -> list[str]:
     listed = node.get("required")
     names = [str(name) for name in listed] if isinstance(listed, list) else []
-    for name, item in as_dict(node.get("properties")).items():
+    for name, item in properties_of(node).items():
         if isinstance(item, dict) and item.get("required") is True:  # as draft 3 had it
             names.append(name)
     return [name for name in dict.fromkeys(names) if name not in hidden]

@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from yoagent._support.json_schema import properties_of
 from yoagent.toolkits._tool_search._words import SYNONYMS, terms, words
 from yoagent.tools import Tool
 
@@ -120,8 +121,7 @@ def _fields(tool: Tool) -> tuple[str, ...]:
 
 def _parameters(schema: object, depth: int) -> Iterator[tuple[str, str]]:
     """Names and descriptions. Deeper ones say more about shared types than about the tool."""
-    properties = schema.get("properties") if isinstance(schema, dict) else None
-    if depth and isinstance(properties, dict):
-        for name, inner in properties.items():
+    if depth:
+        for name, inner in properties_of(schema).items():
             yield name, str(inner.get("description", "")) if isinstance(inner, dict) else ""
             yield from _parameters(inner, depth - 1)

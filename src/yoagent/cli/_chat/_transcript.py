@@ -26,7 +26,9 @@ class _Running:
     since: float = field(default_factory=time.monotonic)
 
 
-class View:
+class Transcript:
+    """The conversation as the terminal shows it."""
+
     def __init__(self) -> None:
         self.finished: list[str] = []
         """The screen takes these."""

@@ -1,0 +1,64 @@
+"""POSIX process groups, by which a child is stopped together with all that it started."""
+
+import asyncio
+import atexit
+import os
+import signal
+import time
+
+from yoagent._support import platforms
+
+_POLL_SECONDS = 0.01
+
+_to_kill_at_exit: set["ProcessGroup"] = set()
+
+
+class ProcessGroup:
+    """The group of a process that was started with `start_new_session=True`.
+
+    It lives as long as any member does, which may be longer than its leader.
+    """
+
+    def __init__(self, leader_pid: int) -> None:
+        self._id = leader_pid
+
+    def is_alive(self) -> bool:
+        return self._send(0)
+
+    def kill(self) -> None:
+        self._send(signal.SIGKILL)
+
+    async def stop(self, grace_seconds: float) -> None:
+        """TERM the group, then KILL it: after the grace period, or at once if cancelled."""
+        deadline = time.monotonic() + grace_seconds
+        try:
+            self._send(signal.SIGTERM)
+            while self.is_alive() and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_SECONDS)
+        finally:
+            self.kill()
+
+    def kill_at_exit(self) -> None:
+        """Have the group killed when Python exits, unless `forget` is called first."""
+        _to_kill_at_exit.add(self)
+
+    def forget(self) -> None:
+        """Undo `kill_at_exit`. Once a group has ended, its id may be given to a stranger."""
+        _to_kill_at_exit.discard(self)
+
+    def _send(self, number: int) -> bool:
+        """Send a signal, and say whether anything was there to receive it."""
+        try:
+            os.killpg(self._id, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+
+@atexit.register
+def _kill_remaining_groups() -> None:
+    for group in _to_kill_at_exit.copy():
+        group.kill()
+
+
+platforms.after_fork(_to_kill_at_exit.clear)  # a child's exit must not end its parent's groups
