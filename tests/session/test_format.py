@@ -1,6 +1,5 @@
 """Files that are torn, damaged, newer, the Rust crate's, or saved by an editor."""
 
-import gc
 import json
 
 import pytest
@@ -126,10 +125,3 @@ def test_metadata_is_set_once_and_read_from_the_first_line_alone(path):
     with Session.open(path, metadata={"prompt": "other"}) as session:
         path.write_bytes(path.read_bytes() + b"damage\n")
         assert session.metadata == Session.read_metadata(path) == {"prompt": "Hi\n"}
-
-
-def test_the_garbage_collector_is_on_again_after_a_failed_open(path):
-    path.write_bytes(b"damage\n")
-    with pytest.raises(SessionError):
-        Session.open(path)
-    assert gc.isenabled()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.server import Answer
-from support.wire import claude_events, claude_says, sse
+from support.wire import chat_says, claude_events, claude_says, sse
 
 expect.set_options(timeout=90_000)
 
@@ -82,3 +82,21 @@ def test_errors_markup_the_stop_button_and_going_on(page, server, hung_up):
     say(page, "More")
     expect(page.locator(".assistant")).to_have_text([markup, "Going on."])
     assert b"roll_die" in str(server.last.json["messages"]).encode()
+
+
+@pytest.mark.parametrize("changed", ["Model", "Endpoint"])
+def test_a_key_does_not_follow_to_another_provider_or_endpoint(page, server, changed):
+    server.otherwise = chat_says("Hello.")
+    page.get_by_label("Model").fill("local:first")
+    page.get_by_label("Endpoint").fill(server.url)
+    page.get_by_label("API key").fill("typed-key")
+    page.get_by_label("Model").fill("local:second")
+    say(page, "Hi")
+    expect(page.locator(".assistant")).to_have_count(1)
+    settle(page)
+    assert server.last.headers["authorization"] == "Bearer typed-key"
+
+    page.get_by_label(changed).fill("ollama:third" if changed == "Model" else f"{server.url}/other")
+    say(page, "Hi")
+    expect(page.locator(".assistant")).to_have_count(2)
+    assert "authorization" not in server.last.headers

@@ -128,11 +128,12 @@ class Redactor:
 
     def redact_truncated(self, text: str) -> str:
         """Like `redact`, for a text that may have been cut already, in the middle of a secret."""
-        text = self.redact(text).rstrip()
-        for length in range(min(self.longest, len(text)), self._shortest - 1, -1):
-            ending = text[-length:]
+        text = self.redact(text)
+        trimmed = text.rstrip()
+        for length in range(min(self.longest, len(trimmed)), self._shortest - 1, -1):
+            ending = trimmed[-length:]
             if any(form.startswith(ending) for form in self._forms):
-                return text[:-length] + REDACTED
+                return trimmed[:-length] + REDACTED
         return text
 
 

@@ -1,7 +1,7 @@
 """How servers and models that share a protocol differ. A quirk is a flag here, never an `if`."""
 
 import re
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from msgspec import Struct
 
@@ -102,7 +102,26 @@ class GoogleCompat(Struct, kw_only=True, tag="google", repr_omit_defaults=True):
     """Keep the user's words out of the turn that holds tool results. None: only on Vertex."""
 
 
-COMPAT_KINDS: dict[ApiProtocol, type[AnthropicCompat | OpenAiCompat | GoogleCompat]] = {
+Compat: TypeAlias = AnthropicCompat | OpenAiCompat | GoogleCompat
+
+if TYPE_CHECKING:
+
+    class AllFlags(AnthropicCompat, OpenAiCompat, GoogleCompat):
+        """The flags of every protocol."""
+
+    class CompatField:
+        """How a type checker sees `ModelConfig.compat`, whose class depends on the model.
+
+        It takes any `Compat`. Any known flag can be read or set on it, and a misspelt one cannot.
+        """
+
+        def __get__(self, model: object, owner: object = None) -> AllFlags | Any: ...
+        def __set__(self, model: object, flags: Compat | None) -> None: ...
+
+else:
+    CompatField = Compat | None
+
+COMPAT_KINDS: dict[ApiProtocol, type[Compat]] = {
     ApiProtocol.ANTHROPIC_MESSAGES: AnthropicCompat,
     ApiProtocol.BEDROCK_CONVERSE_STREAM: AnthropicCompat,
     ApiProtocol.OPENAI_COMPLETIONS: OpenAiCompat,

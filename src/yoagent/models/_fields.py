@@ -5,7 +5,8 @@ from typing import Any, Self, TypedDict
 
 from msgspec import Struct, structs
 
-from yoagent.models._compat import AnthropicCompat, GoogleCompat, OpenAiCompat
+from yoagent._support.secrets import public_url
+from yoagent.models._compat import AnthropicCompat, CompatField, GoogleCompat, OpenAiCompat
 from yoagent.models._cost import CostConfig, TokenCount
 from yoagent.models._enums import ApiProtocol, parse_enum
 
@@ -62,7 +63,8 @@ class Fields(Struct, kw_only=True):
     cost: CostConfig | None = None
     """None means unknown, which is not the same as free."""
     headers: dict[str, str] = {}
-    compat: AnthropicCompat | OpenAiCompat | GoogleCompat | None = None
+    compat: CompatField = None  # type: ignore[assignment]
+    """An `AnthropicCompat`, `OpenAiCompat` or `GoogleCompat`. None takes the defaults."""
     image_input: bool = True
     pdf_input: bool = True
     accepts_sampling_params: bool = True
@@ -86,5 +88,5 @@ class Fields(Struct, kw_only=True):
 
     def __repr__(self) -> str:
         # Headers and the rest of the address may hold secrets.
-        host = self.base_url.partition("://")[2].partition("/")[0].rpartition("@")[2]
+        host = public_url(self.base_url).partition("://")[2].partition("/")[0]
         return f"<ModelConfig {self.provider}:{self.id}, {self.api} at {host.partition('?')[0]}>"

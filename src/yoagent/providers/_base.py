@@ -24,7 +24,7 @@ class CacheConfig(Struct, frozen=True, kw_only=True):
     ttl: Literal["5m", "1h"] | None = None
     """How long Claude keeps an entry. None takes the vendor's default."""
     session_key: str | None = None
-    """OpenAI's `prompt_cache_key`. None derives one from the system prompt."""
+    """OpenAI's `prompt_cache_key`. None derives one from the system prompt's shared start."""
 
 
 async def _never_behind() -> None:

@@ -6,7 +6,7 @@ import msgspec
 
 from yoagent.errors import ApiError, NetworkError
 from yoagent.messages import AssistantMessage, StopReason
-from yoagent.providers._failures import stream_error
+from yoagent.providers._failures import excerpt, stream_error
 from yoagent.providers._reply import Reply
 from yoagent.transport._sse import SseParser
 
@@ -18,7 +18,10 @@ class _MisfitError(Exception):
 
 
 class Decoder:
-    """Errors that the server reports are raised from `feed` or `finish`."""
+    """Reads one response body into a `Reply`.
+
+    Errors that the server reports are raised from `feed` or `finish`.
+    """
 
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
@@ -69,7 +72,7 @@ class SseDecoder(Decoder):
             if self.done:
                 break
             if name == b"error":
-                raise stream_error(data)
+                raise stream_error(data, self.reply.redact)
             try:
                 event = parse(data)
             except (ValueError, RecursionError):
@@ -89,7 +92,7 @@ class SseDecoder(Decoder):
         elif data.startswith(b"{") and not self._unreadable:  # other text is a keep-alive
             event = object_or_none(data)
             if event and event.get("error"):
-                raise stream_error(event)
+                raise stream_error(event, self.reply.redact)
             if event is None or not self.is_ignorable(event):
                 self._unreadable = data
 
@@ -107,13 +110,15 @@ class SseDecoder(Decoder):
         if not self.whole and stray.startswith((b"{", b"[", b"<")):
             event = object_or_none(stray)
             if event and not event.keys() & {"error", "message", "detail", "base_resp"}:
-                raise ApiError(f"The server did not stream its answer: {excerpt(stray)}")
-            raise stream_error(stray)
+                start = excerpt(stray, self.reply.redact)
+                raise ApiError(f"The server did not stream its answer: {start}")
+            raise stream_error(stray, self.reply.redact)
         self.end_of_body()
         message = super().finish()
         if self._unreadable and message.stop_reason is not StopReason.ERROR:
             # It may have held part of the answer, so what is left cannot pass as the whole.
-            raise NetworkError(f"An event could not be read: {excerpt(self._unreadable)}")
+            start = excerpt(self._unreadable, self.reply.redact)
+            raise NetworkError(f"An event could not be read: {start}")
         return message
 
 
@@ -132,7 +137,3 @@ def object_or_none(data: bytes) -> dict[str, Any] | None:
         return msgspec.json.decode(data, type=dict[str, Any])
     except (ValueError, RecursionError):
         return None
-
-
-def excerpt(data: bytes) -> str:
-    return " ".join(data[:200].decode(errors="replace").split())

@@ -1,13 +1,14 @@
 """Joins a protocol's two pure parts, its request builder and its decoder, to a transport."""
 
 import asyncio
+import functools
 import math
 from typing import ClassVar
 
 from yoagent._support import jsonio
 from yoagent._support.http import origin_of, read_at_most
 from yoagent.cancel import CancellationToken
-from yoagent.errors import ConfigError, NetworkError, ProviderError
+from yoagent.errors import ApiError, ConfigError, NetworkError, ProviderError
 from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
 from yoagent.models._keys import KEY_VARIABLES, resolve_api_key
@@ -16,6 +17,7 @@ from yoagent.providers._decoder import Decoder
 from yoagent.providers._failures import MAX_ERROR_BYTES, http_error
 from yoagent.providers._history import Encode, History, with_original_history
 from yoagent.providers._platform import require_ambient_credentials
+from yoagent.providers._redaction import redact_credentials
 from yoagent.providers._reply import Reply
 from yoagent.providers._turnstile import join_queue
 from yoagent.providers._watchdog import Watchdog
@@ -23,7 +25,6 @@ from yoagent.transport import Request, Response, Transport, default_transport
 
 _WAIT_FOR_TRAILERS = 10.0  # seconds, for the usage or the error text that should come at once
 _WAIT_FOR_CLOSE = 0.5  # for the end of the body, without which the connection cannot be reused
-_SECRET_HEADERS = ("auth", "key", "token", "secret")
 
 
 class WireProvider(StreamProvider):
@@ -66,7 +67,14 @@ class WireProvider(StreamProvider):
             with cancel.scope():
                 await place
         request, history = self._build_request(with_original_history(config))
-        reply = Reply(config.model, emit, history.repair.call_ids, history.repair.digest)
+        redact = functools.partial(redact_credentials, config.model, request)
+        reply = Reply(
+            config.model,
+            emit,
+            redact=redact,
+            used_ids=history.repair.call_ids,
+            prefix_digest=history.repair.digest,
+        )
         decoder = self._decoder(reply)
         try:
             with cancel.scope():
@@ -75,11 +83,16 @@ class WireProvider(StreamProvider):
             return decoder.finish()
         except ProviderError as error:
             error.usage = reply.usage
-            error.args = (_redact(str(error), request.headers),)
+            error.args = (redact(str(error)),)
             raise
         except asyncio.CancelledError as error:
             vars(error)["usage"] = reply.usage  # it is billed all the same
             raise
+        except Exception as error:  # a custom transport's own error may quote the request
+            text = redact(str(error))
+            if text == str(error):
+                raise
+            raise ApiError(f"{type(error).__name__}: {text}", usage=reply.usage) from None
 
     def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
         model = config.model
@@ -87,15 +100,15 @@ class WireProvider(StreamProvider):
             config = _with_schema_in_prompt(config)
         history = self._history_for(config)
         body = self._body(config, history)
+        if model.extra_body:
+            body = _merged(body, model.extra_body)
         headers = {"content-type": "application/json"}
         for name, value in model.headers.items():
             headers[name.lower()] = value
         request = Request(
             url=self._url(model), headers=headers, connect_timeout=model.connect_timeout
         )
-        request._pieces = history.encode(
-            _merged(body, model.extra_body) if model.extra_body else body
-        )
+        request._pieces = history.encode(body)
         return request, history
 
     def _history_for(self, config: StreamConfig) -> History:
@@ -109,35 +122,36 @@ class WireProvider(StreamProvider):
         return history
 
     async def _exchange(self, request: Request, decoder: Decoder, config: StreamConfig) -> None:
-        idle, loop = config.model.idle_timeout, asyncio.get_running_loop()
+        """Send the request, and feed its response to `decoder` until it ends or falls silent."""
+        timeout, loop = config.model.idle_timeout, asyncio.get_running_loop()
+        redact = decoder.reply.redact
         response: Response | None = None
         try:
-            with Watchdog(idle, loop) as watchdog:
+            with Watchdog(timeout, loop) as watchdog:
                 response = await self._transport.send(request)
                 if response.status // 100 != 2:
-                    watchdog.deadline = loop.time() + min(idle, _WAIT_FOR_TRAILERS)
+                    watchdog.deadline = loop.time() + min(timeout, _WAIT_FOR_TRAILERS)
                     body = await read_at_most(response, MAX_ERROR_BYTES)
-                    raise http_error(response.status, response.headers, body)
+                    raise http_error(response.status, response.headers, body, redact)
                 while chunk := await response.read():
-                    if not decoder.done and decoder.feed(chunk):
-                        watchdog.deadline = math.inf  # a slow consumer is not a silent server
-                        await config.drain()
-                        if decoder.whole:
-                            idle = min(
-                                idle, _WAIT_FOR_CLOSE if decoder.done else _WAIT_FOR_TRAILERS
-                            )
-                        watchdog.deadline = loop.time() + idle
+                    if decoder.done or not decoder.feed(chunk):
+                        continue  # keep-alives do not move the deadline
+                    watchdog.deadline = math.inf  # a slow consumer is not a silent server
+                    await config.drain()
+                    if decoder.whole:
+                        wait = _WAIT_FOR_CLOSE if decoder.done else _WAIT_FOR_TRAILERS
+                        timeout = min(timeout, wait)
+                    watchdog.deadline = loop.time() + timeout
         except (NetworkError, TimeoutError) as error:
             if response is not None and response.status // 100 != 2:
-                raise http_error(
-                    response.status, response.headers, b"(The body was cut.)"
-                ) from None
+                body = b"(The body was cut.)"
+                raise http_error(response.status, response.headers, body, redact) from None
             if decoder.whole:
                 return
             if isinstance(error, NetworkError):
                 raise
             raise NetworkError(
-                f"{origin_of(request.url)} sent no event for {idle:g} s. "
+                f"{origin_of(request.url)} sent no event for {timeout:g} s. "
                 "If the model needs longer, raise its `idle_timeout`."
             ) from None
         finally:
@@ -166,15 +180,18 @@ def require_key(config: StreamConfig) -> str | None:
 
 
 def _with_schema_in_prompt(config: StreamConfig) -> StreamConfig:
+    """The request for a server that cannot enforce its output schema."""
     instruction = (
         "Your final answer must be one JSON object, with no other text, that matches this "
         f"JSON Schema:\n{jsonio.encode(config.output_schema).decode()}"
     )
     prompt = f"{config.system_prompt}\n\n{instruction}".lstrip()
-    return config.replace(system_prompt=prompt, output_schema=None)
+    prefix = config.system_prefix.lstrip()
+    return config.replace(system_prompt=prompt, system_prefix=prefix, output_schema=None)
 
 
 def _merged(body: Json, extra: Json) -> Json:
+    """A copy of `body` with `extra` merged in, key by key. A value of None removes a key."""
     body = dict(body)
     for key, value in extra.items():
         if value is None:
@@ -184,12 +201,3 @@ def _merged(body: Json, extra: Json) -> Json:
         else:
             body[key] = value
     return body
-
-
-def _redact(text: str, headers: dict[str, str]) -> str:
-    """Some servers quote the key that they refuse."""
-    for name, value in headers.items():
-        secret = value.removeprefix("Bearer ")
-        if len(secret) >= 8 and any(word in name for word in _SECRET_HEADERS):
-            text = text.replace(secret, "[redacted]")
-    return text

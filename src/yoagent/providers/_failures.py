@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from yoagent._overflow import mentions_overflow
+from yoagent._support.secrets import public_url
 from yoagent.errors import (
     ApiError,
     AuthError,
@@ -17,9 +18,12 @@ from yoagent.errors import (
     ProviderError,
     RateLimitedError,
 )
+from yoagent.providers._redaction import Redact
 
 MAX_ERROR_BYTES = 64 * 2**10
-_MAX_WORDS = 2_000
+_MAX_EXPLANATION = 2_000  # characters, as are the next two
+_MAX_EXCERPT = 200
+_MAX_CODE = 80
 _CODE_KEYS = ("type", "code", "status", "status_code", "reason", "quotaId")
 _TEXT_KEYS = ("error", "message", "Message", "detail", "msg", "status_msg", "error_description")
 
@@ -46,26 +50,40 @@ _WAIT_HINT = r"(?i)(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:ms|h|m|s)[a-z
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-def http_error(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
-    """For a response whose status is not a success."""
+def http_error(
+    status: int, headers: Mapping[str, str], body: bytes, redact: Redact
+) -> ProviderError:
+    """The error for a response whose status is not a success."""
     if 300 <= status < 400:
-        target = headers.get("location", "").partition("?")[0]
+        target = public_url(headers.get("location", "")).partition("?")[0]
         advice = "That is not followed, to keep the key safe. Set `base_url` to the right address."
         return ApiError(f"HTTP {status}: redirected to {target}. {advice}", status=status)
     if status in (400, 413) and not body.strip():  # how some servers refuse a long prompt
         return ContextOverflowError(f"HTTP {status}, with no explanation.", status=status)
-    return _classify(_parse(body), status, headers)
+    return _error_from(_parse(body, redact), status, headers, redact)
 
 
-def stream_error(report: object) -> ProviderError:
-    """For an error inside a successful response: its decoded JSON, or its bytes."""
-    return _classify(_parse(report) if isinstance(report, bytes) else report, None, {})
+def stream_error(report: object, redact: Redact) -> ProviderError:
+    """The error for a report inside a successful response: its decoded JSON, or its bytes."""
+    if isinstance(report, bytes):
+        report = _parse(report, redact)
+    return _error_from(report, None, {}, redact)
 
 
-def _parse(body: bytes) -> object:
+def excerpt(data: bytes, redact: Redact) -> str:
+    """The start of `data` on one line, to quote in an error."""
+    return " ".join(_text_of(data, redact)[:_MAX_EXCERPT].split())
+
+
+def _text_of(data: bytes, redact: Redact) -> str:
+    return redact(data[:MAX_ERROR_BYTES].decode(errors="replace"))
+
+
+def _parse(body: bytes, redact: Redact) -> object:
+    """A body's JSON, or else its text. A web page is summed up by its title."""
     with suppress(ValueError, RecursionError):
         return msgspec.json.decode(body)
-    text = body[:MAX_ERROR_BYTES].decode(errors="replace")
+    text = _text_of(body, redact)
     if not text.lstrip().startswith("<"):
         return text
     title = re.search(r"(?i)<(?:title|h1)[^<>]*>([^<]*)", text)
@@ -73,35 +91,50 @@ def _parse(body: bytes) -> object:
     return f"An HTML page{heading} came in place of a reply. Check `base_url` and any proxy."
 
 
-def _classify(report: object, http: int | None, headers: Mapping[str, str]) -> ProviderError:
+def _error_from(
+    report: object, http_status: int | None, headers: Mapping[str, str], redact: Redact
+) -> ProviderError:
     objects = list(_objects_in(report))
-    values = [str(node[key]) for node in objects for key in _CODE_KEYS if node.get(key)]
-    values.append(headers.get("x-amzn-errortype", "").partition(":")[0])
-    codes = {re.sub(r"[^a-z]|(error|exception)$", "", value.lower()) for value in values}
-    status = http or next((int(v) for v in values if re.fullmatch(r"[45]\d\d", v)), None)
-    words = " ".join((_words(report) or _json_text(report)).split())[:_MAX_WORDS]
-    should_retry = headers.get("x-should-retry")
+    codes = [str(node[key]) for node in objects for key in _CODE_KEYS if node.get(key)]
+    codes.append(headers.get("x-amzn-errortype", "").partition(":")[0])
+    status = http_status or next((int(c) for c in codes if re.fullmatch(r"[45]\d\d", c)), None)
+    explanation = redact(_explanation(report) or _json_text(report))
+    explanation = " ".join(explanation.split())[:_MAX_EXPLANATION]
 
-    kind: type[ProviderError]
-    if status == 402 or codes & _OUT_OF_QUOTA or any("perday" in code for code in codes):
-        kind = ApiError
-    elif status in (429, 503, 529) or (codes & _BUSY and status != 413):
-        kind = RateLimitedError  # a 413 is one request that is over the quota all by itself
-    elif status in (401, 403) or codes & _BAD_KEY or re.search(_BAD_KEY_WORDS, words):
-        kind = AuthError
-    elif mentions_overflow(f"{words} {' '.join(values)}"):
-        kind = ContextOverflowError
-    elif should_retry == "true" or (status == 408 or status >= 500 if status else codes & _FAILING):
-        kind = RateLimitedError
-    else:
-        kind = ApiError
-    if kind is RateLimitedError and should_retry == "false":
-        kind = ApiError
+    label = f"HTTP {http_status}" if http_status else "Error in the stream"
+    if name := next((c for c in codes if c and not c.isdigit() and c != "error"), None):
+        label += f" ({redact(name)[:_MAX_CODE]})"
+    error_class = _classify(status, codes, explanation, headers.get("x-should-retry"))
+    return error_class(
+        f"{label}: {explanation or 'no explanation given'}",
+        status=status,
+        retry_after=_retry_after(headers, objects, explanation),
+    )
 
-    name = next((v for v in values if v and not v.isdigit() and v != "error"), None)
-    label = f"HTTP {http}" if http else "Error in the stream"
-    message = f"{label}{f' ({name[:80]})' if name else ''}: {words or 'no explanation given'}"
-    return kind(message, status=status, retry_after=_retry_after(headers, objects, words))
+
+def _classify(
+    status: int | None, codes: list[str], explanation: str, should_retry: str | None
+) -> type[ProviderError]:
+    """Our class for an error. The first test that fits decides."""
+    known = {re.sub(r"[^a-z]|(error|exception)$", "", code.lower()) for code in codes}
+    transient = ApiError if should_retry == "false" else RateLimitedError
+    if status == 402 or known & _OUT_OF_QUOTA:
+        return ApiError
+    if any("perday" in code for code in known):  # Google's daily quota will not be back soon
+        return ApiError
+    if status in (429, 503, 529):
+        return transient
+    if known & _BUSY and status != 413:  # a 413 is one request that is over the quota by itself
+        return transient
+    if status in (401, 403) or known & _BAD_KEY or re.search(_BAD_KEY_WORDS, explanation):
+        return AuthError
+    if mentions_overflow(f"{explanation} {' '.join(codes)}"):
+        return ContextOverflowError
+    if should_retry == "true":
+        return transient
+    if status is None:
+        return transient if known & _FAILING else ApiError
+    return transient if status == 408 or status >= 500 else ApiError
 
 
 def _objects_in(value: object, depth: int = 6) -> Iterator[dict[str, Any]]:
@@ -112,23 +145,26 @@ def _objects_in(value: object, depth: int = 6) -> Iterator[dict[str, Any]]:
             yield from _objects_in(item, depth - 1)
 
 
-def _words(value: object, depth: int = 6) -> str:
-    if isinstance(value, str) or not depth:
-        return value if isinstance(value, str) else ""
+def _explanation(value: object, depth: int = 6) -> str:
+    """The server's own words, from wherever in its report they are."""
+    if isinstance(value, str):
+        return value
+    if not depth:
+        return ""
     if isinstance(value, list):
-        return "; ".join(filter(None, (_words(item, depth - 1) for item in value)))
+        return "; ".join(filter(None, (_explanation(item, depth - 1) for item in value)))
     if not isinstance(value, dict):
         return ""
-    said = [
-        _words(value[key], depth - 1) or _json_text(value[key])
+    parts = [
+        _explanation(value[key], depth - 1) or _json_text(value[key])
         for key in _TEXT_KEYS
         if key in value
     ]
     if isinstance(metadata := value.get("metadata"), dict):  # a gateway quoting its upstream
-        said.append(_words(metadata.get("raw"), depth - 1))
+        parts.append(_explanation(metadata.get("raw"), depth - 1))
     if isinstance(place := value.get("loc"), list):  # a validation error naming its field
-        said.insert(0, ".".join(map(str, place)))
-    return ": ".join(dict.fromkeys(filter(None, said)))
+        parts.insert(0, ".".join(map(str, place)))
+    return ": ".join(dict.fromkeys(filter(None, parts)))
 
 
 def _json_text(value: object) -> str:
@@ -139,8 +175,10 @@ def _json_text(value: object) -> str:
 
 
 def _retry_after(
-    headers: Mapping[str, str], objects: list[dict[str, Any]], words: str
+    headers: Mapping[str, str], objects: list[dict[str, Any]], explanation: str
 ) -> float | None:
+    """The seconds that the server asks us to wait, in a header, a field or its words."""
+
     def hints() -> Iterator[float]:
         with suppress(KeyError, ValueError):
             yield float(headers["retry-after-ms"]) / 1000
@@ -152,7 +190,7 @@ def _retry_after(
             if date := parsedate_tz(headers["retry-after"]):
                 yield mktime_tz(date) - time.time()
         durations = [str(node["retryDelay"]) for node in objects if "retryDelay" in node]
-        for duration in durations or re.findall(_WAIT_HINT, words):
+        for duration in durations or re.findall(_WAIT_HINT, explanation):
             with suppress(ValueError):
                 spans = re.findall(r"([\d.]+) ?(ms|h|m|s)", duration.replace("millis", "ms"))
                 yield sum(float(count) * _SECONDS[unit] for count, unit in spans)

@@ -30,12 +30,13 @@ class RepairedHistory:
         self.repair = Repair(config, id_pattern)
         self.original: list[Message] = []
         self.messages: list[Sendable] = []
-        self._settings = (copy.copy(config.model), config.system_prompt, list(config.tools))
+        self._model = copy.copy(config.model)  # a ModelConfig can be changed in place
+        self._settings = _settings_of(config)
 
     def is_continued_by(self, config: StreamConfig) -> bool:
         """Whether `config` only adds messages, which cannot change how the others are repaired."""
         count = len(self.original)
-        if self._settings != (config.model, config.system_prompt, list(config.tools)):
+        if self._model != config.model or self._settings != _settings_of(config):
             return False
         if self.original != list(config.messages[:count]):  # identical objects compare at once
             return False
@@ -53,6 +54,11 @@ class RepairedHistory:
         self.original += added
         self.messages += repaired
         return repaired
+
+
+def _settings_of(config: StreamConfig) -> tuple[object, ...]:
+    """What a repaired or encoded message depends on, besides its model and the earlier ones."""
+    return config.system_prompt, config.system_prefix, list(config.tools)
 
 
 def with_repaired_history(config: StreamConfig) -> StreamConfig:

@@ -57,14 +57,37 @@ def cache_control(config: StreamConfig) -> Json:
     return {"type": "ephemeral", "ttl": ttl} if ttl else {"type": "ephemeral"}
 
 
+def system_parts(config: StreamConfig) -> list[str]:
+    """The system prompt in the parts that are cached apart: its shared prefix, then the rest.
+
+    With no prefix there is one part, and with no prompt none. No part is blank.
+    """
+    prompt, prefix = config.system_prompt, config.system_prefix
+    if prefix.strip() and prompt.startswith(prefix):
+        rest = prompt.removeprefix(prefix)
+        if rest.strip():
+            return [prefix, rest]
+    return [prompt] if prompt.strip() else []
+
+
 def prompt_cache_key(config: StreamConfig) -> str | None:
-    """Routes requests that share a system prompt to the machine that has it cached."""
-    prompt = config.system_prompt.strip()
+    """OpenAI's key that routes requests with the same start to the machine that has it cached."""
     if not config.cache.enabled:
         return None
-    if config.cache.session_key or not prompt:
+    parts = system_parts(config)
+    if config.cache.session_key or not parts:
         return config.cache.session_key
-    return "yo-" + hashlib.sha256(prompt.encode(errors="replace")).hexdigest()[:16]
+    return "yo-" + hashlib.sha256(parts[0].strip().encode(errors="replace")).hexdigest()[:16]
+
+
+def turns_to_cache(config: StreamConfig, count: int) -> list[int]:
+    """Which of the last `count` turns get a cache mark, as negative indexes.
+
+    At most two: Claude takes four marks, and the system prompt may have the other two.
+    """
+    # With tools, another request is about to follow, so the last message is worth caching.
+    positions = (-2, -1) if config.tools else (-2,)
+    return [position for position in positions if count >= -position]
 
 
 def result_text(result: ToolResultMessage) -> str:

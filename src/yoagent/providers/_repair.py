@@ -31,6 +31,7 @@ from yoagent.messages import (
 from yoagent.models._compat import binds_thinking
 from yoagent.models._config import can_read, is_text
 from yoagent.providers._base import StreamConfig
+from yoagent.providers._options import system_parts
 
 Sendable = UserMessage | AssistantMessage | ToolResultMessage
 M = TypeVar("M", bound=Sendable)
@@ -86,7 +87,9 @@ class Repair:
         self._hash = None
         if binds_thinking(config.model.id):
             tools = [(tool.name, tool.description, tool.parameters) for tool in config.tools]
-            self._hash = hashlib.sha256(jsonio.encode((config.system_prompt, tools)))
+            parts = system_parts(config)  # the same words in other blocks are another prefix
+            system = parts if len(parts) > 1 else config.system_prompt
+            self._hash = hashlib.sha256(jsonio.encode((system, tools)))
 
     @property
     def digest(self) -> str | None:

@@ -10,6 +10,7 @@ from yoagent.events import TextDelta, ThinkingDelta, ToolCallDelta
 from yoagent.messages import AssistantMessage, Content, StopReason, Text, Thinking, ToolCall, Usage
 from yoagent.models import ModelConfig
 from yoagent.providers._base import Emit, Json
+from yoagent.providers._redaction import Redact
 from yoagent.providers._repair import portable_id
 
 NOT_AN_OBJECT = "not_an_object"
@@ -134,10 +135,13 @@ class Reply:
         self,
         model: ModelConfig,
         emit: Emit,
-        used_ids: Container[str] = (),
-        prefix_digest: str | None = None,
+        *,
+        redact: Redact,
+        used_ids: Container[str],
+        prefix_digest: str | None,
     ) -> None:
         self.model = model
+        self.redact = redact
         self.blocks: list[Draft] = []
         self.usage = Usage()
         self.response_id: str | None = None
@@ -179,7 +183,8 @@ class Reply:
     def stop(self, reason: str, meanings: Mapping[str, StopReason], detail: str = "") -> None:
         """Record the wire's stop reason. A refusal or failure keeps its name and `detail`."""
         if reason not in meanings:
-            logger.warning("Unknown stop reason %r from %r; taken as a stop.", reason, self.model)
+            shown = self.redact(reason)
+            logger.warning("Unknown stop reason %r from %r; taken as a stop.", shown, self.model)
         self.stop_reason = meanings.get(reason, StopReason.STOP)
         self.error_message = None
         if self.stop_reason in (StopReason.REFUSAL, StopReason.ERROR):
@@ -200,7 +205,7 @@ class Reply:
                 cause = (
                     "cut off by the output limit" if self.stop_reason == "length" else "unusable"
                 )
-                quoted = draft.text[:_MAX_QUOTED]
+                quoted = self.redact(draft.text)[:_MAX_QUOTED]
                 problems.append(f"The arguments of tool `{draft.name}` are {cause}: {quoted}")
                 stop = StopReason.ERROR
         if stop is StopReason.ERROR:
@@ -214,7 +219,7 @@ class Reply:
             stop_reason=stop,
             usage=self.usage,
             cost_usd=model.cost.cost_usd(self.usage) if model.cost else None,
-            error_message="\n".join(problems) or None,
+            error_message=self.redact("\n".join(problems)) if problems else None,
             model=model.id,
             provider=model.provider,
             api=str(model.api),

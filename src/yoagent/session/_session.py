@@ -1,12 +1,10 @@
 """`Session`: a conversation and all its branches, in one append-only file."""
 
 import asyncio
-import gc
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -179,7 +177,7 @@ class Session:
                     writer.discard(data)
 
     def _read(self, header: bytes) -> None:
-        with self._path.open("rb") as file, _collector_paused():
+        with self._path.open("rb") as file:
             parser = RecordParser(file, self._path)
             try:
                 for record in parser:
@@ -231,15 +229,3 @@ def _located(path: str | os.PathLike[str]) -> Path:
     if located.exists() and not located.is_file():
         raise SessionError(f"{path} is not a regular file. Give a path such as chat.jsonl.")
     return located
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes no cycles, and searching for them costs more per entry as the tree grows."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

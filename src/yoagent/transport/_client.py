@@ -10,6 +10,7 @@ from yarl import URL
 
 from yoagent._support.http import origin_of
 from yoagent._support.network import proxy_for, tls_context
+from yoagent._support.secrets import Redactor
 from yoagent.errors import ConfigError, NetworkError
 from yoagent.transport._base import Request, Response
 from yoagent.transport._pool import shared_session
@@ -20,7 +21,10 @@ _LARGE_BODY = 128 * 2**10
 async def send(
     request: Request, session: aiohttp.ClientSession | None, ssl: SSLContext | None, url: str
 ) -> Response:
-    origin, proxy, has_body = origin_of(request.url), None, any(request._pieces)
+    """Send `request` to `url`, which differs from its own after a redirect."""
+    origin = origin_of(request.url)
+    has_body = any(request._pieces)
+    proxy = None
     if session is None:
         session, proxy = await shared_session(), proxy_for(origin)
         if origin.startswith("https") and not ssl:
@@ -49,7 +53,8 @@ async def send(
         raise NetworkError(f"Cannot connect to {origin} within {seconds:g} s.") from None
     except (aiohttp.ClientError, OSError) as error:
         route = " through the proxy" if proxy else ""
-        raise NetworkError(f"Cannot reach {origin}{route}: {_reason(error)}.") from None
+        reason = _without_credentials(_reason(error), url, proxy or "")
+        raise NetworkError(f"Cannot reach {origin}{route}: {reason}.") from None
     except ValueError:
         raise ConfigError(
             f"The request to {origin} has a key, header or address that HTTP cannot carry. "
@@ -64,7 +69,7 @@ def _timeout(connect: float) -> aiohttp.ClientTimeout:
 
 
 class _Body(aiohttp.Payload):
-    """Joined only for as long as it takes to write it."""
+    """A request body in pieces, which are joined only while it is written."""
 
     _value: Sequence[bytes]
 
@@ -111,6 +116,14 @@ class _Response:
     def close(self) -> None:
         if not self._response.closed:  # else the body has ended, and the pool has the connection
             self._response.close()
+
+
+def _without_credentials(text: str, *urls: str) -> str:
+    """aiohttp quotes an address that it cannot use, the proxy's too."""
+    redactor = Redactor()
+    for url in urls:
+        redactor.add_url(url)
+    return redactor.redact(text)
 
 
 def _reason(error: Exception) -> str:

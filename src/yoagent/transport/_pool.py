@@ -4,26 +4,15 @@ import asyncio
 import atexit
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import Any
 
 import aiohttp
-
-# asyncio allocates 256 kB for each read. From 128 kB up, glibc does that by three system calls.
-_READ_SIZE = 120 * 2**10
 
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]]
 _pools = {}
 
 
-class _Connector(aiohttp.TCPConnector):
-    async def connect(self, *args: Any, **options: Any) -> aiohttp.connector.Connection:
-        connection = await super().connect(*args, **options)
-        if hasattr(transport := connection.transport, "max_size"):  # TLS and uvloop have none
-            transport.max_size = _READ_SIZE  # type: ignore[union-attr]
-        return connection
-
-
 async def shared_session() -> aiohttp.ClientSession:
+    """The running loop's session, which is made on first use."""
     loop = asyncio.get_running_loop()
     if pool := _pools.get(loop):
         return pool[0]
@@ -31,9 +20,9 @@ async def shared_session() -> aiohttp.ClientSession:
         if other.is_closed():
             _close_now(other)
     session = aiohttp.ClientSession(
-        connector=_Connector(limit=0),  # the default, 100, would queue conversations
+        connector=aiohttp.TCPConnector(limit=0),  # the default, 100, would queue conversations
         cookie_jar=aiohttp.DummyCookieJar(),  # unrelated users share this session
-        read_bufsize=_READ_SIZE // 2,  # more read-ahead costs memory, and CPU for each event
+        read_bufsize=64 * 2**10,  # more read-ahead costs memory, and CPU for each event
     )
     keeper = _keep_open(loop, session)
     _pools[loop] = session, keeper

@@ -12,17 +12,16 @@ _MAX_NAMES = 256
 _CR, _LF = b"\r\n"
 _FIELDS = (b":", b"id:", b"retry:")
 
-_names = {b"": b""}  # for each line that has been seen before a `data: `, the name that it gives
-
 
 class SseParser:
     """Feed it bytes; get each finished event as `(name, data)`."""
 
-    __slots__ = ("_after_cr", "_unfinished", "stray")
+    __slots__ = ("_after_cr", "_names", "_unfinished", "stray")
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
         self._after_cr = False
+        self._names = {b"": b""}  # each `event:` line seen so far, and the name that it gives
         self.stray = bytearray()
         """Lines that are not SSE. Some servers and proxies report errors that way."""
 
@@ -43,11 +42,11 @@ class SseParser:
             _check_size(max(blocks, key=len))
         unfinished += blocks.pop()
 
-        events = []
+        events, names = [], self._names
         for block in blocks:
             head, _, data = block.partition(b"data: ")
-            if data and head in _names and _LF not in data:  # nearly every event has this form
-                events.append((_names[head], data))
+            if data and head in names and _LF not in data:  # nearly every event has this form
+                events.append((names[head], data))
             elif event := self._parse(block):
                 events.append(event)
         return events
@@ -59,8 +58,8 @@ class SseParser:
                 data.append(line[5:].removeprefix(b" "))
             elif line.startswith(b"event:"):
                 name = line[6:].strip()
-                if len(_names) < _MAX_NAMES and len(line) < 100:
-                    _names[line + b"\n"] = name
+                if len(self._names) < _MAX_NAMES and len(line) < 100:
+                    self._names[line + b"\n"] = name
             elif line and len(self.stray) < _MAX_STRAY_BYTES and not line.startswith(_FIELDS):
                 self.stray += line[:_MAX_STRAY_BYTES] + b"\n"
         return (name, b"\n".join(data)) if data else None

@@ -104,7 +104,7 @@ class MessagesDecoder(SseDecoder):
         elif kind == "message_stop":
             self.whole = self.done = True
         elif kind == "error" or event.error:
-            raise stream_error(event.error)
+            raise stream_error(event.error, self.reply.redact)
         return kind != "ping"
 
     def is_ignorable(self, event: Json) -> bool:

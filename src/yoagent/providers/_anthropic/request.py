@@ -40,14 +40,12 @@ def build_body(config: StreamConfig, history: History) -> Json:
             body["tool_choice"] = {"type": "any" if choice == "required" else "none"}
 
     mark = {"cache_control": options.cache_control(config)} if config.cache.enabled else {}
-    if config.system_prompt.strip():
-        body["system"] = [{"type": "text", "text": config.system_prompt, **mark}]
+    if parts := options.system_parts(config):
+        body["system"] = [{"type": "text", "text": part, **mark} for part in parts]
     recent = list(history.recent)
     if mark:
-        # With tools, another request is about to follow, so the last message is worth caching.
-        for position in (-2, -1) if config.tools else (-2,):
-            if len(recent) >= -position:
-                recent[position] = _marked(recent[position], mark)
+        for position in options.turns_to_cache(config, len(recent)):
+            recent[position] = _marked(recent[position], mark)
     body["messages"] = [*history.settled, *recent]
     return body
 

@@ -5,10 +5,10 @@ from base64 import b64decode, b64encode
 import msgspec
 from msgspec import Struct
 
-from yoagent.errors import NetworkError, ProviderError
+from yoagent.errors import NetworkError
 from yoagent.messages import AssistantMessage, StopReason, Usage
-from yoagent.providers._decoder import Decoder, excerpt, object_or_none
-from yoagent.providers._failures import MAX_ERROR_BYTES, stream_error
+from yoagent.providers._decoder import Decoder, object_or_none
+from yoagent.providers._failures import MAX_ERROR_BYTES, excerpt, stream_error
 from yoagent.providers._reply import CallDraft, Draft, Reply, TextDraft, ThinkingDraft
 from yoagent.transport._eventstream import EventStreamParser, Headers
 
@@ -84,18 +84,19 @@ class ConverseDecoder(Decoder):
                 if self.done:
                     break
             elif headers.get(":message-type") in ("exception", "error"):
-                raise _reported_error(headers, bytes(payload))
+                raise stream_error(_error_report(headers, bytes(payload)), self.reply.redact)
         if not alive and len(stray := self._frames.stray or b"") >= MAX_ERROR_BYTES:
-            raise stream_error(bytes(stray))
+            raise stream_error(bytes(stray), self.reply.redact)
         return alive
 
     def finish(self) -> AssistantMessage:
         if stray := bytes(self._frames.stray or b"").strip():
-            raise stream_error(stray)
+            raise stream_error(stray, self.reply.redact)
         message = super().finish()
         if self._unreadable is not None and message.stop_reason is not StopReason.ERROR:
             # It may have held part of the answer, so what is left cannot pass as the whole.
-            raise NetworkError(f"An event could not be read: {excerpt(self._unreadable)}")
+            start = excerpt(self._unreadable, self.reply.redact)
+            raise NetworkError(f"An event could not be read: {start}")
         return message
 
     def _handle(self, name: object, event: _Event) -> None:
@@ -146,10 +147,11 @@ def _join_base64(first: str, second: str) -> str:
     return first[:-4] + b64encode(b64decode(first[-4:]) + b64decode(second)).decode()
 
 
-def _reported_error(headers: Headers, payload: bytes) -> ProviderError:
+def _error_report(headers: Headers, payload: bytes) -> dict[str, object]:
+    """An exception frame, in the shape of the JSON errors of other protocols."""
     name = str(headers.get(":exception-type") or headers.get(":error-code") or "")
     report = object_or_none(payload) or {
         "message": headers.get(":error-message") or payload.decode(errors="replace")
     }
     detail = {"detail": report.get("originalMessage") or ""}
-    return stream_error(detail | report | {"type": name})
+    return {**detail, **report, "type": name}

@@ -31,16 +31,14 @@ def build_body(config: StreamConfig, history: History) -> Json:
         elif config.tool_choice == "required":
             body["toolConfig"]["toolChoice"] = {"any": {}}
 
-    system: list[Json] = [{"text": config.system_prompt}] * bool(config.system_prompt.strip())
+    system: list[Json] = [{"text": part} for part in options.system_parts(config)]
     recent = list(history.recent)
     if config.cache.enabled and family.cache_points != "nowhere":
         ttl = config.cache.ttl if family.cache_ttl else None
         point = {"cachePoint": options.without_none(type="default", ttl=ttl)}
-        system += [point] * len(system)
-        # With tools, another request is about to follow, so the last message is worth caching.
-        for position in (-2, -1) if config.tools else (-2,):
-            if len(recent) >= -position:
-                recent[position] = _marked(recent[position], point, family)
+        system = [block for part in system for block in (part, point)]
+        for position in options.turns_to_cache(config, len(recent)):
+            recent[position] = _marked(recent[position], point, family)
     if system:
         body["system"] = system
     body["messages"] = [*history.settled, *recent]

@@ -84,14 +84,14 @@ class ChatDecoder(SseDecoder):
         if usage := chunk.usage or (chunk.x_groq and expect(dict, chunk.x_groq.get("usage"))):
             self._count(usage)
         if error := chunk.error or (chunk.x_groq and chunk.x_groq.get("error")):
-            raise stream_error(error)
+            raise stream_error(error, self.reply.redact)
         if chunk.base_resp and chunk.base_resp.get("status_code"):
-            raise stream_error(chunk.base_resp)
+            raise stream_error(chunk.base_resp, self.reply.redact)
         for choice in chunk.choices or ():
             if choice.index:  # another candidate, asked for through `extra_body`
                 continue
             if choice.error:
-                raise stream_error(choice.error)
+                raise stream_error(choice.error, self.reply.redact)
             if choice.delta:
                 self._apply(choice.delta)
             if choice.usage:

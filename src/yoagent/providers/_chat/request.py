@@ -53,14 +53,24 @@ def build_body(config: StreamConfig, history: History) -> Json:
         elif choice != "auto":
             body["tool_choice"] = choice
 
-    role = "developer" if compat.supports_developer_role else "system"
-    system = [{"role": role, "content": config.system_prompt}] * bool(config.system_prompt.strip())
+    marks_cache = compat.supports_cache_control and config.cache.enabled
+    mark = {"cache_control": options.cache_control(config)} if marks_cache else {}
     recent = history.recent
-    if compat.supports_cache_control and config.cache.enabled:
-        system = [_marked(message, config) for message in system]
-        recent = [*recent[:-1], _marked(recent[-1], config)]
-    body["messages"] = [*system, *history.settled, *recent]
+    if mark:
+        recent = [*recent[:-1], _marked(recent[-1], mark)]
+    body["messages"] = [*_system_messages(config, compat, mark), *history.settled, *recent]
     return body
+
+
+def _system_messages(config: StreamConfig, compat: OpenAiCompat, mark: Json) -> list[Json]:
+    """One message, or none. Its content is a plain string unless it takes cache marks."""
+    parts = options.system_parts(config)
+    if not parts:
+        return []
+    role = "developer" if compat.supports_developer_role else "system"
+    if not mark:
+        return [{"role": role, "content": config.system_prompt}]
+    return [{"role": role, "content": [{"type": "text", "text": part, **mark} for part in parts]}]
 
 
 def _thinking_fields(config: StreamConfig, compat: OpenAiCompat) -> Json:
@@ -76,11 +86,12 @@ def _thinking_fields(config: StreamConfig, compat: OpenAiCompat) -> Json:
     return fields
 
 
-def _marked(message: Json, config: StreamConfig) -> Json:
+def _marked(message: Json, mark: Json) -> Json:
+    """A copy, with the cache mark on its last part."""
     if not (content := message["content"]):
         return message
     *parts, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return message | {"content": [*parts, last | {"cache_control": options.cache_control(config)}]}
+    return message | {"content": [*parts, last | mark]}
 
 
 def _encode_tool(tool: Tool) -> Json:

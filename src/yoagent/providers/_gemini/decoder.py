@@ -105,7 +105,7 @@ class GeminiDecoder(SseDecoder):
         if event.usage_metadata:
             self._count(event.usage_metadata)
         if event.error:
-            raise stream_error(event.error)
+            raise stream_error(event.error, self.reply.redact)
         if event.response_id:
             self.reply.response_id = event.response_id
         if event.prompt_feedback:

@@ -111,7 +111,8 @@ class ResponsesDecoder(SseDecoder):
         elif name in _ENDS:
             self._end(event.response or _Response(), name.removeprefix("response."))
         elif name in ("error", "response.error") or event.error:
-            raise stream_error(event.error or {"code": event.code, "message": event.message})
+            report = event.error or {"code": event.code, "message": event.message}
+            raise stream_error(report, self.reply.redact)
         elif event.response:
             self.reply.response_id = event.response.id
         return name not in ("keepalive", "ping")
@@ -150,7 +151,7 @@ class ResponsesDecoder(SseDecoder):
         if response.usage:
             reply.usage = _count(response.usage)
         if response.error:
-            raise stream_error(response.error)
+            raise stream_error(response.error, self.reply.redact)
         if status == "completed":
             status = _true_status(response)
         self.whole = True
