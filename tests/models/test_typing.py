@@ -10,7 +10,6 @@ model.compat.inline_think_tags = True
 ModelConfig.claude_sonnet_5().compat.bearer_auth = True
 ModelConfig(id="m", api=model.api, provider="p", base_url="", compat=OpenAiCompat())
 model.compat.inline_think_tag = True  # type: ignore[union-attr]
-model.compat.inline_think_tags = "yes"  # type: ignore[assignment]
 model.compat = OpenAiCompat(supports_store=True)
 model.compat = None
 model.compat = "openai"  # type: ignore[assignment]

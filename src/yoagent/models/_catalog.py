@@ -1,7 +1,6 @@
 """The limits and prices of known models: `catalog.json`, under the user's own price file."""
 
 import functools
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,8 @@ from msgspec import Struct
 
 from yoagent.models._cost import CostConfig
 from yoagent.models._prices import Override, overrides
+from yoagent.models._quirks.ids import bare_id
 from yoagent.models._vendors import Vendor
-
-# us.anthropic.claude-…, ft:gpt-…; then :free, -v1:0, and a snapshot's date.
-_PREFIX = re.compile(r"^(ft:|([a-z-]+\.){1,2}(?=[a-z]))")
-_SUFFIX = re.compile(r"([-@]20\d\d-?\d\d-?\d\d)?(-v\d(?=:\d+$)|(?<=\d)-v\d)?(:.*)?$")
 
 
 class Entry(Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,12 +30,6 @@ class _Catalog(Struct):
 def catalog() -> dict[str, Entry]:
     data = Path(__file__).with_name("catalog.json").read_bytes()
     return {entry.id: entry for entry in msgspec.json.decode(data, type=_Catalog).models}
-
-
-def bare_id(model_id: str) -> str:
-    """The maker's name for a model, without what a host or a snapshot adds to it."""
-    name = _SUFFIX.sub("", _PREFIX.sub("", model_id.lower().rpartition("/")[2]), count=1)
-    return name.replace(".", "-") if name.startswith("claude") else name
 
 
 def known_fields(vendor: Vendor, provider: str, model_id: str) -> dict[str, Any]:

@@ -1,27 +1,13 @@
 """How servers and models that share a protocol differ. A quirk is a flag here, never an `if`."""
 
-import re
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from msgspec import Struct
 
 from yoagent.models._enums import ApiProtocol
+from yoagent.models._quirks import claude
 
 Effort = Literal["high", "xhigh", "max"]
-
-# Both orders exist: claude-opus-4-8 and claude-3-7-sonnet. A date is no minor version.
-_CLAUDE = re.compile(r"claude-(?:([a-z]+)-)?(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
-
-
-def claude_version(model_id: str) -> tuple[int, int] | None:
-    match = _CLAUDE.search(model_id.lower())
-    return (int(match[2]), int(match[3] or 0)) if match else None
-
-
-def binds_thinking(model_id: str) -> bool:
-    """Whether a model accepts its thinking back only after an unchanged prefix."""
-    version = claude_version(model_id)
-    return version is not None and version >= ((5, 1) if "fable" in model_id.lower() else (5, 5))
 
 
 class AnthropicCompat(Struct, kw_only=True, tag="anthropic", repr_omit_defaults=True):
@@ -44,14 +30,7 @@ class AnthropicCompat(Struct, kw_only=True, tag="anthropic", repr_omit_defaults=
     @classmethod
     def for_model(cls, model_id: str, **flags: Any) -> Self:
         """The flags that a Claude id implies. An id with no version is taken as a new model."""
-        version = claude_version(model_id) or (99, 0)
-        inferred = {
-            "adaptive_thinking": version >= (4, 6),
-            "native_structured_output": version >= (4, 5),
-            "supports_xhigh_effort": version >= (4, 7),
-            "supports_forced_tool_choice": not ("fable" in model_id.lower() and version >= (5, 1)),
-        }
-        return cls(**inferred | flags)
+        return cls(**claude.messages_flags(model_id) | flags)
 
 
 class OpenAiCompat(Struct, kw_only=True, tag="openai", repr_omit_defaults=True):

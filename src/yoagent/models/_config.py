@@ -16,7 +16,7 @@ from yoagent.models._keys import KEY_VARIABLES
 from yoagent.models._presets import Presets
 from yoagent.models._vendors import VENDORS
 
-Compat = TypeVar("Compat", AnthropicCompat, OpenAiCompat, GoogleCompat)
+Flags = TypeVar("Flags", AnthropicCompat, OpenAiCompat, GoogleCompat)
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
@@ -92,7 +92,7 @@ def as_model(model: ModelConfig | str) -> ModelConfig:
     return model
 
 
-def compat_of(model: ModelConfig, kind: type[Compat]) -> Compat:
+def compat_of(model: ModelConfig, kind: type[Flags]) -> Flags:
     """The model's flags, or the protocol's defaults if it has none."""
     if model.compat is None:
         return kind()

@@ -1,11 +1,12 @@
-"""A typed constructor for each vendor. What they fill in is in `_vendors.py`."""
+"""A typed constructor for each vendor. What they fill in is in `_vendors` and `_quirks`."""
 
 from typing import Self, Unpack
 
 from yoagent.models._compat import OpenAiCompat
 from yoagent.models._enums import ApiProtocol, parse_enum
 from yoagent.models._fields import Fields, HostedOptions, Options, ServerOptions, Traits
-from yoagent.models._infer import accepts_sampling, infer_fields
+from yoagent.models._infer import infer_fields
+from yoagent.models._quirks.rules import accepts_sampling
 
 
 class Constructors(Fields):

@@ -1,4 +1,4 @@
-"""What a provider is given, and what it must do."""
+"""The provider interface, and the request that a provider is given."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, Protocol, Self, TypeAlias

@@ -1,4 +1,4 @@
-"""What a protocol's decoder is: bytes in, a `Reply` filled, no I/O."""
+"""The base classes of decoders, which turn a response's bytes into a `Reply` with no I/O."""
 
 from typing import Any, ClassVar, TypeVar
 
@@ -13,7 +13,7 @@ from yoagent.transport._sse import SseParser
 _T = TypeVar("_T")
 
 
-class _MisfitError(Exception):
+class _FieldTypeError(Exception):
     """A field has a type that its event does not allow."""
 
 
@@ -31,18 +31,18 @@ class Decoder:
         """Nothing more is expected, not even usage."""
 
     def feed(self, chunk: bytes) -> bool:
-        """Returns whether the chunk completed a real event, as opposed to a keep-alive."""
+        """Decode a chunk. Returns whether it completed a real event, not just a keep-alive."""
         raise NotImplementedError
 
     def finish(self) -> AssistantMessage:
-        """Called when the body has ended, or earlier if the reply is `whole`."""
+        """The reply, once the body has ended or the reply is `whole`. Raises if it was cut."""
         if not self.whole:
             raise NetworkError("The stream ended before the reply was complete.")
         return self.reply.finish()
 
 
 class SseDecoder(Decoder):
-    """For protocols whose events are JSON objects. A subclass gives `parser` and `handle`."""
+    """A decoder of server-sent JSON events. A subclass gives `parser` and `handle`."""
 
     parser: ClassVar["msgspec.json.Decoder[Any]"]
 
@@ -76,16 +76,17 @@ class SseDecoder(Decoder):
             try:
                 event = parse(data)
             except (ValueError, RecursionError):
-                self._note_misfit(data)
+                self._handle_unparsed(data)
                 continue
             try:
                 if handle(event) is not False:
                     alive = True
-            except _MisfitError:
-                self._note_misfit(data)
+            except _FieldTypeError:
+                self._handle_unparsed(data)
         return alive or self.done
 
-    def _note_misfit(self, data: bytes) -> None:
+    def _handle_unparsed(self, data: bytes) -> None:
+        """Handle data that `parser` refused: an end marker, an error or an unreadable event."""
         data = data.strip()
         if data == b"[DONE]":
             self.handle_done()
@@ -129,7 +130,7 @@ def expect(kind: type[_T], value: object) -> _T:
     try:
         return msgspec.convert(value, kind, strict=False)  # a count may come as 12.0
     except msgspec.ValidationError:
-        raise _MisfitError from None
+        raise _FieldTypeError from None
 
 
 def object_or_none(data: bytes) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""From a server's error, in any shape, to our class for it. The vendor's words are kept."""
+"""Turns a server's error, in any shape, into one of ours. The vendor's words are kept."""
 
 import math
 import re

@@ -14,6 +14,7 @@ _EFFORT_OF = {ThinkingLevel(effort): effort for effort in _EFFORTS} | {ThinkingL
 
 
 def openai_effort(config: StreamConfig, compat: OpenAiCompat) -> str | None:
+    """The reasoning effort that the model takes for this thinking level. None if it is off."""
     effort = _EFFORT_OF.get(config.thinking_level)
     effort = "high" if effort in compat.skipped_efforts else effort
     return effort and min(effort, compat.max_reasoning_effort, key=_EFFORTS.index)

@@ -28,8 +28,8 @@ from yoagent.messages import (
     ToolResultMessage,
     UserMessage,
 )
-from yoagent.models._compat import binds_thinking
 from yoagent.models._config import can_read, is_text
+from yoagent.models._quirks.claude import binds_thinking
 from yoagent.providers._base import StreamConfig
 from yoagent.providers._options import system_parts
 

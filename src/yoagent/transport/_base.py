@@ -1,4 +1,4 @@
-"""What a transport is."""
+"""The `Transport` interface, its request and response, and safe redirects."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol

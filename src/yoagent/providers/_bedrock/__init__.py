@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 from yoagent.models import ApiProtocol, ModelConfig
 from yoagent.models._keys import resolve_api_key
+from yoagent.models._quirks.bedrock import family_of
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._bedrock.decoder import ConverseDecoder
-from yoagent.providers._bedrock.families import family_of
 from yoagent.providers._bedrock.request import build_body, output_schema
 from yoagent.providers._bedrock.signing import sign
 from yoagent.providers._bedrock.turns import TurnEncoder

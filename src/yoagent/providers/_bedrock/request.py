@@ -3,9 +3,9 @@
 from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.models import OpenAiCompat
+from yoagent.models._quirks.bedrock import Family, family_of
 from yoagent.providers import _options as options
 from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._bedrock.families import Family, family_of
 from yoagent.providers._history import History
 from yoagent.providers._strict import strict_schema
 from yoagent.tools import Tool

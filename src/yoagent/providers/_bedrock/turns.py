@@ -8,8 +8,8 @@ from itertools import groupby
 
 from yoagent._support import jsonio
 from yoagent.messages import Content, File, Image, Text, Thinking, ToolCall, ToolResultMessage
+from yoagent.models._quirks.bedrock import Family
 from yoagent.providers._base import Json
-from yoagent.providers._bedrock.families import Family
 from yoagent.providers._history import add_turn
 from yoagent.providers._options import result_text
 from yoagent.providers._repair import Sendable
@@ -42,29 +42,29 @@ class TurnEncoder:
         add_turn(turns, "assistant", self._blocks(content))
 
     def _add_answer(self, turns: list[Json], messages: list[Sendable]) -> None:
-        """The results, all in one turn, and then whatever else is said."""
+        """Add what follows a reply: the results, all in one turn, and then the other content."""
         results: list[Json] = []
-        said: list[Content] = []
+        others: list[Content] = []
         for message in messages:
             if not isinstance(message, ToolResultMessage):
-                said += message.content
+                others += message.content
             elif self._has_tools:
                 result, left_over = self._result(message)
                 results.append(result)
                 if left_over:
-                    said += Text(f"Attached to the result of {message.tool_name}:"), *left_over
+                    others += Text(f"Attached to the result of {message.tool_name}:"), *left_over
             else:
-                said.append(Text(f"[Result of {message.tool_name}]\n{result_text(message)}"))
-                said += [block for block in message.content if not isinstance(block, Text)]
+                others.append(Text(f"[Result of {message.tool_name}]\n{result_text(message)}"))
+                others += [block for block in message.content if not isinstance(block, Text)]
         if results:
             add_turn(turns, "user", results)
-            if not all(isinstance(block, self._family.beside_result) for block in said):
+            if not all(isinstance(block, self._family.beside_result) for block in others):
                 add_turn(turns, "assistant", [{"text": "I have the tool results."}])
-        kinds = set(map(type, said))
+        kinds = set(map(type, others))
         if File in kinds and Text not in kinds:  # a document is refused without text
-            said.append(Text("(See the attached document.)"))
-        if said:
-            add_turn(turns, "user", self._blocks(said))
+            others.append(Text("(See the attached document.)"))
+        if others:
+            add_turn(turns, "user", self._blocks(others))
 
     def _result(self, message: ToolResultMessage) -> tuple[Json, list[Content]]:
         """The block, and the attachments that it cannot hold. An error holds none."""

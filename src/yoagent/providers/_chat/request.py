@@ -106,19 +106,19 @@ def encode_messages(messages: Sequence[Sendable], compat: OpenAiCompat) -> list[
             encoded += [_encode_reply(m, compat) for m in group if isinstance(m, AssistantMessage)]
             continue
         # A tool message holds only text, so its attachments follow in the user's message.
-        said: list[Content] = []
+        content: list[Content] = []
         for message in group:
             if isinstance(message, ToolResultMessage):
                 encoded.append(_encode_result(message, compat))
                 if attachments := [b for b in message.content if not isinstance(b, Text)]:
-                    said += Text(f"Attached to the result of {message.tool_name}:"), *attachments
+                    content += Text(f"Attached to the result of {message.tool_name}:"), *attachments
             else:
-                said += message.content
-        if said:
+                content += message.content
+        if content:
             after_tool = bool(encoded) and encoded[-1]["role"] == "tool"
             if after_tool and compat.requires_assistant_after_tool_result:
                 encoded.append({"role": "assistant", "content": "I have the tool results."})
-            encoded.append({"role": "user", "content": _encode_content(said)})
+            encoded.append({"role": "user", "content": _encode_content(content)})
     return encoded
 
 

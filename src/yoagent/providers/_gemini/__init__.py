@@ -5,11 +5,11 @@ from functools import partial
 from urllib.parse import quote
 
 from yoagent.models import ApiProtocol, ModelConfig
+from yoagent.models._quirks.gemini import is_gemini_3
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._driver import WireProvider, endpoint, require_key
 from yoagent.providers._gemini.credentials import default_headers
 from yoagent.providers._gemini.decoder import GeminiDecoder
-from yoagent.providers._gemini.generation import is_gemini_3
 from yoagent.providers._gemini.request import build_body, encode_messages
 from yoagent.providers._history import Encode, History
 from yoagent.transport import Request

@@ -15,10 +15,10 @@ from yoagent.messages import (
 )
 from yoagent.models import ApiProtocol, GoogleCompat, ModelConfig
 from yoagent.models._config import compat_of
+from yoagent.models._quirks.gemini import is_gemini_3, may_demand_signatures, thinking_config
 from yoagent.providers import _options as options
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._gemini.decoder import CALL_ID, PART, SIGNATURE
-from yoagent.providers._gemini.generation import is_gemini_3, may_demand_signatures, thinking_config
 from yoagent.providers._history import History, add_turn
 from yoagent.providers._repair import Sendable
 from yoagent.tools import Tool

@@ -1,6 +1,5 @@
 """The body of a Responses request. The server stores nothing, so each one holds the history."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,6 +7,7 @@ from yoagent._support import jsonio
 from yoagent.messages import Content, File, Image, Text, Thinking, ToolCall, ToolResultMessage
 from yoagent.models import ModelConfig, OpenAiCompat
 from yoagent.models._config import compat_of
+from yoagent.models._quirks.gpt import never_reasons
 from yoagent.providers import _options as options
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._history import History
@@ -18,12 +18,11 @@ from yoagent.tools import Tool
 _OPENAI = OpenAiCompat(
     supports_prompt_cache_key=True, supports_json_schema=True, supports_reasoning_effort=True
 )
-_NEVER_REASONS = re.compile(r"(?i)gpt-?[34]|chatgpt-|gpt-.*-chat")
 _MIN_OUTPUT_TOKENS = 16  # less is a 400
 
 
 def compat_for(model: ModelConfig) -> OpenAiCompat:
-    """A model with no flags is taken to be served as OpenAI serves it."""
+    """The model's flags. One that has none is taken to be served as OpenAI serves it."""
     return _OPENAI if model.compat is None else compat_of(model, OpenAiCompat)
 
 
@@ -35,7 +34,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
         while_thinking=compat.forces_tools_while_thinking,
     )
     # Many models reason unasked. Those that cannot answer 400 to any mention of it.
-    may_reason = model.reasoning or not _NEVER_REASONS.search(model.id)
+    may_reason = model.reasoning or not never_reasons(model.id)
     takes_effort = may_reason or compat.supports_reasoning_effort
     effort = options.openai_effort(config, compat) if takes_effort else None
     limit = config.max_tokens or model.max_tokens

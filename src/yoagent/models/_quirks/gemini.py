@@ -1,10 +1,11 @@
 """What a Gemini model accepts, as far as its id tells."""
 
 import re
+from typing import Any
 
-from yoagent.models import GoogleCompat, ModelConfig, ThinkingLevel
-from yoagent.models._config import compat_of
-from yoagent.providers._base import Json
+from yoagent.models._compat import GoogleCompat
+from yoagent.models._config import ModelConfig, compat_of
+from yoagent.models._enums import ThinkingLevel
 
 _VERSION = re.compile(r"gemini-(\d{1,2})(?!\d)")
 _NEWEST = re.compile(r"gemini-(flash|pro)-latest")
@@ -30,12 +31,15 @@ def may_demand_signatures(model: ModelConfig) -> bool:
     return (_major_version(model) or 3) >= 3
 
 
-def thinking_config(model: ModelConfig, level: ThinkingLevel) -> Json | None:
+def thinking_config(model: ModelConfig, level: ThinkingLevel) -> dict[str, Any] | None:
+    """The request's `thinkingConfig`: a level from Gemini 3 on, and before that a budget."""
     by_level = compat_of(model, GoogleCompat).thinking_level
     if level is ThinkingLevel.OFF:
         return None  # not a budget of 0, which the models that always think refuse
     name = level.name if level.name in _BUDGETS else "HIGH"
-    if not (is_gemini_3(model) if by_level is None else by_level):
+    if by_level is None:
+        by_level = is_gemini_3(model)
+    if not by_level:
         return {"includeThoughts": True, "thinkingBudget": _BUDGETS[name]}
     if name == "MINIMAL" and not _TAKES_MINIMAL.search(model.id.lower()):
         name = "LOW"

@@ -1,20 +1,21 @@
-"""What each family of models accepts. Converse is one API, but it refuses what a model lacks."""
+"""What each family accepts on Bedrock. Converse is one API, but refuses what a model lacks."""
 
 import re
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from yoagent.messages import File, Image, Text
-from yoagent.models import AnthropicCompat, ModelConfig
-from yoagent.models._compat import Effort, claude_version
-from yoagent.models._config import compat_of
-from yoagent.providers._base import Json
+from yoagent.models._compat import AnthropicCompat, Effort
+from yoagent.models._config import ModelConfig, compat_of
+from yoagent.models._quirks import claude
+
+Json = dict[str, Any]
 
 
 class Family(Struct, frozen=True, kw_only=True):
-    """The defaults send what any model accepts."""
+    """What a family of models accepts over Converse. The defaults suit any model."""
 
     claude: AnthropicCompat | None = None
     """Set for a Claude model that can think."""
@@ -78,11 +79,14 @@ _FAMILIES = {
 
 
 def family_of(model: ModelConfig) -> Family:
-    """Flags mark a model as Claude even if its id, an application profile's ARN say, does not."""
+    """The family that the model's id names.
+
+    Compat flags mark a model as Claude even if its id, such as a profile's ARN, does not.
+    """
     model_id = model.id.lower()
-    if model.compat is None and "claude" not in model_id:
+    if model.compat is None and not claude.is_claude(model_id):
         return next((f for name, f in _FAMILIES.items() if re.search(name, model_id)), Family())
-    version = claude_version(model_id) or (99, 0)
+    version = claude.assumed_version(model_id)
     if model.compat is None:  # Bedrock does not offer typed output for the later models
         native = (4, 5) <= version < (4, 7)
         compat = AnthropicCompat.for_model(model_id, native_structured_output=native)

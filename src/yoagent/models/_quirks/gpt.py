@@ -1,0 +1,24 @@
+"""What OpenAI's models accept. The patterns are for rules, and match a bare id."""
+
+import re
+
+GPT_6_ON = r"^gpt-([6-9]|[12]\d)"
+GPT_THINKS = rf"^(o\d|gpt-5|codex)|{GPT_6_ON}"
+GPT_PLAIN = r"^(gpt-[34]|chatgpt-)|^gpt-.*-chat"
+"""The models that do not reason."""
+GPT_LEGACY = r"^gpt-(3|4(-\d+k?)?$)"
+NEEDS_RESPONSES = rf"{GPT_6_ON}|^gpt-5\.[6-9]|codex|^(gpt|o\d).*-(pro|deep-research)$"
+"""The models whose tools work only over Responses."""
+
+# Looser than `GPT_PLAIN`, because an Azure deployment has a name such as "prod-GPT4o".
+_NEVER_REASONS = re.compile(r"(?i)gpt-?[34]|chatgpt-|gpt-.*-chat")
+
+
+def never_reasons(model_id: str) -> bool:
+    """Whether the model answers 400 to any mention of reasoning."""
+    return bool(_NEVER_REASONS.search(model_id))
+
+
+def refuses_sampling(model_id: str) -> bool:
+    """Whether the model refuses a temperature, wherever it is served."""
+    return "gpt-6" in model_id.lower()
