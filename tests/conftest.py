@@ -4,11 +4,22 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.recordings import SHARED  # noqa: E402
 from support.server import Server  # noqa: E402
 
 pytest_plugins = ["support.real_model"]
 
 _CREDENTIALS = ("ANTHROPIC_", "AWS_", "AZURE_", "CLOUDSDK_", "GCLOUD_", "GOOGLE_", "YOAGENT_")
+_IN_SHARED = {"streams": "recorded vendor responses", "openapi": "third-party API specs"}
+
+
+def pytest_terminal_summary(terminalreporter):
+    for folder, content in _IN_SHARED.items():
+        if not (SHARED / folder).is_dir():
+            terminalreporter.write_line(
+                f"Left out: every test on {content}, because ../shared/{folder} is missing.",
+                yellow=True,
+            )
 
 
 @pytest.fixture(autouse=True)
