@@ -167,3 +167,8 @@ def test_a_prompt_imports_no_extra_and_a_conversation_names_the_missing_one(
 def test_a_task_may_take_more_than_fifty_turns(server, start):
     server.answer(*(calls("read_file", path=f"{n}") for n in range(52)), chat_says("Done"))
     assert finish(start("--no-save", "Go"))[:2] == (0, "Done\n")
+
+
+def test_the_note_of_a_call_leaves_out_defaults(server, start):
+    server.answer(calls("list_files", path=".", pattern=None, max_depth=2), chat_says("Empty."))
+    assert finish(start("List")) == (0, "Empty.\n", '> list_files {"max_depth": 2}\n')

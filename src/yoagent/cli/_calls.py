@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from yoagent import ConfigError, ToolCall
+from yoagent import ConfigError, Tool, ToolCall, ToolStart
+from yoagent._support.json_schema import properties_of
 from yoagent.cli._files import read_text
 
 EDITING = ("edit_file", "write_file")
@@ -32,6 +33,31 @@ class DiffLine(NamedTuple):
     text: str
 
 
+def brief_call(event: ToolStart, tools: Mapping[str, Tool]) -> ToolCall:
+    """The call that is starting, without the arguments that only repeat their defaults.
+
+    It is for headlines. A call that is to be approved is shown with every argument.
+    """
+    tool = tools.get(event.tool_name)
+    defaults = _defaults(tool) if tool else {}
+    chosen = {
+        name: value
+        for name, value in event.arguments.items()
+        if name not in defaults or value != defaults[name]
+    }
+    return ToolCall(event.tool_call_id, event.tool_name, chosen)
+
+
+def _defaults(tool: Tool) -> dict[str, object]:
+    """The default of each optional argument. A schema leaves out a default of None."""
+    required = tool.parameters.get("required", ())
+    return {
+        name: schema.get("default")
+        for name, schema in properties_of(tool.parameters).items()
+        if name not in required and isinstance(schema, dict)
+    }
+
+
 def headline(call: ToolCall) -> tuple[str, str]:
     """A verb, and what it is done to."""
     if call.name not in _KNOWN:
@@ -50,7 +76,7 @@ def in_full(call: ToolCall) -> list[str]:
 
 
 def diff_of(call: ToolCall) -> list[DiffLine] | None:
-    """None unless the call is an edit whose effect is known."""
+    """What a call would change in its file. None unless it is an edit whose effect is known."""
     given = call.arguments
     if call.name not in EDITING or not all(isinstance(value, str) for value in given.values()):
         return None
@@ -68,7 +94,7 @@ def diff_of(call: ToolCall) -> list[DiffLine] | None:
 
 
 def _with_visible_cr(before: str, after: str) -> list[str]:
-    """A changed line ending can change what a script does. CRLF that stays is no news."""
+    """Both texts, with CRLF as LF only if both use it throughout: a changed ending must show."""
     stays = before and all(text.count("\n") == text.count("\r\n") for text in (before, after))
     return [text.replace("\r\n", "\n") if stays else text for text in (before, after)]
 

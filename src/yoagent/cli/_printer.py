@@ -6,6 +6,7 @@ import sys
 import unicodedata
 
 from yoagent import Event, Extension, RunContext, to_json
+from yoagent.cli._calls import brief_call
 from yoagent.cli._terminal import note, one_line, printable, short_count
 
 _WIDTH = 160
@@ -46,7 +47,7 @@ class TextPrinter(Extension):
                 self._end_line()
             self._unprinted = ""
             self._attempt.clear()
-        if words := _tool_note(event) or notice(event):
+        if words := _tool_note(ctx, event) or notice(event):
             note(one_line(words, _WIDTH))
 
     def _write(self, text: str) -> None:
@@ -71,9 +72,10 @@ def _cells(line: str) -> int:
     return sum(2 if unicodedata.east_asian_width(c) in ("W", "F") else 1 for c in visible)
 
 
-def _tool_note(event: Event) -> str | None:
+def _tool_note(ctx: RunContext, event: Event) -> str | None:
     if event.type == "tool_start":
-        return f"> {event.tool_name} {json.dumps(event.arguments, ensure_ascii=False)[:_WIDTH]}"
+        call = brief_call(event, ctx.tools)
+        return f"> {call.name} {json.dumps(call.arguments, ensure_ascii=False)[:_WIDTH]}"
     if event.type == "tool_end" and event.is_error:
         return f"! {event.tool_name}: {event.result.text[:_WIDTH]}"
     return None

@@ -71,7 +71,7 @@ class Chat:
     def on_event(self, ctx: RunContext, event: Event) -> None:
         if event.type == "message_end" and event.message.role == "user":
             del self._queued[:1]
-        self.transcript.on_event(event)
+        self.transcript.on_event(event, ctx.tools)
         self.screen.app.invalidate()
 
     def _greet(self) -> None:

@@ -1,13 +1,13 @@
 """Turns events into lines: finished ones for the scrollback, and a few that still change."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from yoagent import Event, Message, ToolCall, UserMessage
-from yoagent.cli._calls import DiffLine, diff_of
+from yoagent import Event, Message, Tool, ToolCall, UserMessage
+from yoagent.cli._calls import DiffLine, brief_call, diff_of
 from yoagent.cli._chat import _cards
 from yoagent.cli._chat._markdown import MarkdownStream
 from yoagent.cli._chat._paint import paint, words
@@ -63,7 +63,7 @@ class Transcript:
         self._finish_reply()
         self._activity, self._running = "", None
 
-    def on_event(self, event: Event) -> None:
+    def on_event(self, event: Event, tools: Mapping[str, Tool]) -> None:
         if event.type == "text_delta" or event.type == "thinking_delta":
             thinks = event.type == "thinking_delta"
             if self._block != (event.type, event.index):
@@ -91,13 +91,13 @@ class Transcript:
         else:
             self._finish_reply()
             self._activity = self._activity and "Working"
-            self._on_step(event)
+            self._on_step(event, tools)
         if text := notice(event):
             self.show(["", *_cards.row((text, "yellow"), lead=Text("↻ ", "yellow"))])
 
-    def _on_step(self, event: Event) -> None:
+    def _on_step(self, event: Event, tools: Mapping[str, Tool]) -> None:
         if event.type == "tool_start":
-            call = ToolCall(event.tool_call_id, event.tool_name, event.arguments)
+            call = brief_call(event, tools)
             self._running = _Running(call, diff_of(call))
         elif event.type == "tool_end" and (running := self._running):
             call, diff, seconds = running.call, running.diff, time.monotonic() - running.since
