@@ -286,3 +286,15 @@ def test_a_discriminator_tells_the_model_its_values():
     schema = body({"oneOf": [ref("Cat"), ref("Dog")], "discriminator": tag}, Cat=pet, Dog=pet)
     accepts = Draft202012Validator(schema).is_valid
     assert [accepts({"kind": kind}) for kind in ("cat", "Dog", "Cat")] == [True, True, False]
+
+
+def test_editing_one_tools_schema_changes_no_other():
+    colour = {"name": "colour", "in": "query", "schema": {"$ref": "#/components/schemas/Colour"}}
+    spec = {
+        "openapi": "3.1.0",
+        "paths": {path: {"get": {"parameters": [colour]}} for path in ("/a", "/b")},
+        "components": {"schemas": {"Colour": {"type": "string", "enum": ["red"]}}},
+    }
+    first, second = openapi_tools(spec, base_url="http://127.0.0.1:1")
+    first.parameters["properties"]["colour"]["enum"].append("blue")
+    assert second.parameters["properties"]["colour"]["enum"] == ["red"]

@@ -3,8 +3,8 @@
 import struct
 from typing import BinaryIO
 
-from yoagent.errors import ToolError
-from yoagent.messages import Image, _sniff
+from yoagent import Image, ToolError
+from yoagent._support import media
 
 MAX_BYTES = 3_750_000  # 5 MB once in base64
 MAX_SIDE = 8000
@@ -13,7 +13,7 @@ _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def image_type(head: bytes) -> str | None:
-    kind = _sniff(head)
+    kind = media.sniff(head)
     return kind if kind in _MEASURES else None
 
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from yoagent import ToolError
 from yoagent._support import paging
-from yoagent.errors import ToolError
 
 Offset = Annotated[int, Meta(ge=0)]
 

@@ -4,10 +4,8 @@ import threading
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any, Literal
 
-from yoagent.errors import ConfigError, ToolError
-from yoagent.loop import RunContext, Toolset
+from yoagent import ConfigError, RunContext, Tool, ToolError, Toolset, tool
 from yoagent.toolkits._paging import Offset, page
-from yoagent.tools import Tool, tool
 
 _MAX_KEY_CHARACTERS = 256
 

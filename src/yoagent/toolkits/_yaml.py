@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from yoagent import ConfigError
 from yoagent._support.extras import require
-from yoagent.errors import ConfigError
 
 MAX_DEPTH = 200
 MAX_VALUES = 5_000_000  # with every alias written out

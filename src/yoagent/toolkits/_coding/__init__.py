@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping
 
-from yoagent.errors import ConfigError
+from yoagent import ConfigError, Tool
 from yoagent.toolkits._coding._bash import bash_tool
 from yoagent.toolkits._coding._edit import edit_tool
 from yoagent.toolkits._coding._find import list_tool, search_tool
 from yoagent.toolkits._coding._read import read_tool
+from yoagent.toolkits._coding._readings import Readings
 from yoagent.toolkits._coding._workspace import Workspace
 from yoagent.toolkits._coding._write import write_tool
-from yoagent.tools import Tool
 
 
 def coding_tools(
@@ -27,10 +27,11 @@ def coding_tools(
     if not bash_timeout > 0:
         raise ConfigError(f"bash_timeout must be a positive number of seconds, not {bash_timeout}.")
     workspace = Workspace(root)
+    readings = Readings()
     return [
         bash_tool(workspace.root, bash_timeout, dict(env or {})),
-        read_tool(workspace),
-        write_tool(workspace),
+        read_tool(workspace, readings),
+        write_tool(workspace, readings),
         edit_tool(workspace),
         list_tool(workspace),
         search_tool(workspace),

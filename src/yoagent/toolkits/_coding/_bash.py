@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from yoagent import ConfigError, Tool, ToolContext, ToolError, tool
 from yoagent._support import platforms
-from yoagent.errors import ConfigError, ToolError
+from yoagent._support.secrets import is_secret_variable
 from yoagent.toolkits._coding._job import Job
-from yoagent.toolkits._secrets import is_secret
-from yoagent.tools import Tool, ToolContext, tool
 
 _PROGRESS_SECONDS = 0.25
 _ANSI = re.compile(
@@ -65,7 +64,7 @@ def _start(command: str, root: Path, env: Mapping[str, str]) -> Job:
         )
     if (shell := shutil.which("bash")) is None:
         raise ConfigError("bash is not on PATH. Install it, or leave this tool out.")
-    inherited = {name: value for name, value in os.environ.items() if not is_secret(name)}
+    inherited = {name: value for name, value in os.environ.items() if not is_secret_variable(name)}
     try:
         return Job([shell, "-c", "--", command], root, {**inherited, **env})
     except (OSError, ValueError) as error:

@@ -2,12 +2,11 @@
 
 import re
 
+from yoagent import Tool, ToolContext, ToolError, tool
 from yoagent._support import jsonio
-from yoagent.errors import ToolError
 from yoagent.toolkits._coding._scan import HEAD_BYTES
 from yoagent.toolkits._coding._workspace import Workspace, require_text
 from yoagent.toolkits._coding._write import write_atomically
-from yoagent.tools import Tool, ToolContext, tool
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 _COMPARED_CHARACTERS = 200  # difflib is quadratic

@@ -13,14 +13,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from yoagent import CancellationToken, Tool, ToolContext, ToolError, tool
 from yoagent._support import platforms
 from yoagent._support.threads import run_blocking
-from yoagent.cancel import CancellationToken
-from yoagent.errors import ToolError
 from yoagent.toolkits._coding import _scan
 from yoagent.toolkits._coding._scan import HEAD_BYTES, Query, ScanError
 from yoagent.toolkits._coding._workspace import Workspace, require_text
-from yoagent.tools import Tool, ToolContext, tool
 
 LIST_RESULTS = 200
 LIST_SECONDS = 10.0
@@ -139,4 +137,4 @@ async def _scan_here(query: Query) -> list[str]:
     """Nothing can stop a match here, so refuse the form that makes one take exponential time."""
     if re.search(r"\)[*+{]", re.sub(r"\\.", "_", query.regex or "")):
         raise ScanError("A repeated group, such as (a+)+, cannot run here. Simplify the pattern.")
-    return await run_blocking(lambda: _scan.scan(query))
+    return await run_blocking(lambda: _scan.scan(query, query.seconds))

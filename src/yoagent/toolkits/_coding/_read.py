@@ -2,17 +2,15 @@
 
 import io
 from collections.abc import Iterator
-from typing import Annotated, TextIO
+from typing import Annotated, NamedTuple, TextIO
 
 from msgspec import Meta
 
-from yoagent.cancel import CancellationToken
-from yoagent.errors import ToolError
-from yoagent.messages import Image
+from yoagent import CancellationToken, Image, Tool, ToolContext, ToolError, ToolResult, tool
+from yoagent.toolkits._coding._readings import Reading, Readings
 from yoagent.toolkits._coding._scan import HEAD_BYTES
-from yoagent.toolkits._coding._workspace import Reading, Workspace, require_text
+from yoagent.toolkits._coding._workspace import Workspace, require_text
 from yoagent.toolkits._images import image_type, read_image
-from yoagent.tools import Tool, ToolContext, tool
 
 PAGE_LINES = 500
 PAGE_CHARACTERS = 45_000  # under the size at which a result is cut
@@ -22,13 +20,21 @@ LARGE_FILE_BYTES = 1024 * 1024
 Positive = Annotated[int, Meta(ge=1)]
 
 
-def read_tool(workspace: Workspace) -> Tool:
+class _Page(NamedTuple):
+    text: str
+    whole_lines: list[int]
+    """The numbers of the lines that are shown uncut."""
+    line_count: int
+    """How many lines the file has, at least."""
+
+
+def read_tool(workspace: Workspace, readings: Readings) -> Tool:
     def read_file(
         context: ToolContext,
         path: str,
         offset: Positive | None = None,
         limit: Positive | None = None,
-    ) -> str | Image:
+    ) -> ToolResult | Image:
         """Read a text file as numbered lines, or view a PNG, JPEG or WebP image.
 
         Args:
@@ -47,23 +53,18 @@ def read_tool(workspace: Workspace) -> Tool:
                     f"{path} is over 1 MB ({status.st_size:,} bytes). "
                     "Give offset or limit to read a part, or use search."
                 )
-            version = (status.st_mtime_ns, status.st_size)
-            reading = workspace.readings.get(file)
-            if reading is None or reading.version != version:
-                reading = Reading(version)
             with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
-                page = _read_page(text, offset or 1, limit or PAGE_LINES, reading, context.cancel)
-            workspace.readings[file] = reading
-            return page
+                page = _read_page(text, offset or 1, limit or PAGE_LINES, context.cancel)
+            version = f"{status.st_mtime_ns}-{status.st_size}"
+            reading = Reading.of_lines(file, version, page.whole_lines, page.line_count)
+            return ToolResult(page.text, metadata=readings.note(context, reading))
 
     return tool(read_file, read_only=True)
 
 
-def _read_page(
-    text: TextIO, first: int, limit: int, reading: Reading, cancel: CancellationToken
-) -> str:
-    """Also notes in `reading` what was shown."""
+def _read_page(text: TextIO, first: int, limit: int, cancel: CancellationToken) -> _Page:
     page: list[str] = []
+    whole_lines: list[int] = []
     last = characters = 0
     for last, line in enumerate(_clipped_lines(text, cancel), 1):
         if last < first:
@@ -71,13 +72,13 @@ def _read_page(
         if len(line) > LINE_CHARACTERS:
             line = f"{line[:LINE_CHARACTERS]} [... line cut at {LINE_CHARACTERS} characters]"
         else:
-            reading.seen.add(last)
+            whole_lines.append(last)
         page.append(f"{last}\t{line}")
         characters += len(page[-1])
         if len(page) == limit or characters >= PAGE_CHARACTERS:
             break
     if last == 0:
-        return "[The file is empty.]"
+        return _Page("[The file is empty.]", [], 0)
     if not page:
         raise ToolError(f"offset {first} is past the end: the last line is {last}.")
 
@@ -87,8 +88,7 @@ def _read_page(
         line_count += rest.removesuffix("\n").count("\n") + 1
         total = f"at least {line_count}" if text.read(1) else line_count
         page.append(f"[Lines {first}-{last} of {total}. Continue with offset={last + 1}.]")
-    reading.line_count = max(reading.line_count, line_count)
-    return "\n".join(page)
+    return _Page("\n".join(page), whole_lines, line_count)
 
 
 def _clipped_lines(text: TextIO, cancel: CancellationToken) -> Iterator[str]:

@@ -26,7 +26,7 @@ _SKIPPED |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
 class Query(NamedTuple):
-    """Without `regex` the results are paths; with it, the lines that match."""
+    """What to look for. Without `regex` the results are paths; with it, the lines that match."""
 
     root: str
     start: str
@@ -39,16 +39,16 @@ class Query(NamedTuple):
 
 
 class ScanError(Exception):
-    """Its words are for the model."""
+    """A failed scan. Its words are for the model."""
 
 
-def scan(query: Query) -> list[str]:
-    """At most one result more than `max_results`, to show that there are more."""
-    return list(islice(_results(query), query.max_results + 1))
+def scan(query: Query, seconds: float) -> list[str]:
+    """The results, found within `seconds`. One past `max_results` shows that there are more."""
+    return list(islice(_results(query, seconds), query.max_results + 1))
 
 
-def _results(query: Query) -> Iterator[str]:
-    deadline = time.monotonic() + query.seconds
+def _results(query: Query, seconds: float) -> Iterator[str]:
+    deadline = time.monotonic() + seconds
     root = Path(query.root)
     regex = None if query.regex is None else _compile(query.regex, query.case_sensitive)
     globs = [("**", *Path(glob).parts) for glob in _expand_braces(query.glob)]
@@ -155,7 +155,7 @@ def _main() -> None:
     # The parent keeps the time limit. Should it die, this timer ends us: it needs no GIL.
     faulthandler.dump_traceback_later(query.seconds + 1, exit=True)
     try:
-        json.dump(scan(query._replace(seconds=float("inf"))), sys.stdout)
+        json.dump(scan(query, float("inf")), sys.stdout)
     except ScanError as error:
         sys.exit(str(error))
 

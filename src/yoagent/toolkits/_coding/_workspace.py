@@ -6,31 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from yoagent.errors import ConfigError, ToolError
+from yoagent import ConfigError, ToolError
 
 # Shared by all workspaces. Paths hash into a fixed set, so no lock ever needs cleaning up.
 _LOCKS = [threading.Lock() for _ in range(64)]
 
 
-class Reading:
-    """Which lines of one version of a file the model has seen whole."""
-
-    def __init__(self, version: tuple[int, int]) -> None:
-        self.version = version
-        self.seen: set[int] = set()
-        self.line_count = 0
-
-    @property
-    def is_partial(self) -> bool:
-        return len(self.seen) < self.line_count
-
-
 class Workspace:
+    """The working folder, which turns a model's paths into real ones inside it."""
+
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = Path(os.path.realpath(os.path.expanduser(root)))
         if not self.root.is_dir():
             raise ConfigError(f"coding_tools needs an existing folder, and {root} is not one.")
-        self.readings: dict[Path, Reading] = {}
 
     def resolve(self, path: str) -> Path:
         """Where `path` leads once every link is followed. It need not exist."""

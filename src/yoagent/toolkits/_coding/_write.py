@@ -5,19 +5,18 @@ import os
 import stat
 from pathlib import Path
 
+from yoagent import Tool, ToolContext, ToolError, ToolResult, tool
 from yoagent._support import jsonio, platforms
-from yoagent.errors import ToolError
+from yoagent.toolkits._coding._readings import Reading, Readings
 from yoagent.toolkits._coding._workspace import Workspace
-from yoagent.tools import Tool, ToolContext, tool
 
 
-def write_tool(workspace: Workspace) -> Tool:
-    def write_file(context: ToolContext, path: str, content: str) -> str:
+def write_tool(workspace: Workspace, readings: Readings) -> Tool:
+    def write_file(context: ToolContext, path: str, content: str) -> ToolResult:
         """Create a file, with its folders, or replace all of its content."""
         data = jsonio.well_formed(content).encode()
         with workspace.locked_file(path) as file:
-            reading = workspace.readings.get(file)
-            if reading and reading.is_partial and file.exists():
+            if file.exists() and readings.is_partly_read(context, file):
                 raise ToolError(
                     f"You have read only part of {path}, so writing it would lose the rest. "
                     "Use edit_file, or first read all of it, if no line is too long to show."
@@ -26,14 +25,14 @@ def write_tool(workspace: Workspace) -> Tool:
             if not file.parent.exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file, data)
-            workspace.readings.pop(file, None)
-        return f"Wrote {len(data)} bytes to {path}."
+            metadata = readings.note(context, Reading.of_write(file))
+        return ToolResult(f"Wrote {len(data)} bytes to {path}.", metadata=metadata)
 
     return tool(write_file)
 
 
 def write_atomically(file: Path, data: bytes) -> None:
-    """A reader sees the old content or the new, never a part. The mode and owner stay."""
+    """Replace a file in one step, so that nobody sees a part. Its mode and owner stay."""
     try:
         old = file.stat()
     except FileNotFoundError:

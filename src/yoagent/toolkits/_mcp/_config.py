@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
+from yoagent import ConfigError
 from yoagent._support.json_schema import pointed_at
-from yoagent.errors import ConfigError
 from yoagent.toolkits._imported import legal_names
+from yoagent.toolkits._mcp._endpoints import Address, Command
 from yoagent.toolkits._mcp._filter import ToolFilter, names_in
 from yoagent.toolkits._mcp._server import McpServer
 
@@ -60,11 +61,11 @@ def mcp_servers(path: str | os.PathLike[str]) -> list[McpServer]:
         for key in filter(fields.get, _NOT_APPLIED):
             logger.warning("%s, server %r: `%s` is not supported, and is ignored.", file, name, key)
         try:
-            server = _server(msgspec.convert(entry, _Entry), prefix, file)
-            server._filter = ToolFilter.of(name, fields, denied_everywhere)
+            endpoint = _endpoint(msgspec.convert(entry, _Entry), file)
+            tool_filter = ToolFilter.of(name, fields, denied_everywhere)
         except (ConfigError, msgspec.ValidationError) as error:
             raise ConfigError(f"{file}, server {name!r}: {error}") from None
-        servers.append(server)
+        servers.append(McpServer(endpoint, tool_filter, name_prefix=prefix))
     return servers
 
 
@@ -113,7 +114,9 @@ def _blank(match: re.Match[str]) -> str:
     return match[1] or re.sub(r"[^\n]", " ", match[0])
 
 
-def _server(entry: _Entry, prefix: str, file: Path) -> McpServer:
+def _endpoint(entry: _Entry, file: Path) -> Command | Address:
+    """Where the entry says that its server is, with variables filled in."""
+
     def text(value: _Scalar) -> str:
         if not isinstance(value, str):
             return json.dumps(value)
@@ -127,16 +130,14 @@ def _server(entry: _Entry, prefix: str, file: Path) -> McpServer:
     if kind != "stdio" and kind not in _USES_SSE:
         raise ConfigError(f"the type {entry.type!r} is unknown. Use stdio, http or sse.")
     if entry.command and kind in ("", "stdio"):
-        return McpServer.stdio(
+        return Command(
             os.path.expanduser(text(entry.command)),
-            *map(text, entry.args or ()),
+            [text(word) for word in entry.args or ()],
             env=texts(entry.env),
             cwd=os.path.expanduser(text(entry.cwd)) if entry.cwd else None,
-            name_prefix=prefix,
         )
     if url and kind in _USES_SSE:
-        headers = texts(entry.headers)
-        return McpServer.http(text(url), headers=headers, sse=_USES_SSE[kind], name_prefix=prefix)
+        return Address(text(url), texts(entry.headers), sse=_USES_SSE[kind])
     raise ConfigError("it needs a `command` for the type stdio, or a `url` for http and sse.")
 
 

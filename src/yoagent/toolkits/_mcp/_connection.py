@@ -17,7 +17,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
-from yoagent.errors import ToolError
+from yoagent import ToolError
 from yoagent.toolkits._mcp._endpoints import Address, Command
 from yoagent.toolkits._mcp._http import Remote
 from yoagent.toolkits._mcp._leniency import be_lenient

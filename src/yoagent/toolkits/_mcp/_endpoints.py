@@ -1,25 +1,25 @@
 """Where a server is, and how to speak of it without giving away a secret."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from urllib.parse import parse_qsl, urlsplit
 
+from yoagent import ConfigError
 from yoagent._support.http import origin_of
-from yoagent.errors import ConfigError
-from yoagent.toolkits._secrets import is_secret
+from yoagent._support.secrets import Redactor, may_be_secret
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _SETTING = re.compile(r"(?:--header=)?([\w.-]+)[:=] *(?!//)(.+)")  # --token=x, Authorization: x
-_AUTH = re.compile(r"(?i)authorization|auth.header|cookie")
 _PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
 _SHORTEST_SECRET = 6  # hiding "1" or "true" would only garble the message
 
 
 @dataclass(frozen=True, repr=False)
 class Command:
+    """How to start a server that runs as a child process."""
+
     program: str
     args: list[str]
     env: dict[str, str]
@@ -34,17 +34,18 @@ class Command:
         return self.program  # arguments often hold a token or a database's password
 
     def redact(self, text: str) -> str:
-        """Servers print their arguments and settings when they start or fail."""
+        """`text` without the secrets in the arguments and variables, which servers often print."""
         named = [*self.env.items(), *(p for p in pairwise(self.args) if p[0].startswith("-"))]
         named += [(m[1], m[2]) for word in self.args if (m := _SETTING.fullmatch(word))]
-        secrets = [value for name, value in named if is_secret(name) or _AUTH.search(name)]
-        tokens = [word for value in secrets for word in value.split()[-1:]]  # after "Bearer"
+        secrets = [value for name, value in named if may_be_secret(name)]
         passwords = _PASSWORD_IN_URL.findall(" ".join([*self.args, *self.env.values()]))
-        return _redact(text, [*secrets, *tokens, *passwords])
+        return Redactor([*secrets, *passwords], shortest=_SHORTEST_SECRET).redact(text)
 
 
 @dataclass(frozen=True, repr=False)
 class Address:
+    """How to reach a server over HTTP."""
+
     url: str
     headers: dict[str, str]
     sse: bool | None
@@ -65,18 +66,9 @@ class Address:
         return urlsplit(self.url).path.endswith(("/sse", "/sse/")) if self.sse is None else self.sse
 
     def redact(self, text: str) -> str:
+        """`text` without any header's value, or any part of the URL that could be a key."""
         url = urlsplit(self.url)
-        # The last word of a value is the token of "Bearer ...".
-        tokens = [word for value in self.headers.values() for word in value.split()[-1:]]
         in_query = [value for _, value in parse_qsl(url.query)]
         in_path = [part for part in url.path.split("/") if len(part) >= 16]
-        return _redact(
-            text, [*self.headers.values(), *tokens, *in_query, *in_path, url.password or ""]
-        )
-
-
-def _redact(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "[redacted]")
-    return text
+        secrets = [*self.headers.values(), *in_query, *in_path, url.password or ""]
+        return Redactor(secrets, shortest=_SHORTEST_SECRET).redact(text)

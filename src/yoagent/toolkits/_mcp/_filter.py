@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Self
 
-from yoagent.errors import ConfigError
+from yoagent import ConfigError
 
 # Each app has its own word. Letter case, `_` and `-` do not count.
 _ALLOWING = ("tools", "includetools", "enabledtools", "allowedtools")

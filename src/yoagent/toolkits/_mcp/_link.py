@@ -8,7 +8,7 @@ from typing import TypeVar
 from mcp import MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from yoagent.errors import ConfigError, ToolError
+from yoagent import ConfigError, ToolError
 from yoagent.toolkits._mcp._connection import Connection
 from yoagent.toolkits._mcp._endpoints import Address, Command
 from yoagent.toolkits._mcp._listing import Listing, fetch_listing

@@ -7,9 +7,8 @@ from contextlib import suppress
 import msgspec
 from mcp import types
 
-from yoagent._support import jsonio
-from yoagent.errors import ToolError
-from yoagent.messages import File, Image, Text, _sniff
+from yoagent import File, Image, Text, ToolError
+from yoagent._support import jsonio, media
 from yoagent.toolkits._images import MAX_BYTES, image_type, read_image
 
 Block = Text | Image | File
@@ -55,7 +54,7 @@ def _decoded(encoded: str, declared: str) -> Block:
             return read_image("The data", io.BytesIO(data), kind)
         except ToolError as error:
             return Text(f"[Left out. {error}]")
-    kind = _sniff(data)
+    kind = media.sniff(data)
     if kind == "image/gif" and len(data) <= MAX_BYTES:
         return Image(data, kind)
     if kind == "application/pdf" or declared.startswith(("audio/", "video/")):

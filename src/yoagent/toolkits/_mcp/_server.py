@@ -6,18 +6,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
+from yoagent import ConfigError, RunContext, Tool, Toolset
 from yoagent._support import platforms
 from yoagent._support.extras import require
-from yoagent.errors import ConfigError
-from yoagent.loop import RunContext, Toolset
 from yoagent.toolkits._mcp._endpoints import Address, Command
 from yoagent.toolkits._mcp._filter import ToolFilter
-from yoagent.tools import Tool
 
 if TYPE_CHECKING:
     from yoagent.toolkits._mcp._connection import Connection
     from yoagent.toolkits._mcp._link import Link
     from yoagent.toolkits._mcp._listing import Listing
+
+_TIMEOUT = 300.0
+_CONNECT_TIMEOUT = 60.0
 
 
 class McpServer(Toolset):
@@ -30,11 +31,12 @@ class McpServer(Toolset):
     def __init__(
         self,
         _endpoint: Command | Address,
+        _filter: ToolFilter | None = None,
         /,
         *,
         name_prefix: str | None,
-        timeout: float | None,
-        connect_timeout: float | None,
+        timeout: float | None = _TIMEOUT,
+        connect_timeout: float | None = _CONNECT_TIMEOUT,
     ) -> None:
         for option, seconds in ("timeout", timeout), ("connect_timeout", connect_timeout):
             if seconds is not None and not seconds > 0:
@@ -42,7 +44,7 @@ class McpServer(Toolset):
         self._endpoint, self._prefix = _endpoint, name_prefix
         self._timeout, self._connect_timeout = timeout, connect_timeout
         self._where = f"{name_prefix} ({_endpoint})" if name_prefix else str(_endpoint)
-        self._filter = ToolFilter()
+        self._filter = _filter or ToolFilter()
         self._links: dict[asyncio.AbstractEventLoop, Link] = {}
         self._built: tuple[Listing | None, Sequence[Tool]] = (None, ())
 
@@ -54,8 +56,8 @@ class McpServer(Toolset):
         env: Mapping[str, str] | None = None,
         cwd: str | os.PathLike[str] | None = None,
         name_prefix: str | None = None,
-        timeout: float | None = 300.0,
-        connect_timeout: float | None = 60.0,
+        timeout: float | None = _TIMEOUT,
+        connect_timeout: float | None = _CONNECT_TIMEOUT,
     ) -> Self:
         """A server that runs as a child process, with no shell.
 
@@ -78,8 +80,8 @@ class McpServer(Toolset):
         headers: Mapping[str, str] | None = None,
         sse: bool | None = None,
         name_prefix: str | None = None,
-        timeout: float | None = 300.0,
-        connect_timeout: float | None = 60.0,
+        timeout: float | None = _TIMEOUT,
+        connect_timeout: float | None = _CONNECT_TIMEOUT,
     ) -> Self:
         """A server at a URL. `headers` go with every request, and never to another origin.
 

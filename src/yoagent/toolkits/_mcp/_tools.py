@@ -4,13 +4,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from yoagent.messages import Text
+from yoagent import Text, Tool, ToolContext, ToolResult, tool
 from yoagent.toolkits._imported import Json, legal_names, object_schema
 from yoagent.toolkits._mcp._connection import Connection
 from yoagent.toolkits._mcp._filter import ToolFilter
 from yoagent.toolkits._mcp._listing import Listing, resource_page
 from yoagent.toolkits._mcp._results import resource_blocks, result_blocks
-from yoagent.tools import Tool, ToolContext, ToolResult, tool
 
 Request = Callable[[Callable[[Connection], Awaitable[Any]]], Awaitable[Any]]
 

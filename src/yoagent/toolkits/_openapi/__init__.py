@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TypedDict, Unpack
 
+from yoagent import ConfigError, Tool
 from yoagent._support.http import origin_of
-from yoagent.errors import ConfigError
 from yoagent.toolkits._imported import legal_names
 from yoagent.toolkits._openapi._auth import Auth, AuthOption
 from yoagent.toolkits._openapi._call import Call, Client
@@ -21,7 +21,6 @@ from yoagent.toolkits._openapi._loading import Source, fetch_spec, read_spec
 from yoagent.toolkits._openapi._operation import Operation
 from yoagent.toolkits._openapi._schemas import Schemas
 from yoagent.toolkits._openapi._spec import Spec, Unusable
-from yoagent.tools import Tool
 from yoagent.transport import Transport, default_transport
 
 _TIMEOUT = 30.0

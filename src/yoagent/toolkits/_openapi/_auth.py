@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
+from yoagent import ConfigError
 from yoagent._support.http import origin_of
-from yoagent.errors import ConfigError
+from yoagent._support.secrets import Redactor
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._http import CONTROL_CHARACTER, HEADER_NAME
 from yoagent.toolkits._openapi._oauth import OAuthClient, basic
 from yoagent.toolkits._openapi._operation import Slot
-from yoagent.toolkits._openapi._secrets import Secrets
 from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, as_text
 from yoagent.transport import Transport
 
@@ -48,7 +48,7 @@ class Auth:
         token_url: str | None,
         transport: Transport,
     ) -> None:
-        self.secrets = Secrets()
+        self.secrets = Redactor()
         self._base_url, self._token_url, self._transport = base_url, token_url, transport
         if (address := urlsplit(base_url)).username:
             basic(unquote(address.username), unquote(address.password or ""), self.secrets)
@@ -99,7 +99,8 @@ class Auth:
         for name, scopes in max(map(as_dict, options), key=fit, default={}).items():
             if name in self._by_scheme:
                 scope = " ".join(map(str, as_list(scopes)))
-                chosen.append(self._by_scheme[name]._replace(scope=scope))
+                known = self._by_scheme[name]
+                chosen.append(Credential(known.slot, known.source, scope))
         return list({credential.slot: credential for credential in self._fixed + chosen}.values())
 
     def _from_headers(self, headers: Mapping[str, str]) -> list[Credential]:

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 import msgspec
 
+from yoagent import ToolError
 from yoagent._support import jsonio
 from yoagent._support.json_schema import properties_of
-from yoagent.errors import ToolError
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._schemas import Needs, Schemas
 from yoagent.toolkits._openapi._spec import as_dict, as_list, as_text

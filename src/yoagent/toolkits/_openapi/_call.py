@@ -5,15 +5,14 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from yoagent.errors import NetworkError, ToolError
+from yoagent import NetworkError, ToolContext, ToolError, ToolResult
+from yoagent._support.secrets import Redactor
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._auth import Credential
 from yoagent.toolkits._openapi._http import Reply, exchange, shown_url
 from yoagent.toolkits._openapi._oauth import OAuthClient
 from yoagent.toolkits._openapi._operation import Draft, Operation
-from yoagent.toolkits._openapi._secrets import Secrets
 from yoagent.toolkits._openapi._styles import escape
-from yoagent.tools import ToolContext, ToolResult
 from yoagent.transport import Request, Transport
 
 _ACCEPT = "application/json, */*;q=0.8"
@@ -25,7 +24,7 @@ class Client(NamedTuple):
     """What the tools of one spec share."""
 
     transport: Transport
-    secrets: Secrets
+    secrets: Redactor
     timeout: float
     max_response_bytes: int
 

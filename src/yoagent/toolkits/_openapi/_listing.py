@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin
 
+from yoagent import ConfigError
 from yoagent._support.http import origin_of
-from yoagent.errors import ConfigError
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, as_text, is_true
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from yoagent import ConfigError, NetworkError
 from yoagent._support.http import origin_of
-from yoagent.errors import ConfigError, NetworkError
 from yoagent.toolkits._openapi._http import exchange, shown_url
 from yoagent.toolkits._openapi._parsing import MAX_BYTES, parse, plain_copy
 from yoagent.toolkits._openapi._spec import Spec

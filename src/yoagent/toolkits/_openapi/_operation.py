@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
+from yoagent import ToolError
 from yoagent._support import jsonio
-from yoagent.errors import ToolError
 from yoagent.toolkits._imported import Json, legal_properties
 from yoagent.toolkits._openapi._bodies import Body, read_body
 from yoagent.toolkits._openapi._http import CONTROL_CHARACTER, HEADER_NAME
@@ -98,6 +98,8 @@ class Operation:
         self.schema["additionalProperties"] = False
         if needs:
             self.schema["$defs"] = schemas.definitions(needs)
+        # Operations share converted parts. With a copy, editing one tool changes no other.
+        self.schema = jsonio.to_plain(self.schema)
 
     def _declared(self, spec: Spec, node: Json) -> dict[Slot, Json]:
         parameters = [spec.resolve(parameter) for parameter in as_list(node.get("parameters"))]

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from yoagent.errors import ConfigError
+from yoagent import ConfigError
 from yoagent.toolkits._yaml import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY, parse_yaml
 
 MAX_BYTES = 64 * 2**20

@@ -1,6 +1,6 @@
 """From a spec's schemas to self-contained JSON Schema 2020-12.
 
-Each referenced schema is converted once, and shared by the tools that use it. A small one is
+Each referenced schema is converted once, however many tools use it. A small one is
 written in place. A large or recursive one goes into the tool's `$defs`, so that a tool's size
 follows the number of schemas it reaches, not the number of routes to them.
 """

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urljoin
 
+from yoagent import ConfigError
 from yoagent._support.json_schema import pointed_at
-from yoagent.errors import ConfigError
 from yoagent.toolkits._imported import Json
 
 MAX_DOCUMENTS = 2000

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+from yoagent import ConfigError, RunContext, Tool, ToolError, Toolset, tool
 from yoagent._support.jsonio import well_formed
-from yoagent.errors import ConfigError, ToolError
-from yoagent.loop import RunContext, Toolset
 from yoagent.toolkits._paging import Offset, page
 from yoagent.toolkits._skills._files import read_inside
 from yoagent.toolkits._skills._loading import Skill, load_skills
-from yoagent.tools import Tool, tool
 
 __all__ = ["Skills"]
 
@@ -43,7 +41,7 @@ class Skills(Toolset):
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
         """The `read_skill` tool, if there are any skills."""
         # A second one would list skills that the first one's tool cannot read.
-        if self._tools and ctx._run.memo.setdefault(_READER, self) is not self:
+        if self._tools and ctx.state.setdefault(_READER, self) is not self:
             raise ConfigError("An agent takes one Skills. Join them: `Skills(a, b)`.")
         return self._tools
 

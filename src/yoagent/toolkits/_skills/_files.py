@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from yoagent.errors import ToolError
+from yoagent import ToolError
 
 MAX_FILE_BYTES = 2**20
 

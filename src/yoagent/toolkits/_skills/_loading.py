@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from yoagent import ConfigError, ToolError
 from yoagent._support.extras import require
-from yoagent.errors import ConfigError, ToolError
 from yoagent.toolkits._skills._files import read_inside
 from yoagent.toolkits._yaml import parse_yaml
 

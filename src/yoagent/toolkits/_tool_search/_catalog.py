@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
+from yoagent import Tool, ToolError, ToolResult, tool
 from yoagent._support import jsonio
-from yoagent.errors import ToolError
 from yoagent.toolkits._tool_search._index import Index, summary
 from yoagent.toolkits._tool_search._words import FILLER, SYNONYMS, stem, words
-from yoagent.tools import Tool, ToolResult, tool
 
 SEARCH = "tool_search"
 """The tool's name, and the key in its result's `metadata` that lists the names found."""

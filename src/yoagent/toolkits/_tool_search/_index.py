@@ -9,9 +9,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from yoagent import Tool
 from yoagent._support.json_schema import properties_of
 from yoagent.toolkits._tool_search._words import SYNONYMS, terms, words
-from yoagent.tools import Tool
 
 _FIELD_WEIGHTS = (3.0, 1.5, 0.5, 0.4, 0.15)  # in the order of `_fields`
 _SATURATION = 1.2  # BM25's k1
