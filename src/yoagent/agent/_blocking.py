@@ -2,17 +2,17 @@
 
 import asyncio
 import contextvars
-import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from yoagent._support import platforms
 from yoagent.errors import ConfigError
 
 T = TypeVar("T")
 
 
 def block_on(work: Callable[[], Coroutine[Any, Any, T]], interrupt: Callable[[], None]) -> T:
-    if sys.platform == "emscripten":
+    if platforms.is_webassembly():
         raise ConfigError("WebAssembly cannot block, so `run_sync` cannot work. Use `await run()`.")
 
     def in_new_loop() -> T:

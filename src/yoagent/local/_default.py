@@ -1,11 +1,11 @@
 """The default model. Its publisher's checkpoint is converted once, into the user's cache."""
 
 import os
-import sys
 import tempfile
 from importlib import resources
 from pathlib import Path
 
+from yoagent._support import platforms
 from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 from yoagent.local import _hub
@@ -21,7 +21,7 @@ def template() -> str:
 
 
 def fetch() -> Path:
-    target = _cache_home() / "yoagent" / _FILE
+    target = platforms.cache_folder() / "yoagent" / _FILE
     if not target.exists():
         try:
             _build(target)
@@ -45,11 +45,3 @@ def _build(target: Path) -> None:
         with partial.open("r+b") as written:
             os.fsync(written)
         partial.replace(target)
-
-
-def _cache_home() -> Path:
-    if chosen := os.environ.get("XDG_CACHE_HOME"):
-        return Path(chosen)
-    if sys.platform == "win32":
-        return Path(os.environ["LOCALAPPDATA"])
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")

@@ -2,11 +2,11 @@
 
 import functools
 import os
-import sys
 import threading
 from pathlib import Path
 from typing import Self
 
+from yoagent._support import platforms
 from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 from yoagent.local import _default, _hub
@@ -39,7 +39,7 @@ class LocalModel:
         threads: int | None = None,
         chat_template: str | None = None,
     ) -> None:
-        if sys.platform == "emscripten":
+        if platforms.is_webassembly():
             raise ConfigError(
                 "llama.cpp needs threads and a socket, which WebAssembly does not have. "
                 "Run a server outside it and use ModelConfig.local(base_url, id)."

@@ -1,7 +1,6 @@
 """HTTP, behind one method. The only place where sockets to models are opened."""
 
-import sys
-
+from yoagent._support import platforms
 from yoagent.transport._aiohttp import AiohttpTransport
 from yoagent.transport._base import Request, Response, Transport
 
@@ -10,7 +9,7 @@ __all__ = ["AiohttpTransport", "Request", "Response", "Transport", "default_tran
 
 def default_transport() -> Transport:
     """The transport for this platform. All that it returns share their connections."""
-    if sys.platform == "emscripten":
+    if platforms.is_webassembly():
         from yoagent.transport._fetch import FetchTransport
 
         return FetchTransport()
