@@ -13,7 +13,9 @@ _CREDENTIALS = ("ANTHROPIC_", "AWS_", "AZURE_", "CLOUDSDK_", "GCLOUD_", "GOOGLE_
 _IN_SHARED = {"streams": "recorded vendor responses", "openapi": "third-party API specs"}
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_terminal_summary(terminalreporter):
+    yield  # so that these lines come after the long list of skips
     for folder, content in _IN_SHARED.items():
         if not (SHARED / folder).is_dir():
             terminalreporter.write_line(
