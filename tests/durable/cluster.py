@@ -1,6 +1,7 @@
 """A Temporal server and worker processes on loopback, which a test may kill."""
 
 import asyncio
+import json
 import os
 import shutil
 import socket
@@ -97,3 +98,8 @@ async def executions(client, id):
 
 def payload_bytes(histories):
     return b"".join(event.SerializeToString() for h in histories for event in h.events)
+
+
+def save_history(history, path):
+    lines = ",\n".join(json.dumps(event) for event in history.to_json_dict()["events"])
+    path.write_text(f'{{"events": [\n{lines}\n]}}\n')

@@ -4,12 +4,11 @@ Add new ones beside the old. Each stands for conversations that are running some
 """
 
 import asyncio
-import json
 import sys
 import tempfile
 from pathlib import Path
 
-from durable.cluster import HERE, Cluster, executions
+from durable.cluster import HERE, Cluster, executions, save_history
 
 from yoagent import (
     Agent,
@@ -83,8 +82,7 @@ async def main(name, cluster):
         await talk.close()
         await client.get_workflow_handle(talk.id).result()
     for number, history in enumerate(await executions(client, talk.id), 1):
-        lines = ",\n".join(json.dumps(event) for event in history.to_json_dict()["events"])
-        (HERE / f"histories/{name}-{number}.json").write_text(f'{{"events": [\n{lines}\n]}}\n')
+        save_history(history, HERE / f"histories/{name}-{number}.json")
 
 
 if __name__ == "__main__":
