@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from durable.agents import mocked, said
 from durable.cluster import executions, until
 
 from yoagent import (
@@ -20,17 +21,9 @@ from yoagent import (
 )
 from yoagent.durable import Conversation, DurableAgent, _workflow
 from yoagent.providers._repair import INTERRUPTED
-from yoagent.testing import MockProvider, call
+from yoagent.testing import call
 
 from support.checks import assert_balanced, assert_every_call_answered, results_in
-
-
-def mocked(*script, **options):
-    return Agent(ModelConfig.mock(), provider=MockProvider(script), **options)
-
-
-def said(messages):
-    return [message.text for message in messages if message.role == "user"]
 
 
 async def echo(text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
+from durable.agents import fill, mocked, texts
 from durable.cluster import FULL, executions, payload_bytes, until
 
 from yoagent import (
@@ -35,18 +36,6 @@ from support import mcp_servers
 from support.checks import results_in
 from support.server import Answer, failure
 from support.wire import claude, claude_says
-
-
-def mocked(*script, model=None, **options):
-    return Agent(model or ModelConfig.mock(), provider=MockProvider(script), **options)
-
-
-def texts(result):
-    return [answer.text for answer in results_in(result.messages)]
-
-
-async def fill(size: int) -> str:
-    return "x" * size
 
 
 @dataclass

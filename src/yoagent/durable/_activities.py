@@ -9,30 +9,30 @@ from contextvars import ContextVar
 from itertools import count
 from typing import Any
 
-from msgspec.structs import replace
 from temporalio import activity
 from temporalio.exceptions import TemporalError
 
 from yoagent._saved import dump_message
-from yoagent._support.jsonio import to_plain
 from yoagent.cancel import CancellationToken
 from yoagent.context._cut import reader
 from yoagent.durable import _wire
 from yoagent.durable._blueprint import Registration
+from yoagent.durable._capacity import MAX_CALLS_IN_REPLY
 from yoagent.durable._documents import Read, read_page
+from yoagent.durable._fitting import fit_failure, fit_result
 from yoagent.durable._reader import Reader
 from yoagent.durable._requests import Incoming, spec_of
 from yoagent.durable._wire import MAX_PAYLOAD, Answer, Failure, Live, decode, encode
 from yoagent.errors import AbortedError, ApiError, ConfigError, NetworkError, ToolError
 from yoagent.events import Delta
-from yoagent.loop._execution import _within_limits
-from yoagent.messages import AssistantMessage, Text, Thinking, ToolResultMessage
+from yoagent.messages import AssistantMessage, Text, Thinking
 from yoagent.providers import StreamConfig
-from yoagent.tools import Tool, ToolContext, ToolResult
+from yoagent.tools import Tool, ToolContext
 
 PULSE = 0.2  # seconds between heartbeats while there is news
 _QUIET_PULSES = 5  # and without: a cancellation arrives only in answer to a heartbeat
 _MAX_LIVE_CHARS = 200_000
+_MAX_UPDATE_CHARS = 2_000
 _MAX_CACHED_BYTES = 64_000_000
 
 _key: ContextVar[str] = ContextVar("idempotency_key")
@@ -56,21 +56,16 @@ class Activities:
     @activity.defn(name=_wire.CALL_MODEL)
     async def call_model(self, data: bytes) -> bytes:
         call, said = decode(data, _wire.ModelCall), _Said()
-        with _beating(lambda: Live(event=call.event, blocks=said.blocks())) as cancel:
+
+        def news() -> Live:
+            return Live() if call.event is None else Live(event=call.event, blocks=said.blocks())
+
+        with _beating(news) as cancel:
             try:
                 request = await self._fetch(call)
                 runtime = self._registration.agents[call.agent].agent._runtime
                 reply = await runtime.call_model(request, said.add, cancel)
-                if not isinstance(reply, AssistantMessage):
-                    raise ConfigError(
-                        f"A provider must return an AssistantMessage, not {reply!r:.80}."
-                    )
-                if len(answer := encode(Answer(message=dump_message(reply)))) <= MAX_PAYLOAD:
-                    return answer
-                raise ApiError(
-                    f"The reply is over Temporal's {MAX_PAYLOAD:,} bytes. Lower `max_tokens`.",
-                    usage=reply.usage,
-                )
+                return _encode_reply(reply)
             except asyncio.CancelledError:
                 if not ((why := activity.cancellation_details()) and why.cancel_requested):
                     raise
@@ -82,24 +77,28 @@ class Activities:
     @activity.defn(name=_wire.CALL_TOOL)
     async def call_tool(self, data: bytes) -> bytes:
         call, numbers = decode(data, _wire.ToolRequest), count()
-        updates: deque[tuple[int, str]] = deque(maxlen=100)
+        # The server stores each activity's last heartbeat, so the calls of a reply share that too.
+        kept = 0 if call.hide_progress else max(100 * call.room // MAX_PAYLOAD, 1)
+        length = min(call.room // 16, _MAX_UPDATE_CHARS)
+        updates: deque[tuple[int, str]] = deque(maxlen=kept)
         _key.set(call.key)
         with _beating(lambda: Live(call_id=call.call_id, updates=list(updates))) as cancel:
             context = ToolContext(
                 deps=self._registration.agents[()].config.deps,
                 call_id=call.call_id,
                 cancel=cancel,
-                on_progress=lambda text: updates.append((next(numbers), text[:2_000])),
+                on_progress=lambda text: updates.append((next(numbers), text[:length])),
             )
             try:
-                return _fitted(await (await self._find(call)).run(call.arguments, context))
+                tool = await self._find(call)
+                return fit_result(await tool.run(call.arguments, context), call.room)
             except Exception as error:
                 failure = Failure.of(error)
                 if not isinstance(error, ToolError):
                     logger.exception("Tool %s raised an exception.", call.name)
                     if call.hide_errors:
                         failure = Failure(name=failure.name)
-                return encode(Answer(failure=failure))
+                return fit_failure(failure, call.room)
 
     @activity.defn(name=_wire.LIST_TOOLS)
     async def list_tools(self, data: bytes) -> bytes:
@@ -157,6 +156,24 @@ class Activities:
         return request
 
 
+def _encode_reply(reply: object) -> bytes:
+    if not isinstance(reply, AssistantMessage):
+        raise ConfigError(f"A provider must return an AssistantMessage, not {reply!r:.80}.")
+    if (count := len(reply.tool_calls)) > MAX_CALLS_IN_REPLY:
+        raise ApiError(
+            f"The reply has {count:,} tool calls, and a turn on Temporal takes "
+            f"{MAX_CALLS_IN_REPLY:,}. Lower `max_tokens`, or ask for fewer at a time.",
+            usage=reply.usage,
+        )
+    answer = encode(Answer(message=dump_message(reply)))
+    if len(answer) > MAX_PAYLOAD:
+        raise ApiError(
+            f"The reply is over Temporal's {MAX_PAYLOAD:,} bytes. Lower `max_tokens`.",
+            usage=reply.usage,
+        )
+    return answer
+
+
 class _Said:
     """The start of a reply, for those who follow it, and to keep if it fails."""
 
@@ -198,28 +215,3 @@ def _beating(news: Callable[[], Live]) -> Iterator[CancellationToken]:
         beats.cancel()
         if activity.is_cancelled():
             cancel.cancel()
-
-
-def _fitted(result: ToolResult) -> bytes:
-    """A result that Temporal refused would be lost whole, so a large one is cut."""
-    whole = ToolResultMessage(
-        result.content,
-        tool_call_id="",
-        tool_name="",
-        is_error=result.is_error,
-        metadata=result.metadata and to_plain(result.metadata),
-    )
-    if len(answer := encode(Answer(message=dump_message(whole)))) <= MAX_PAYLOAD:
-        return answer
-    note = "[Left out: {} bytes of {}, too large for Temporal.]"
-    texts = [
-        block if isinstance(block, Text) else Text(note.format(len(block.data), block.mime_type))
-        for block in result.content
-    ]
-    room = MAX_PAYLOAD // 8  # JSON spends up to six bytes on a character
-    short = replace(
-        whole,
-        content=_within_limits([Text("\n".join([block.text for block in texts]))], room),
-        metadata=whole.metadata if len(encode(whole.metadata)) <= room else {},
-    )
-    return encode(Answer(message=dump_message(short)))

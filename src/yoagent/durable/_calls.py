@@ -12,6 +12,7 @@ from temporalio.exceptions import ActivityError
 
 from yoagent.durable import _wire
 from yoagent.durable._blueprint import Registration
+from yoagent.durable._capacity import AGENT_CEILING, SUB_AGENT_CEILING, Capacity, Claim
 from yoagent.durable._requests import Outgoing, RemoteTool
 from yoagent.durable._wire import Answer, ToolRequest, decode, encode
 from yoagent.errors import NetworkError
@@ -29,6 +30,22 @@ class Calls:
         self.requests: dict[int, Outgoing] = {}
         self.numbers = count()
         self.next_event = 0
+        self._capacity = Capacity()
+
+    async def run(
+        self,
+        name: str,
+        data: bytes,
+        *,
+        path: _wire.Path,
+        attempts: int,
+        room: int = _wire.MAX_PAYLOAD,
+        summary: str = "",
+    ) -> tuple[Answer | None, bool]:
+        """Runs an activity once there is room for it. Raises `LimitError` if there is none."""
+        ceiling = SUB_AGENT_CEILING if path else AGENT_CEILING
+        async with self._capacity.reserve(Claim(input=len(data), answer=room, ceiling=ceiling)):
+            return await settled(self.start(name, data, attempts=attempts, summary=summary))
 
     def start(
         self, name: str, *args: object, attempts: int, summary: str = ""
@@ -69,8 +86,9 @@ class RemoteToolset(Toolset):
 
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
         if self._tools is None:
-            activity = self._calls.start(_wire.LIST_TOOLS, encode(self._request), attempts=REPEATS)
-            answer, cancelled = await settled(activity)
+            answer, cancelled = await self._calls.run(
+                _wire.LIST_TOOLS, encode(self._request), path=self._request.agent, attempts=REPEATS
+            )
             if cancelled:
                 raise asyncio.CancelledError
             if answer is None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,9 @@ from yoagent._support.typevars import OutputT
 from yoagent.durable import _wire
 from yoagent.durable._carry import Carry
 from yoagent.durable._live import Merger, heartbeats
-from yoagent.durable._reader import Reader, unless_gone
+from yoagent.durable._patience import unless_gone
+from yoagent.durable._reader import Reader
+from yoagent.durable._recovery import raw_messages
 from yoagent.durable._wire import Command, Decision, encode
 from yoagent.errors import ConfigError
 from yoagent.events import AgentEnd, Event
@@ -29,6 +31,7 @@ from yoagent.loop._turns import Decisions
 from yoagent.messages import Message, StopReason, ToolCall
 
 _POLL = 0.2  # seconds
+_MAX_RESTORED = 20_000_000  # bytes
 
 
 class Conversation:
@@ -119,6 +122,30 @@ class Conversation:
         """The whole history."""
         return await self._reader.messages(0, (await self._reader.status()).messages)
 
+    async def raw_messages(self) -> list[Message]:
+        """The messages as Temporal recorded them, for a conversation that cannot be replayed.
+
+        It needs no worker. **Hooks are not applied**, so a message may hold what `on_input`,
+        `after_model` or `after_tool` rejected or redacted.
+        """
+        return await raw_messages(self._client, self.id)
+
+    async def restore(self, messages: Iterable[Message]) -> None:
+        """Create this conversation with `messages` as its history. No hook sees them."""
+        batches = list(_batches(messages))
+        try:
+            await self._client.start_workflow(
+                _wire.WORKFLOW,
+                encode(Carry()),
+                id=self.id,
+                task_queue=self._task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            )
+        except WorkflowAlreadyStartedError:
+            raise ConfigError(f"Conversation {self.id!r} exists. Use another id.") from None
+        for batch in batches:
+            await self._signal(batch)
+
     async def pending(self) -> list[ToolCall]:
         """The calls that await approval."""
         return (await self._reader.status()).pending
@@ -147,10 +174,7 @@ class Conversation:
         return command.run
 
     async def _send(self, command: Command) -> None:
-        try:
-            data = encode(command)
-        except TypeError as error:
-            raise ConfigError(f"Cannot send this: {error}. Keep metadata to JSON.") from None
+        data = _encode(command)
         if len(data) > _wire.MAX_PAYLOAD:
             raise ConfigError(
                 f"The message has {len(data):,} bytes, and Temporal takes {_wire.MAX_PAYLOAD:,}. "
@@ -197,6 +221,35 @@ class Conversation:
 
 def _saved(prompt: Prompt) -> list[Json]:
     return [*map(dump_message, as_messages(prompt, None, time.time_ns() // 1_000_000))]
+
+
+def _batches(messages: Iterable[Message]) -> Iterator[Command]:
+    """Commands that each fit in one payload, and together restore the messages."""
+    batch, size, total = Command(verb="restore"), 0, 0
+    for position, message in enumerate(messages):
+        if not isinstance(message, Message):
+            raise ConfigError(f"restore() takes messages, not {message!r:.80}.")
+        saved = dump_message(message)
+        length = len(_encode(saved))
+        total += length
+        if length > _wire.MAX_PAYLOAD + 10_000 or total > _MAX_RESTORED:  # room for its ids
+            raise ConfigError(
+                f"Temporal takes {_wire.MAX_PAYLOAD:,} bytes in a message and {_MAX_RESTORED:,} in "
+                f"all, and message {position} passes that. Leave out large or early ones."
+            )
+        if size + length > _wire.PAGE and batch.messages:
+            yield batch
+            batch, size = Command(verb="restore", position=position), 0
+        batch.messages.append(saved)
+        size += length
+    yield batch
+
+
+def _encode(value: object) -> bytes:
+    try:
+        return encode(value)
+    except TypeError as error:
+        raise ConfigError(f"Cannot send this: {error}. Keep metadata to JSON.") from None
 
 
 def _decision(given: object) -> Decision:

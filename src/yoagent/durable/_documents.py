@@ -10,29 +10,18 @@ it sees is real.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 from temporalio import workflow
-from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.client import Client
 
+from yoagent.durable._patience import needs_codec, patiently
 from yoagent.durable._wire import PAGE, READ, decode, encode
-
-T = TypeVar("T")
-
-_PASSING = (
-    RPCStatusCode.CANCELLED,
-    RPCStatusCode.DEADLINE_EXCEEDED,
-    RPCStatusCode.FAILED_PRECONDITION,  # no worker has polled lately
-    RPCStatusCode.RESOURCE_EXHAUSTED,
-    RPCStatusCode.UNAVAILABLE,
-    RPCStatusCode.UNKNOWN,  # a connection that broke
-)
 
 
 class Read(Struct, kw_only=True, omit_defaults=True):
@@ -77,7 +66,10 @@ def parse(document: bytes) -> tuple[Header, list[bytes]]:
 async def read_page(client: Client, id: str, execution: str | None, what: Read) -> bytes:
     handle = client.get_workflow_handle(id, run_id=execution)
     while True:
-        found: bytes | str | None = await patiently(partial(handle.query, READ, encode(what)))
+        with needs_codec():
+            found: bytes | str | None = await patiently(
+                client, id, partial(handle.query, READ, encode(what))
+            )
         if isinstance(found, bytes):
             return found
         if found:
@@ -95,17 +87,3 @@ async def read(
         latest = await read_page(client, id, execution, replace(what, offset=len(document)))
         document += latest
     return parse(document)
-
-
-async def patiently(request: Callable[[], Awaitable[T]]) -> T:
-    """Outlasts a server's restart, and a time with no workers."""
-    while True:
-        try:
-            return await request()
-        except RPCError as error:
-            if error.status not in _PASSING:
-                raise
-        except WorkflowUpdateRPCTimeoutOrCancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():  # the SDK converts those
-                raise asyncio.CancelledError from None
-        await asyncio.sleep(0.5)

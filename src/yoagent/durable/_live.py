@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from temporalio.client import Client
 
-from yoagent.durable._documents import patiently
+from yoagent.durable._patience import patiently
 from yoagent.durable._wire import EVENTS, Live, decode
 from yoagent.events import (
     Event,
@@ -19,7 +19,7 @@ from yoagent.events import (
 
 
 async def heartbeats(client: Client, id: str) -> list[Live]:
-    description = await patiently(client.get_workflow_handle(id).describe)
+    description = await patiently(client, id, client.get_workflow_handle(id).describe)
     return [
         decode(data, Live)
         for activity in description.raw_description.pending_activities

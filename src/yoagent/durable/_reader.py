@@ -1,7 +1,5 @@
 """Reads a conversation, across its chain of workflow executions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
 
 import msgspec
@@ -9,14 +7,13 @@ from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
     WorkflowQueryFailedError,
-    WorkflowUpdateFailedError,
 )
-from temporalio.service import RPCError, RPCStatusCode
 
 from yoagent._saved import load_message
 from yoagent.durable import _wire
 from yoagent.durable._carry import DROPPED
-from yoagent.durable._documents import Header, Read, patiently, read
+from yoagent.durable._documents import Header, Read, read
+from yoagent.durable._patience import cannot_replay, patiently, unless_gone
 from yoagent.durable._wire import RunRecord, Status, decode
 from yoagent.errors import ConfigError
 from yoagent.messages import Message
@@ -38,11 +35,13 @@ class Reader:
             run = record.id
             await self.check_open()
             with unless_gone():  # all who wait share one id, as Temporal allows only ten at once
-                await patiently(partial(handle.execute_update, _wire.WAIT, run, id=run))
+                wait = partial(handle.execute_update, _wire.WAIT, run, id=run)
+                await patiently(self._client, self.id, wait)
         return record
 
     async def check_open(self) -> None:
-        state = (await patiently(self._client.get_workflow_handle(self.id).describe)).status
+        handle = self._client.get_workflow_handle(self.id)
+        state = (await patiently(self._client, self.id, handle.describe)).status
         if state and state not in _ORDERLY:
             raise ConfigError(f"Conversation {self.id!r} was ended from outside: {state.name}.")
 
@@ -84,19 +83,11 @@ class Reader:
         raise ConfigError("The start of this run can no longer be read. Use result() instead.")
 
     async def _read(self, execution: str | None, what: Read) -> tuple[Header, list[bytes]] | None:
-        # An earlier execution that the workers' agent can no longer replay is as good as deleted.
-        with unless_gone(), suppress(*[WorkflowQueryFailedError] if execution else []):
-            return await read(self._client, self.id, execution, what)
+        try:
+            with unless_gone():
+                return await read(self._client, self.id, execution, what)
+        except WorkflowQueryFailedError as error:
+            # An earlier execution that the workers can no longer replay is as good as deleted.
+            if execution is None:
+                raise cannot_replay(self.id, error) from None
         return None
-
-
-@contextmanager
-def unless_gone() -> Iterator[None]:
-    """Passes over an execution that never was, has ended, or has been deleted."""
-    try:
-        yield
-    except WorkflowUpdateFailedError:
-        pass
-    except RPCError as error:
-        if error.status is not RPCStatusCode.NOT_FOUND:
-            raise

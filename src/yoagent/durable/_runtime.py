@@ -11,17 +11,18 @@ from temporalio import workflow
 from yoagent._saved import load_message
 from yoagent.cancel import CancellationToken
 from yoagent.durable import _wire
-from yoagent.durable._calls import REPEATS, Calls, RemoteToolset, settled
+from yoagent.durable._calls import REPEATS, Calls, RemoteToolset
+from yoagent.durable._capacity import room_for_result
 from yoagent.durable._carry import DROPPED
 from yoagent.durable._requests import Outgoing, RemoteTool
 from yoagent.durable._wire import ToolRequest, encode
-from yoagent.errors import ConfigError, NetworkError, ToolError
+from yoagent.errors import ConfigError, LimitError, NetworkError, ToolError
 from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
 from yoagent.loop import Inbox, LoopConfig, Runtime, Toolset
 from yoagent.loop._execution import CallContext
 from yoagent.loop._run import Run
 from yoagent.loop._toolbox import gather_tools
-from yoagent.messages import AssistantMessage, Text, Thinking, ToolCall, ToolResultMessage
+from yoagent.messages import AssistantMessage, Message, Text, Thinking, ToolCall, ToolResultMessage
 from yoagent.providers import StreamConfig
 from yoagent.providers._base import Emit
 from yoagent.providers._repair import INTERRUPTED, portable_id
@@ -61,7 +62,7 @@ class WorkflowRuntime(Runtime):
         calls.requests[number] = Outgoing(config, self._agent.models)
         call = encode(_wire.ModelCall(agent=self._path, request=number, event=event))
         try:
-            answer, cancelled = await settled(calls.start(_wire.CALL_MODEL, call, attempts=1))
+            answer, cancelled = await calls.run(_wire.CALL_MODEL, call, path=self._path, attempts=1)
         finally:
             del calls.requests[number]
         reply = load_message(answer.message or {}) if answer else AssistantMessage(())
@@ -92,13 +93,24 @@ class WorkflowRuntime(Runtime):
             call_id=context.call_id,
             key=f"{workflow.info().workflow_id}/{_place(context)}",
             hide_errors=context.run.config.tool_errors == "hide",
+            room=room_for_result(len(_last_reply(context.run.history).tool_calls)),
+            hide_progress=bool(self._path),
         )
         if len(data := encode(request)) > _wire.MAX_PAYLOAD:
             raise ToolError("Not run: the arguments are too large for Temporal.")
         repeats = tool.read_only or tool.name in self._calls.registration.idempotent
         attempts = REPEATS if repeats else 1
-        activity = self._calls.start(_wire.CALL_TOOL, data, attempts=attempts, summary=tool.name)
-        answer, _ = await settled(activity)  # a result that beats an abort is kept
+        try:
+            answer, _ = await self._calls.run(  # a result that beats an abort is kept
+                _wire.CALL_TOOL,
+                data,
+                path=self._path,
+                attempts=attempts,
+                room=request.room,
+                summary=tool.name,
+            )
+        except LimitError as error:
+            raise ToolError(f"Not run: {error}") from None
         if answer is None:
             raise ToolError(INTERRUPTED)
         if answer.failure:
@@ -160,6 +172,10 @@ def _reader_of_dropped(
     if any(isinstance(m, ToolResultMessage) and m.tool_call_id == wanted for m in run.history):
         return None
     return len(run.history), view.result_chars, view.config.max_result_lines
+
+
+def _last_reply(history: Sequence[Message]) -> AssistantMessage:
+    return next(m for m in reversed(history) if isinstance(m, AssistantMessage))
 
 
 def _place(context: CallContext) -> str:

@@ -84,12 +84,14 @@ class Decision(Struct, kw_only=True, omit_defaults=True):
 class Command(Struct, kw_only=True, omit_defaults=True):
     """One signal carries them all, so that they keep their order."""
 
-    verb: Literal["start", "steer", "follow_up", "abort", "close"]
+    verb: Literal["start", "steer", "follow_up", "abort", "close", "restore"]
     messages: list[Json] = []
     run: str = ""
     output: str | None = None
     tool_choice: str = "auto"
     decisions: dict[str, Decision] = {}
+    position: int = 0
+    """For `restore`: where its messages go in the history."""
 
 
 class RunRecord(Struct, kw_only=True, omit_defaults=True):
@@ -141,6 +143,9 @@ class ToolRequest(Struct, kw_only=True, omit_defaults=True):
     call_id: str = ""
     key: str = ""
     hide_errors: bool = False
+    room: int = MAX_PAYLOAD
+    """The most bytes that the answer may take."""
+    hide_progress: bool = False
     reader: tuple[int, int, int] | None = None
     """For `read_tool_output`: how many messages to search, and a page's characters and lines."""
 

@@ -28,6 +28,7 @@ from yoagent.providers._repair import final_reply
 # Changing any of these changes what a history must hold, and strands running conversations.
 _MAX_EVENTS = 10_000
 _MAX_CARRY = 12_000_000  # bytes. An execution grows to twice its carry, and Temporal allows 50 MB.
+_MAX_BYTES = 24_000_000  # leaves room for the largest turn
 _SETTLE_AFTER = 3_600.0  # seconds
 _RUNS_KEPT = 20
 
@@ -143,6 +144,9 @@ class ConversationWorkflow:
             self._inbox.steer(*messages)
         elif command.verb == "follow_up":
             self._inbox.follow_up(*messages)
+        elif command.verb == "restore":
+            if not self._runs and command.position == len(self._history):
+                self._history += messages
         elif command.verb != "start":
             self._is_closed |= command.verb == "close"
             if self._current:
@@ -228,7 +232,10 @@ class ConversationWorkflow:
     def _is_long(self) -> bool:
         info = workflow.info()
         # Twice the carry, or a large one would be handed on after every turn.
-        has_grown = info.get_current_history_size() > 2 * self._carried_bytes
+        size = info.get_current_history_size()
+        has_grown = size > 2 * self._carried_bytes
+        if not has_grown and size > _MAX_BYTES:
+            return workflow.patched("yoagent.large-carry")
         is_due = info.is_continue_as_new_suggested() and has_grown
         return is_due or info.get_current_history_length() > _MAX_EVENTS
 
