@@ -18,7 +18,16 @@ from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).resolve().parents[1]
 ROOT_PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"}
-MODULES = ("toolkits", "extensions", "testing", "local", "providers", "transport", "durable")
+MODULES = (
+    "toolkits",
+    "extensions",
+    "testing",
+    "local",
+    "providers",
+    "transport",
+    "runtime",
+    "durable",
+)
 # The top module is too much for one page, so it is split by where each name is defined.
 TOPICS = {
     "Agent and runs": ("agent", "loop", "result", "context", "cancel"),

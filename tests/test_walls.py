@@ -14,12 +14,7 @@ PUBLIC_NAMES = (Path(__file__).parent / "docs/public_names.txt").read_text().spl
 PUBLIC_MODULES = {name.rpartition(".")[0] for name in PUBLIC_NAMES}
 
 # Temporary: files and folders that still reach inside. Delete this once it is empty.
-NOT_YET_BEHIND_THE_WALL = {
-    "durable",
-    "extensions",
-    "toolkits/_sub_agent.py",
-    "toolkits/_tool_search/_toolset.py",
-}
+NOT_YET_BEHIND_THE_WALL = {"durable"}
 
 
 def is_within(module, package):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from yoagent._saved import messages_from_json, to_json
+from yoagent._saved import messages_from_json, to_data, to_json
 from yoagent._support.lazy import lazy_exports
 from yoagent.agent import Agent, complete
 from yoagent.cancel import CancellationToken
@@ -25,9 +25,13 @@ from yoagent.errors import (
 from yoagent.events import (
     AgentEnd,
     AgentStart,
+    ApprovalRequested,
+    BlockEnd,
+    BlockStart,
     Compaction,
     Delta,
     Event,
+    ExtensionEvent,
     MessageEnd,
     MessageStart,
     ModelFallback,
@@ -42,17 +46,20 @@ from yoagent.events import (
     TurnStart,
 )
 from yoagent.loop import (
+    AgentSpec,
     Allow,
+    Answer,
     Ask,
     Deny,
     Extension,
     Inbox,
     Limits,
     LoopConfig,
+    Output,
     Prompt,
+    Retry,
     RetryConfig,
     RunContext,
-    RunResult,
     RunStream,
     Runtime,
     Toolset,
@@ -86,6 +93,7 @@ from yoagent.models import (
     ThinkingLevel,
 )
 from yoagent.providers import CacheConfig, ProviderRegistry, StreamConfig, StreamProvider
+from yoagent.result import RunResult
 from yoagent.session import SessionStore
 from yoagent.tools import Tool, ToolContext, ToolResult, tool
 
@@ -98,14 +106,19 @@ __all__ = [
     "AbortedError",
     "Agent",
     "AgentEnd",
+    "AgentSpec",
     "AgentStart",
     "Allow",
+    "Answer",
     "AnthropicCompat",
     "ApiError",
     "ApiProtocol",
+    "ApprovalRequested",
     "Ask",
     "AssistantMessage",
     "AuthError",
+    "BlockEnd",
+    "BlockStart",
     "CacheConfig",
     "CancellationToken",
     "Compaction",
@@ -119,6 +132,7 @@ __all__ = [
     "Deny",
     "Event",
     "Extension",
+    "ExtensionEvent",
     "ExtensionMessage",
     "File",
     "GoogleCompat",
@@ -134,6 +148,7 @@ __all__ = [
     "ModelFallback",
     "NetworkError",
     "OpenAiCompat",
+    "Output",
     "OutputError",
     "Prompt",
     "ProviderError",
@@ -141,6 +156,7 @@ __all__ = [
     "ProviderRegistry",
     "ProviderRetry",
     "RateLimitedError",
+    "Retry",
     "RetryConfig",
     "RunContext",
     "RunResult",
@@ -178,6 +194,7 @@ __all__ = [
     "agent_loop_continue",
     "complete",
     "messages_from_json",
+    "to_data",
     "to_json",
     "tool",
 ]

@@ -1,71 +1,87 @@
-"""The state that the library keeps in a history, as `ExtensionMessage`s, and how it is read.
+"""The records that the library keeps in a history, as `ExtensionMessage`s, and their data.
 
-A call with no result may have started, and is never run again. The one exception is a call that
-a PENDING or PAUSED record holds back and no later STARTED record names.
+`_call_states.py` reads those about calls, and `context/_view.py` those about compaction.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from yoagent.messages import (
-    AssistantMessage,
-    ExtensionMessage,
-    Message,
-    ToolCall,
-    ToolResultMessage,
-)
+from yoagent.messages import Usage
 
-PENDING = "yoagent.pending"  # toolCallIds await approval; queuedIds await their turn after those
-PAUSED = "yoagent.paused"  # the same, but what awaits approval is `calls`, inside a sub-agent
-STARTED = "yoagent.started"  # toolCallIds were held back, and are now running
+PENDING = "yoagent.pending"  # calls await a decision
+PAUSED = "yoagent.paused"  # a call awaits decisions inside its sub-agent
+STARTED = "yoagent.started"  # calls that were held back are now running
+RUN_STATE = "yoagent.run_state"  # a paused run's counts, if they grew after its last record
+SPENT = "yoagent.spent"  # how version 0.1 ended a paused sub-agent's history: a `Spend`
+HANDOFF = "yoagent.handoff"  # `to` names the agent that answers from here on
 COMPACTION = "yoagent.compaction"  # what requests carry from here on
 RESET = "yoagent.reset"  # in a session: a new conversation starts here
 
-
-class Held(Struct):
-    """A call that is known not to be running."""
-
-    call: ToolCall
-    awaits: Sequence[ToolCall] = ()
-    """What needs a decision first: the call itself, its sub-agent's calls, or nothing."""
-    saved: Any = None
-    """The history of its sub-agent."""
+Json = dict[str, Any]
 
 
-def pending_calls(messages: Sequence[Message]) -> list[ToolCall]:
-    """The calls that await approval."""
-    return [call for held in held_calls(messages) for call in held.awaits]
+class _Data(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    pass
 
 
-def held_calls(messages: Sequence[Message]) -> list[Held]:
-    """Reads backwards through the last exchange only, so the latest word on a call wins."""
-    words: dict[str, ExtensionMessage | None] = {}
-    for message in reversed(messages):
-        if isinstance(message, ToolResultMessage):
-            words[message.tool_call_id] = None
-        elif isinstance(message, AssistantMessage):
-            if not any(words.values()):
-                break
-            return [
-                _held(call, word) for call in message.tool_calls if (word := words.get(call.id))
-            ]
-        elif not isinstance(message, ExtensionMessage):
-            break
-        elif message.kind in (PENDING, PAUSED, STARTED):
-            for call_id in (*message.data["toolCallIds"], *message.data.get("queuedIds", ())):
-                words.setdefault(call_id, None if message.kind == STARTED else message)
-    return []
+class Spend(_Data, frozen=True, kw_only=True):
+    """Tokens, and what they cost."""
+
+    usage: Usage = Usage()
+    cost_usd: float | None = 0.0
+    """None if any part of it has no known price."""
+    is_estimate: bool = False
+
+    def __add__(self, other: "Spend") -> "Spend":
+        cost = None
+        if self.cost_usd is not None and other.cost_usd is not None:
+            cost = self.cost_usd + other.cost_usd
+        is_estimate = self.is_estimate or other.is_estimate
+        return Spend(usage=self.usage + other.usage, cost_usd=cost, is_estimate=is_estimate)
 
 
-def _held(call: ToolCall, record: ExtensionMessage) -> Held:
-    if call.id not in record.data["toolCallIds"]:
-        return Held(call)
-    if record.kind == PENDING:
-        return Held(call, [call])
-    inner = [
-        ToolCall(f"{call.id}/{item['id']}", item["name"], item["arguments"])
-        for item in record.data["calls"]
-    ]
-    return Held(call, inner, record.data["messages"])
+class RunState(_Data, frozen=True, kw_only=True):
+    """What a run carries from turn to turn. It is plain data, so the run can go on elsewhere."""
+
+    turn: int = 0
+    spend: Spend = Spend()
+    """Since the prompt. Limits and budgets count this."""
+    run_spend: Spend = Spend()
+    """Since the last pause. The run's result reports this."""
+    seconds: float = 0.0
+    """Time spent running, if `max_duration` counts it. A pause takes none."""
+    fallbacks_used: int = 0
+    fallback_from: str = ""
+    """The model that they stand in for, as `provider:id`."""
+    corrections: int = 0
+    """How many invalid outputs went back to the model."""
+    extension_states: dict[str, Json] = {}
+    """The JSON values in each `ctx.state`. Never stored with a conversation: they may be secret."""
+
+
+class HeldCall(_Data, frozen=True, kw_only=True):
+    """What was settled about a call before it was held. None means: as the model wrote them."""
+
+    arguments: Json | None = None
+    """The validated arguments, which the person is shown."""
+    source: Json | None = None
+    """The arguments that validate to those."""
+    is_edited: bool = False
+    is_outside: bool = False
+    """It awaits an `Answer`, and not approval."""
+    is_stand_in: bool = False
+    """A `before_model` hook supplied its tool."""
+
+
+class CallsRecord(_Data, frozen=True, kw_only=True):
+    """The data of a PENDING, PAUSED or STARTED record."""
+
+    tool_call_ids: list[str]
+    queued_ids: list[str] = []
+    """Calls that wait their turn behind those. Each is named once."""
+    held: dict[str, HeldCall] = {}
+    state: RunState | None = None
+    messages: list[Json] = []
+    """PAUSED: the sub-agent's saved messages, from position `offset` on."""
+    offset: int = 0

@@ -39,10 +39,33 @@ _STOP_REASONS = {name: reason for reason, name in _STOP_NAMES.items()}
 def to_json(value: Iterable[Message] | Message | Event) -> str:
     """Messages, one message or one event as JSON text, on one line."""
     plain = _plain(value if isinstance(value, msgspec.Struct) else list(value))
+    return _encoded(plain, "this").decode()
+
+
+def to_data(value: object) -> Any:
+    """What `to_json` writes, as dicts and lists. It takes a `ToolCall` or a `Usage` too."""
+    return storable(_plain(value), "this")
+
+
+def storable(value: object, what: str) -> Any:
+    """`value` as it will be after saving and loading, or a `ConfigError` that names `what`."""
+    return msgspec.json.decode(_encoded(value, what))
+
+
+def check_storable(message: Message) -> None:
+    """Raise `ConfigError` for a message that could not be saved and loaded again."""
+    what = f"this {type(message).__name__}"
     try:
-        return jsonio.encode(plain).decode()
-    except TypeError as error:
-        raise ConfigError(f"Cannot save this: {error}. Keep metadata and data to JSON.") from None
+        load_message(storable(dump_message(message), what))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ConfigError(f"Cannot save {what}, as it would not load again: {error}.") from None
+
+
+def _encoded(value: object, what: str) -> bytes:
+    try:
+        return jsonio.encode(value)
+    except (TypeError, RecursionError) as error:
+        raise ConfigError(f"Cannot save {what}: {error}. Keep metadata and data to JSON.") from None
 
 
 def messages_from_json(text: str | bytes) -> list[Message]:
@@ -119,9 +142,12 @@ def dump_message(message: Message) -> Json:
         for position, block in unknown.pop("content", ()):
             blocks.insert(position, block)
         saved = {"role": message.role, "content": blocks, "timestamp": message.timestamp}
-    if isinstance(message, ToolResultMessage):
+    if isinstance(message, UserMessage) and message.source != "user":
+        saved["source"] = message.source
+    elif isinstance(message, ToolResultMessage):
         saved |= {"role": "toolResult", "toolCallId": message.tool_call_id}
         saved |= {"toolName": message.tool_name, "isError": message.is_error}
+        saved |= _present(arguments=message.arguments)
     elif isinstance(message, AssistantMessage):
         saved |= _present(
             stopReason=_STOP_NAMES[message.stop_reason],
@@ -132,6 +158,7 @@ def dump_message(message: Message) -> Json:
             api=message.api,
             responseId=message.response_id,
             costUsd=message.cost_usd,
+            costIsEstimate=message.cost_is_estimate or None,
             prefixDigest=message.prefix_digest,
         )
         if message.api:  # the crate replays redacted thinking only to the protocol named here
@@ -141,7 +168,7 @@ def dump_message(message: Message) -> Json:
     return saved | _present(metadata=message.metadata or None) | unknown
 
 
-class _Reader:
+class _KnownKeys:
     """Takes the known keys out of a saved object. What is left is from a later version."""
 
     def __init__(self, saved: Json) -> None:
@@ -160,7 +187,7 @@ class _Reader:
 
 
 def _load_block(saved: Json) -> Content | None:
-    reader = _Reader(saved)
+    reader = _KnownKeys(saved)
     take = reader.take
     kind: Any
     options: Json = {}
@@ -186,8 +213,8 @@ def _load_block(saved: Json) -> Content | None:
     return block
 
 
-def _load_reply_fields(reader: _Reader) -> Json:
-    take, counts = reader.take, _Reader(reader.take("usage", dict))
+def _load_reply_fields(reader: _KnownKeys) -> Json:
+    take, counts = reader.take, _KnownKeys(reader.take("usage", dict))
     usage = Usage(
         counts.take("input", int),
         counts.take("output", int),
@@ -211,6 +238,7 @@ def _load_reply_fields(reader: _Reader) -> Json:
         "api": take("api", str, None),
         "response_id": take("responseId", str, None),
         "cost_usd": take("costUsd", float, None),
+        "cost_is_estimate": take("costIsEstimate", bool, False),
         "prefix_digest": take("prefixDigest", str, None),
     }
 
@@ -227,7 +255,7 @@ def _crate_name(api: str) -> str:
 
 def load_message(saved: Json) -> Message:
     """Raises `ValueError`, naming the key, if `saved` is not a message."""
-    reader = _Reader(saved)
+    reader = _KnownKeys(saved)
     take = reader.take
     role = take("role", str)
     if role not in ("user", "assistant", "toolResult", "extension"):
@@ -244,6 +272,8 @@ def load_message(saved: Json) -> Message:
         else:
             reader.left.setdefault("content", []).append((position, item))
     if role == "user":
+        if saved.get("source") == "library":
+            fields["source"] = take("source", str)
         return UserMessage(content, **fields, _unknown=reader.left or None)
     if role == "assistant":
         fields |= _load_reply_fields(reader)
@@ -251,4 +281,5 @@ def load_message(saved: Json) -> Message:
         return AssistantMessage(content, **fields, _unknown=reader.left or None)
     fields["tool_call_id"], fields["tool_name"] = take("toolCallId", str), take("toolName", str)
     fields["is_error"] = take("isError", bool)
+    fields["arguments"] = take("arguments", dict, None)
     return ToolResultMessage(content, **fields, _unknown=reader.left or None)

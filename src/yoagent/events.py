@@ -2,9 +2,12 @@
 
     agent_start
       turn_start
-        message_start, message_end         each prompt or queued message
-        message_start, deltas, message_end the reply; then provider_retry if it is tried again
-        tool_start, tool_update, tool_end  each call; then its result's message_start and end
+        message_start, message_end           each prompt or queued message
+        message_start                        the reply
+          block_start, deltas, block_end     each of its blocks
+        message_end                          then provider_retry if it is tried again
+        approval_requested                   each call that a person must decide
+        tool_start, tool_update, tool_end    each call; then its result's message_start and end
       turn_end
     agent_end
 
@@ -33,7 +36,10 @@ class AgentStart(Struct, frozen=True):
 
 
 class TurnStart(Struct, frozen=True, kw_only=True):
-    """A turn is one reply and its tool calls. `turn` counts from 1 in each run."""
+    """A turn is one reply and its tool calls. `turn` counts from 1 for each prompt.
+
+    A turn that paused for a decision starts again, under the same number, when the run resumes.
+    """
 
     type: ClassVar[Literal["turn_start"]] = "turn_start"
     turn: int
@@ -44,6 +50,27 @@ class MessageStart(Struct, frozen=True, kw_only=True):
 
     type: ClassVar[Literal["message_start"]] = "message_start"
     message: Message
+
+
+BlockKind: TypeAlias = Literal["text", "thinking", "tool_call", "image", "file"]
+
+
+class BlockStart(Struct, frozen=True, kw_only=True):
+    """A block of the reply begins. Its deltas carry the same `index`."""
+
+    type: ClassVar[Literal["block_start"]] = "block_start"
+    index: int
+    kind: BlockKind
+    tool_call_id: str = ""
+    tool_name: str = ""
+
+
+class BlockEnd(Struct, frozen=True, kw_only=True):
+    """A block of the reply has had its last delta. Calls that stream side by side overlap."""
+
+    type: ClassVar[Literal["block_end"]] = "block_end"
+    index: int
+    kind: BlockKind
 
 
 # Deltas are made by the thousand and hold only strings, so the collector need not track them.
@@ -78,6 +105,15 @@ class MessageEnd(Struct, frozen=True, kw_only=True):
 
     type: ClassVar[Literal["message_end"]] = "message_end"
     message: Message
+
+
+class ApprovalRequested(Struct, frozen=True, kw_only=True):
+    """A call needs a person's decision. `arguments` are those that it would run with."""
+
+    type: ClassVar[Literal["approval_requested"]] = "approval_requested"
+    tool_call_id: str
+    tool_name: str
+    arguments: dict[str, Any]
 
 
 class ToolStart(Struct, frozen=True, kw_only=True):
@@ -138,6 +174,14 @@ class Compaction(Struct, frozen=True, kw_only=True):
     tokens_after: int
 
 
+class ExtensionEvent(Struct, frozen=True):
+    """An event of your own, for `ctx.emit`. It is not stored."""
+
+    type: ClassVar[Literal["extension"]] = "extension"
+    kind: str
+    data: Any = None
+
+
 class TurnEnd(Struct, frozen=True, kw_only=True):
     """A turn is over. `message` is None if it ended before the model was asked."""
 
@@ -159,6 +203,8 @@ class AgentEnd(Struct, frozen=True, kw_only=True):
     error: str | None
     error_type: str | None
     """The class name of the exception that the run is about to raise."""
+    cost_is_estimate: bool = False
+    agent_name: str | None = None
 
 
 Delta: TypeAlias = TextDelta | ThinkingDelta | ToolCallDelta
@@ -167,16 +213,20 @@ Event: TypeAlias = (
     AgentStart
     | TurnStart
     | MessageStart
+    | BlockStart
     | TextDelta
     | ThinkingDelta
     | ToolCallDelta
+    | BlockEnd
     | MessageEnd
+    | ApprovalRequested
     | ToolStart
     | ToolUpdate
     | ToolEnd
     | ProviderRetry
     | ModelFallback
     | Compaction
+    | ExtensionEvent
     | TurnEnd
     | AgentEnd
 )

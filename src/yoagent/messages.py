@@ -3,28 +3,15 @@
 import enum
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
 from yoagent._overflow import is_overflow_report
+from yoagent._support.media import sniff
 from yoagent.errors import ConfigError
-
-_MAGIC = {
-    b"\x89PNG\r\n\x1a\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
-    b"%PDF-": "application/pdf",
-}
-
-
-def _sniff(data: bytes) -> str | None:
-    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
-        return "image/webp"
-    return next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), None)
 
 
 class _Block(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
@@ -55,7 +42,7 @@ class Image(_Block, frozen=True):
         """Read a PNG, JPEG, GIF or WebP file. Its bytes decide the type, not its name."""
         with open(path, "rb") as file:
             data = file.read()
-        kind = _sniff(data)
+        kind = sniff(data)
         if kind is None or not kind.startswith("image/"):
             raise ConfigError(f"{path} is not a PNG, JPEG, GIF or WebP image. Convert it to one.")
         return cls(data, kind)
@@ -82,7 +69,7 @@ class File(_Block, frozen=True):
 
         with open(path, "rb") as file:
             data = file.read()
-        kind = _sniff(data) or mimetypes.guess_type(path)[0]
+        kind = sniff(data) or mimetypes.guess_type(path)[0]
         if kind is None:
             kind = "application/octet-stream" if b"\0" in data else "text/plain"
         return cls(data, kind, os.path.basename(path))
@@ -133,7 +120,10 @@ def _require_bytes(block: Image | File) -> None:
 
 
 class Usage(Struct, frozen=True):
-    """Token counts. `input` excludes cached tokens and `output` includes reasoning."""
+    """Token counts. `input` excludes cached tokens and `output` includes reasoning.
+
+    `dict(usage)` gives the four counts by name.
+    """
 
     input: int = 0
     output: int = 0
@@ -144,6 +134,9 @@ class Usage(Struct, frozen=True):
     def total_tokens(self) -> int:
         """The sum of all four."""
         return self.input + self.output + self.cache_read + self.cache_write
+
+    def __iter__(self) -> Iterator[tuple[str, int]]:
+        return ((name, getattr(self, name)) for name in self.__struct_fields__)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -189,10 +182,12 @@ class _ContentMessage(_Message, frozen=True):
         return "".join([block.text for block in self.content if type(block) is Text])
 
 
-class UserMessage(_ContentMessage, frozen=True):
-    """What the user said."""
+class UserMessage(_ContentMessage, frozen=True, kw_only=True):
+    """What the user said, or what the library tells the model in the user's role."""
 
     role: ClassVar[Literal["user"]] = "user"
+    source: Literal["user", "library"] = "user"
+    """`"library"` marks what no person wrote, such as a correction of typed output."""
 
     if TYPE_CHECKING:  # strings are taken too, and stored as `Text`
 
@@ -200,6 +195,7 @@ class UserMessage(_ContentMessage, frozen=True):
             self,
             content: str | Sequence[str | Content],
             *,
+            source: Literal["user", "library"] = ...,
             timestamp: int = ...,
             metadata: dict[str, Any] = ...,
             _unknown: dict[str, Any] | None = ...,
@@ -213,6 +209,8 @@ class AssistantMessage(_ContentMessage, frozen=True, kw_only=True):
     stop_reason: StopReason = StopReason.STOP
     usage: Usage = Usage()
     cost_usd: float | None = None
+    cost_is_estimate: bool = False
+    """Whether `cost_usd` rests on our own count of tokens, because `usage` is incomplete."""
     error_message: str | None = None
     model: str = ""
     """The id that was asked for."""
@@ -245,6 +243,8 @@ class ToolResultMessage(_ContentMessage, frozen=True, kw_only=True):
     tool_call_id: str
     tool_name: str
     is_error: bool = False
+    arguments: dict[str, Any] | None = None
+    """What the tool ran with, if a person or a hook edited the call. The model is told."""
 
 
 class ExtensionMessage(_Message, frozen=True):
@@ -256,6 +256,11 @@ class ExtensionMessage(_Message, frozen=True):
     role: ClassVar[Literal["extension"]] = "extension"
     kind: str
     data: Any
+
+    @property
+    def text(self) -> str:
+        """Always empty, so that any message's `text` can be read."""
+        return ""
 
 
 Message: TypeAlias = UserMessage | AssistantMessage | ToolResultMessage | ExtensionMessage

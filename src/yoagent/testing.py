@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from yoagent._support import jsonio
@@ -16,10 +16,7 @@ from yoagent.providers import StreamConfig, StreamProvider
 
 __all__ = ["MockProvider", "call"]
 
-_Reply: TypeAlias = (
-    str | Content | AssistantMessage | Exception | Sequence[str | Content | Exception]
-)
-_Step: TypeAlias = _Reply | Callable[[StreamConfig], _Reply | Awaitable[_Reply]]
+_Step: TypeAlias = object  # a checker infers no more than this for a list of unlike steps
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
@@ -35,11 +32,12 @@ class MockProvider(StreamProvider):
 
     A step is text, a block, a list of those, a whole `AssistantMessage` or an exception. An
     exception inside a list breaks the stream at that point. A function, sync or async, is given
-    the request and returns a step.
+    the request and returns a step. Any other data, such as a dict, is played as JSON text.
     """
 
     def __init__(self, script: Iterable[_Step] = ()) -> None:
-        self._script: deque[_Step] = deque([script] if isinstance(script, str) else script)
+        is_one_step = isinstance(script, str | Mapping)
+        self._script: deque[_Step] = deque([script] if is_one_step else script)
         self.requests: list[StreamConfig] = []
         """Every request so far, with its history as a model would get it."""
 
@@ -54,9 +52,8 @@ class MockProvider(StreamProvider):
         with cancel.scope():
             made = step(config) if callable(step) else step
             reply = await made if inspect.isawaitable(made) else made
-            parts = reply.content if isinstance(reply, AssistantMessage) else reply
             content: list[Content] = []
-            for part in [parts] if isinstance(parts, str | Content | Exception) else parts:
+            for part in _parts(reply):
                 if isinstance(part, Exception):
                     raise part
                 content.append(Text(part) if isinstance(part, str) else part)
@@ -66,6 +63,21 @@ class MockProvider(StreamProvider):
                     await asyncio.sleep(0)  # as on a network, others get a turn between deltas
                     cancel.raise_if_cancelled()
         return reply if isinstance(reply, AssistantMessage) else AssistantMessage(content)
+
+
+def _parts(step: object) -> Sequence[str | Content | Exception]:
+    if isinstance(step, AssistantMessage):
+        return step.content
+    if isinstance(step, str | Content | Exception):
+        return [step]
+    if isinstance(step, list | tuple):
+        is_part = [isinstance(item, str | Content | Exception) for item in step]
+        if all(is_part) or any(isinstance(item, Content | Exception) for item in step):
+            return [part for item in step for part in _parts(item)]
+    try:
+        return [jsonio.encode(jsonio.to_plain(step)).decode()]
+    except TypeError as error:
+        raise ConfigError(f"The mock cannot play {step!r:.80}: {error}.") from None
 
 
 def _deltas(block: Content, index: int) -> Sequence[Delta]:

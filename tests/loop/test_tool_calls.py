@@ -16,7 +16,7 @@ from yoagent import (
     Toolset,
     tool,
 )
-from yoagent.loop import _run
+from yoagent.loop import _stop
 from yoagent.testing import MockProvider, call
 
 from support.checks import assert_balanced, assert_every_call_answered, results_in, scripted, until
@@ -137,7 +137,7 @@ async def test_h1_c3_abort_tells_finished_interrupted_and_unstarted_calls_apart(
 
 
 async def test_a_tool_that_will_not_stop_is_abandoned(monkeypatch):
-    monkeypatch.setattr(_run, "_GRACE", 0.01)
+    monkeypatch.setattr(_stop, "GRACE", 0.01)
     release, finished = asyncio.Event(), []
 
     async def stubborn(ctx: ToolContext) -> None:

@@ -20,18 +20,22 @@ async def run_blocking(function: Callable[[], T]) -> T:
     """
     if platforms.is_webassembly():
         return function()
-    outcome: Future[T] = Future()
+    # An exception travels as a value: a future refuses some, and lets others stop the event loop.
+    outcome: Future[tuple[T] | BaseException] = Future()
 
     def work() -> None:
         if outcome.set_running_or_notify_cancel():
             try:
-                outcome.set_result(function())
-            except StopIteration as error:  # a future cannot carry this one
-                outcome.set_exception(RuntimeError(f"the function raised {error!r}"))
+                outcome.set_result((function(),))
+            except StopIteration as error:  # a coroutine cannot raise this one
+                outcome.set_result(RuntimeError(f"the function raised {error!r}"))
             except BaseException as error:
-                outcome.set_exception(error)
+                outcome.set_result(error)
 
     # Wrapped first, so that the result queues behind whatever else the thread sends to the loop.
-    result = asyncio.wrap_future(outcome)
+    waiter = asyncio.wrap_future(outcome)
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return await result
+    result = await waiter
+    if isinstance(result, BaseException):
+        raise result
+    return result[0]

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from typing import Any, TypeVar
 
 from yoagent._support import platforms
@@ -10,8 +10,12 @@ from yoagent.errors import ConfigError
 
 T = TypeVar("T")
 
+_LAST_CHANCE = 5.0  # seconds
+_unfinished: set[asyncio.Task[None]] = set()
+
 
 def block_on(work: Callable[[], Coroutine[Any, Any, T]], interrupt: Callable[[], None]) -> T:
+    """Run `work` to its end in an event loop of its own. Ctrl-C calls `interrupt`."""
     if platforms.is_webassembly():
         raise ConfigError("WebAssembly cannot block, so `run_sync` cannot work. Use `await run()`.")
 
@@ -30,3 +34,35 @@ def block_on(work: Callable[[], Coroutine[Any, Any, T]], interrupt: Callable[[],
         except KeyboardInterrupt:
             interrupt()
             raise
+
+
+def finish_soon(work: Callable[[], Coroutine[Any, Any, None]] | None) -> Awaitable[None]:
+    """Get `work` done from code that cannot await it, and may never look at the result.
+
+    With no event loop it is done before this returns. In one, it is a task that outlasts the end
+    of `asyncio.run`, and whose failure asyncio logs unless somebody awaits it.
+    """
+    if work is None:
+        return _Finished()
+    if asyncio._get_running_loop() is None:
+        block_on(work, interrupt=lambda: None)
+        return _Finished()
+    task = asyncio.ensure_future(_despite_cancellation(work))
+    _unfinished.add(task)  # the event loop keeps only a weak reference
+    task.add_done_callback(_unfinished.discard)
+    return task
+
+
+async def _despite_cancellation(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    try:
+        await work()
+    except asyncio.CancelledError:
+        await asyncio.wait_for(work(), _LAST_CHANCE)
+        raise
+
+
+class _Finished:
+    """Work that is already done. Unlike a future, it needs no event loop."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()

@@ -1,15 +1,17 @@
 """One model call, with no loop around it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from yoagent.agent._agent import Agent
-from yoagent.errors import AbortedError
-from yoagent.loop import RetryConfig
-from yoagent.loop._entry import Prompt, drive
-from yoagent.loop._model_call import ask_model
-from yoagent.loop._run import Run
-from yoagent.loop._runtime import ApiKey
-from yoagent.loop._toolbox import ToolChoice, Tools
+from yoagent.loop import (
+    AgentSpec,
+    ApiKeys,
+    Prompt,
+    RetryConfig,
+    ToolChoice,
+    Tools,
+    as_messages,
+    request_reply,
+)
 from yoagent.messages import AssistantMessage, Message
 from yoagent.models import ModelConfig, ThinkingLevel
 from yoagent.models._enums import ThinkingOption
@@ -24,7 +26,7 @@ async def complete(
     system_prompt: str | None = None,
     tools: Tools = (),
     tool_choice: ToolChoice = "auto",
-    api_key: ApiKey | Mapping[str, ApiKey] | None = None,
+    api_key: ApiKeys | None = None,
     thinking_level: ThinkingOption = ThinkingLevel.OFF,
     max_tokens: int | None = None,
     temperature: float | None = None,
@@ -34,11 +36,11 @@ async def complete(
     provider: Streams | ProviderRegistry | None = None,
     messages: Iterable[Message] | None = None,
 ) -> AssistantMessage:
-    """Get one reply, with retries. Tools are offered but not run. The options are `Agent`'s.
+    """Get one reply, with retries. Tools are offered but not run. The options are `AgentSpec`'s.
 
     A reply that fails raises, as it would in a run.
     """
-    agent = Agent(
+    spec = AgentSpec(
         model,
         system_prompt=system_prompt,
         tools=tools,
@@ -52,10 +54,5 @@ async def complete(
         fallback=fallback,
         provider=provider,
     )
-    history = [*(messages or ()), *agent._as_messages(prompt)]
-    run = Run(history, agent._config, agent._runtime, tool_choice=tool_choice)
-    run.turn = 1
-    await drive(run, lambda: ask_model(run))
-    if run.reply is None:
-        raise AbortedError("Aborted.")
-    return run.reply
+    history = [*(messages or ()), *as_messages(prompt, spec.model)]
+    return await request_reply(spec, history, tool_choice)

@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterable
 
 from yoagent._support import jsonio
-from yoagent.messages import Content, Image, Text, Thinking, ToolCall
+from yoagent.messages import (
+    Content,
+    ExtensionMessage,
+    Image,
+    Message,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+)
 from yoagent.models._config import is_text
 from yoagent.tools import Tool
 
@@ -41,6 +50,15 @@ def content_tokens(content: Iterable[Content]) -> int:
         else:
             total += _PDF_PAGE * max(len(re.findall(rb"/Type\s?/Page\b", block.data)), 1)
     return total
+
+
+def message_tokens(message: Message) -> int:
+    if isinstance(message, ExtensionMessage):
+        return 0
+    tokens = content_tokens(message.content)
+    if isinstance(message, ToolResultMessage) and message.arguments is not None:
+        tokens += len(jsonio.encode(message.arguments)) // BYTES_PER_TOKEN
+    return tokens
 
 
 def tool_tokens(tools: Iterable[Tool]) -> int:

@@ -45,6 +45,8 @@ def _lines(message: Message, *, said: int, seen: int) -> Iterator[str]:
     if isinstance(message, UserMessage):
         if message.text.startswith(NOTE):
             yield from message.text.splitlines()[1:]
+        elif message.source == "library":
+            yield f"Note: {_clip(message.text, seen)}"
         else:
             yield _USER + _clip(message.text, said)
     elif isinstance(message, AssistantMessage):
@@ -54,6 +56,9 @@ def _lines(message: Message, *, said: int, seen: int) -> Iterator[str]:
             arguments = jsonio.encode(call.arguments).decode()
             yield f"Call {call.id}: {call.name} {_clip(arguments, seen)}"
     elif isinstance(message, ToolResultMessage):
+        if message.arguments is not None:
+            edited = jsonio.encode(message.arguments).decode()
+            yield f"Edited {message.tool_call_id}: {_clip(edited, seen)}"
         kind = "Error" if message.is_error else "Result"
         yield f"{kind} {message.tool_call_id}: {_clip(message.text, seen)}"
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from yoagent.context._estimate import BYTES_PER_TOKEN, content_tokens
 from yoagent.context._note import list_removed
 from yoagent.context._view import Record, View
-from yoagent.messages import Message, ToolResultMessage, UserMessage
+from yoagent.errors import ConfigError
+from yoagent.messages import AssistantMessage, Message, ToolResultMessage, UserMessage
 from yoagent.providers._repair import says_something
 
 _MAX_TASK_MESSAGES = 4
@@ -17,11 +18,16 @@ _LEAST_CHARS = 500
 
 
 class Plan(Struct):
+    """A compaction that has been chosen, and not yet recorded."""
+
     record: Record
     removed: Sequence[Message]
     """What leaves the view, the earlier note first."""
     note_chars: int
+    """The room for a model's summary. 0 if the note is settled."""
     size: int
+    history_length: int
+    """The length of the history that the record's distances count back from."""
 
 
 def plan_compaction(view: View, target: int, limit: int, *, desperate: bool) -> Plan | None:
@@ -32,7 +38,7 @@ def plan_compaction(view: View, target: int, limit: int, *, desperate: bool) -> 
     does not help, the last exchange goes, and after it the task's share.
     None means that too little would be gained.
     """
-    users = [i for i, m in enumerate(view.messages) if _is_users(view, i, m)]
+    users = [i for i, m in enumerate(view.messages) if _is_users(m)]
     if not users:
         return None
     task, latest = _task(view, users), users[-1]
@@ -57,8 +63,67 @@ def plan_compaction(view: View, target: int, limit: int, *, desperate: bool) -> 
     return plan if plan.size < view.size * (1 if desperate else 0.9) else None
 
 
-def _is_users(view: View, index: int, message: Message) -> bool:
-    return isinstance(message, UserMessage) and view.positions[index] is not None
+def plan_keeping(view: View, chosen: Sequence[Message], target: int) -> Plan | None:
+    """The plan that keeps what a strategy chose. None if that removes nothing."""
+    in_view = {id(message) for message in view.messages}
+    added = [message for message in chosen if id(message) not in in_view]
+    for message in added:
+        if not isinstance(message, UserMessage):
+            raise ConfigError(
+                "A compaction strategy returns messages that it was given, and may add a "
+                f"UserMessage as the note. It cannot add {message!r:.80}."
+            )
+    start = _last_exchange_start(view)
+    kept = _with_whole_exchanges(view, {id(message) for message in chosen})
+    kept.update([i for i, message in enumerate(view.messages) if _is_users(message)][-1:])
+    gone = [index for index in range(start) if index not in kept]
+    if not gone:
+        return None
+
+    notes = [view.messages[i].text for i in kept if view.positions[i] is None]
+    notes += [message.text for message in added]
+    removed = [view.messages[index] for index in gone]
+    room = min(_MAX_NOTE, target // 8, sum(view.sizes[index] for index in gone) // 2)
+    note_chars = 0 if notes else room * BYTES_PER_TOKEN
+    older = [view.positions[index] for index in sorted(kept) if index < start]
+    length = len(view.history)
+    record = Record(
+        kept=tuple(length - position for position in older if position is not None),
+        tail=length - _position(view, start) if start < len(view.messages) else 0,
+        summary="\n".join(notes) or list_removed(removed, note_chars),
+        hides_results=view.hides_results or any(isinstance(m, ToolResultMessage) for m in removed),
+        windows=view.record.windows,
+    )
+    size = _size(view, record)
+    return Plan(record, removed, note_chars, size, length) if size < view.size else None
+
+
+def _last_exchange_start(view: View) -> int:
+    """Where what the model has yet to answer begins, with the reply that called for it."""
+    oldest_unbroken = view.record_at - view.record.tail
+    for index in range(len(view.messages) - 1, -1, -1):
+        position, message = view.positions[index], view.messages[index]
+        if position is None or position < oldest_unbroken:
+            return index + 1
+        if isinstance(message, AssistantMessage) and says_something(message):
+            return index if message.tool_calls else index + 1
+    return 0
+
+
+def _with_whole_exchanges(view: View, chosen_ids: set[int]) -> set[int]:
+    """The indexes of the chosen messages. A reply and its results count as one."""
+    groups: list[list[int]] = []
+    for index, message in enumerate(view.messages):
+        if groups and isinstance(message, ToolResultMessage):
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    chosen = [g for g in groups if any(id(view.messages[index]) in chosen_ids for index in g)]
+    return {index for group in chosen for index in group}
+
+
+def _is_users(message: Message) -> bool:
+    return isinstance(message, UserMessage) and message.source == "user"
 
 
 def _task(view: View, users: list[int]) -> list[int]:
@@ -106,7 +171,7 @@ def _plan(view: View, task: list[int], latest: int, start: int, note: int) -> Pl
         hides_results=view.hides_results or any(isinstance(m, ToolResultMessage) for m in removed),
         windows=view.record.windows,
     )
-    return Plan(record, removed, note_chars, _size(view, record))
+    return Plan(record, removed, note_chars, _size(view, record), len(view.history))
 
 
 def _tightened(view: View, plan: Plan, limit: int, least_task_chars: int) -> Plan:

@@ -3,10 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from yoagent import Allow, Ask, Deny, Extension, RunContext, ToolCall
+from yoagent._support.awaitables import resolved
 from yoagent._support.typevars import Deps
-from yoagent.extensions._shared import outermost, resolved
-from yoagent.loop import Allow, Ask, Deny, Extension, RunContext
-from yoagent.messages import ToolCall
 
 
 class Approval(Extension[Deps]):
@@ -24,24 +23,25 @@ class Approval(Extension[Deps]):
         *,
         when: Callable[[RunContext[Deps], ToolCall], bool | Awaitable[bool]] | None = None,
     ) -> None:
-        self._decide, self._when = decide, when
+        self.decide, self.when = decide, when
 
     async def before_tool(self, ctx: RunContext[Deps], call: ToolCall, /) -> Ask | None:
-        if not (ctx.tools[call.name]._must_ask(call.arguments) or await self._picks(ctx, call)):
+        tool_asks = await ctx.tools[call.name].requires_approval(ctx, call.arguments)
+        if not (tool_asks or await self._picks(ctx, call)):
             return None
-        if (decide := self._decide) is None:
+        if (decide := self.decide) is None:
             return Ask()
 
-        async def in_turn(call: ToolCall) -> Allow | Deny:
+        async def ask_in_turn(call: ToolCall) -> Allow | Deny:
             # One lock for a run and its sub-agents. Other runs may have another person to ask.
-            async with outermost(ctx).state.setdefault("asking", asyncio.Lock()):
+            async with ctx.root.state.setdefault("asking", asyncio.Lock()):
                 ctx.cancel.raise_if_cancelled()
                 return await resolved(decide(ctx, call))
 
-        return Ask(decide=in_turn)
+        return Ask(decide=ask_in_turn)
 
     async def _picks(self, ctx: RunContext[Deps], call: ToolCall) -> bool:
         try:
-            return self._when is not None and await resolved(self._when(ctx, call))
+            return self.when is not None and await resolved(self.when(ctx, call))
         except (LookupError, TypeError, ValueError, AttributeError):
-            return True  # as with `needs_approval`: the model's arguments may be anything
+            return True  # as with `needs_approval`: a call that the rule trips over is asked about

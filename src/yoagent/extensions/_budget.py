@@ -1,59 +1,154 @@
-"""A cap on what a run spends."""
+"""A cap on what a prompt, or a whole conversation, may cost."""
 
-from typing import Any
+import asyncio
+import math
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
+from typing import Any, Literal
 
-from yoagent.errors import ConfigError, LimitError, YoagentError
-from yoagent.events import Event, ProviderRetry
-from yoagent.extensions._shared import outermost
-from yoagent.loop import Extension, RunContext
-from yoagent.models import ModelConfig
-from yoagent.providers import StreamConfig
+from yoagent import (
+    AgentEnd,
+    AssistantMessage,
+    ConfigError,
+    Event,
+    Extension,
+    ExtensionMessage,
+    LimitError,
+    Message,
+    RunContext,
+    StreamConfig,
+    ToolResultMessage,
+    TurnEnd,
+    Usage,
+)
+from yoagent.runtime import estimate_tokens
+
+_RECORD = "budget.spent"  # its data is the conversation's dollars so far
 
 
 class Budget(Extension[Any]):
-    """Raises `LimitError` instead of making a request once a run has spent `max_usd`.
+    """Raises `LimitError` instead of making a request once `max_usd` has been spent.
 
-    Sub-agents, summaries and failed attempts count. A request under way is never cut off.
+    Sub-agents, summaries and failed attempts count, and a pause for approval does not start the
+    count again. A request under way is never cut off, so the total can be over by one request.
+
+    Args:
+        per: "prompt" counts from zero for each one. "conversation" counts all of them.
     """
 
-    sub_agent_hooks = ("before_model", "on_event")
+    sub_agent_hooks = ("around_model",)
 
-    def __init__(self, max_usd: float) -> None:
+    def __init__(self, max_usd: float, per: Literal["prompt", "conversation"] = "prompt") -> None:
         if not (isinstance(max_usd, int | float) and max_usd >= 0):  # NaN fails this too
             raise ConfigError(f"max_usd is a number of dollars, 0 or more, not {max_usd!r}.")
-        self._max_usd = max_usd
+        if per not in ("prompt", "conversation"):
+            raise ConfigError(f"A budget is per 'prompt' or 'conversation', not {per!r}.")
+        self._max_usd, self._per = max_usd, per
 
-    def before_model(self, ctx: RunContext[Any], config: StreamConfig, /) -> None:
-        self._check(ctx, config.model)
+    @asynccontextmanager
+    async def around_model(
+        self, ctx: RunContext[Any], config: StreamConfig, /
+    ) -> AsyncIterator[None]:
+        root = ctx.root
+        self._require_price(root, config)
+        requests: _Requests = root.state.setdefault("requests", _Requests())
+        # Parallel sub-agents take turns once the worst case of those under way could use it up.
+        while requests.could_cost(self._dollars_left(root)):
+            await requests.one_ends()
+        with requests.under_way(config, ctx):
+            yield
 
     def on_event(self, ctx: RunContext[Any], event: Event, /) -> None:
-        if type(event) is ProviderRetry:  # `before_model` does not see a retry
-            self._check(ctx, None)
+        if self._per == "prompt" or ctx.cost_usd is None:
+            return
+        if "earlier_usd" not in ctx.state:
+            ctx.state["recorded_usd"] = recorded = _cost_of_history(ctx.messages)
+            ctx.state["earlier_usd"] = recorded - ctx.cost_usd
+        if isinstance(event, TurnEnd | AgentEnd):
+            total = ctx.state["earlier_usd"] + ctx.cost_usd
+            if not math.isclose(total, ctx.state["recorded_usd"]):
+                ctx.state["recorded_usd"] = total
+                ctx.record(_RECORD, total)
 
-    def _check(self, ctx: RunContext[Any], model: ModelConfig | None) -> None:
-        account = outermost(ctx)
+    def _require_price(self, root: RunContext[Any], config: StreamConfig) -> None:
         # A sub-agent's error is only a tool result to its parent, so it is kept to stop that too.
-        refusal = account.state.get("refusal") or self._refusal(account.cost_usd, model)
-        if refusal:
-            kind, reason = account.state["refusal"] = refusal
-            raise kind(reason)
-
-    def _refusal(
-        self, spent: float | None, model: ModelConfig | None
-    ) -> tuple[type[YoagentError], str] | None:
-        if model and model.cost is None:
-            return ConfigError, (
-                f"Budget needs the price of {model.provider}:{model.id}. Give its ModelConfig "
+        if config.model.cost is None:
+            root.state["unpriced"] = f"{config.model.provider}:{config.model.id}"
+        if "unpriced" in root.state:
+            raise ConfigError(
+                f"Budget needs the price of {root.state['unpriced']}. Give its ModelConfig "
                 "`cost=CostConfig(input=..., output=...)`, in dollars per million tokens."
             )
-        if spent is None:
-            return ConfigError, (
-                "Budget lost count: a later extension sent a request to a model with no known "
-                "price. Give that model a `cost`, and list Budget after that extension."
+
+    def _dollars_left(self, root: RunContext[Any]) -> float:
+        """Raises if there are none."""
+        if root.cost_usd is None:
+            raise ConfigError(
+                "Budget lost count: part of this run's spend has no known price. Give each model "
+                "a `cost`, and each `ctx.spend` its dollars."
             )
+        spent: float = root.state.get("earlier_usd", 0.0) + root.cost_usd
         if spent >= self._max_usd:
-            return LimitError, (
-                f"Reached the budget (${spent:g} of ${self._max_usd:g}). "
-                "Raise it, or call resume()."
+            way_on = "call resume()" if self._per == "prompt" else "start a new conversation"
+            raise LimitError(
+                f"Reached the budget (${spent:g} of ${self._max_usd:g}). Raise it, or {way_on}."
             )
-        return None
+        return self._max_usd - spent
+
+
+class _Request:
+    def __init__(self, config: StreamConfig) -> None:
+        self._config = config
+
+    @cached_property
+    def worst_case_usd(self) -> float:
+        """Its price with the longest reply, and twice the input that we estimate, all uncached."""
+        config, model = self._config, self._config.model
+        assert model.cost is not None
+        tokens_in = 2 * estimate_tokens(config)
+        tokens_out = config.max_tokens or model.max_tokens or model.context_window
+        cases = Usage(tokens_in, tokens_out), Usage(0, tokens_out, cache_write=tokens_in)
+        return max(map(model.cost.cost_usd, cases))
+
+
+class _Requests:
+    """The requests that a run and its sub-agents have under way."""
+
+    def __init__(self) -> None:
+        self._under_way: list[_Request] = []
+        self._dearest_usd = 0.0
+        self._ended = asyncio.Event()
+
+    def could_cost(self, dollars: float) -> bool:
+        """A server may count more than we estimate, so each may also cost what the dearest did."""
+        worst = (max(it.worst_case_usd, self._dearest_usd) for it in self._under_way)
+        return sum(worst) >= dollars
+
+    async def one_ends(self) -> None:
+        await self._ended.wait()
+
+    @contextmanager
+    def under_way(self, config: StreamConfig, ctx: RunContext[Any]) -> Iterator[None]:
+        request, spent_before = _Request(config), ctx.cost_usd or 0.0
+        self._under_way.append(request)
+        try:
+            yield
+        finally:
+            self._under_way.remove(request)
+            self._dearest_usd = max(self._dearest_usd, (ctx.cost_usd or 0.0) - spent_before)
+            ended, self._ended = self._ended, asyncio.Event()
+            ended.set()
+
+
+def _cost_of_history(messages: Sequence[Message]) -> float:
+    """The last recorded total, and what the messages after it show: a crash may have come first."""
+    dollars = 0.0
+    for message in reversed(messages):
+        if isinstance(message, ExtensionMessage) and message.kind == _RECORD:
+            return dollars + float(message.data)
+        if isinstance(message, AssistantMessage):
+            dollars += message.cost_usd or 0.0
+        elif isinstance(message, ToolResultMessage):
+            dollars += message.metadata.get("sub_agent", {}).get("cost_usd") or 0.0
+    return dollars

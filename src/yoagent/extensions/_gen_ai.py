@@ -5,21 +5,21 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
-from yoagent._support.jsonio import well_formed
-from yoagent.messages import (
+from yoagent import (
     AssistantMessage,
     Content,
     ExtensionMessage,
     Image,
     Message,
     StopReason,
+    StreamConfig,
     Text,
     Thinking,
     ToolCall,
     ToolResultMessage,
     Usage,
 )
-from yoagent.providers import StreamConfig
+from yoagent._support.jsonio import well_formed
 
 Attributes: TypeAlias = dict[str, Any]
 

@@ -6,11 +6,9 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from yoagent import Allow, ConfigError, Deny, Extension, RunContext, Text, UserMessage, YoagentError
+from yoagent._support.awaitables import resolved
 from yoagent._support.typevars import Deps
-from yoagent.errors import ConfigError, YoagentError
-from yoagent.extensions._shared import resolved
-from yoagent.loop import Allow, Deny, Extension, RunContext
-from yoagent.messages import Text, UserMessage
 
 
 class Warn(Struct, frozen=True):

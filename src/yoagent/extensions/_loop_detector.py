@@ -13,18 +13,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from yoagent.errors import ConfigError, LimitError
-from yoagent.loop import Extension, RunContext
-from yoagent.messages import (
+from yoagent import (
     AssistantMessage,
+    ConfigError,
+    Extension,
     File,
     Image,
+    LimitError,
+    RunContext,
+    StreamConfig,
     Text,
     ToolCall,
     ToolResultMessage,
     UserMessage,
 )
-from yoagent.providers import StreamConfig
 
 _Turn = frozenset[tuple[str, bytes]]  # each call's tool, and a digest of its arguments and result
 
@@ -68,6 +70,7 @@ class LoopDetector(Extension[Any]):
     """
 
     sub_agent_hooks = ("on_input", "before_model", "after_tool")
+    allows_streaming = True  # it only adds to a result
 
     def __init__(self, *, repeats: int = 3, max_cycle: int = 4, ignore: Iterable[str] = ()) -> None:
         for name, value, least in (("repeats", repeats, 2), ("max_cycle", max_cycle, 1)):

@@ -6,16 +6,35 @@ tool's task is created just after `tool_start`, and so inherits that tool's span
 
 import re
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from yoagent import events
+from yoagent import (
+    AgentEnd,
+    AgentStart,
+    AssistantMessage,
+    Compaction,
+    Event,
+    Extension,
+    MessageEnd,
+    MessageStart,
+    ModelFallback,
+    ProviderRetry,
+    RunContext,
+    StopReason,
+    StreamConfig,
+    TextDelta,
+    ThinkingDelta,
+    ToolCallDelta,
+    ToolEnd,
+    ToolStart,
+    TurnEnd,
+    Usage,
+    UserMessage,
+)
 from yoagent._support.extras import require
 from yoagent._support.jsonio import well_formed
 from yoagent.extensions import _gen_ai as gen_ai
 from yoagent.extensions._gen_ai import Attributes
-from yoagent.loop import Extension, RunContext
-from yoagent.messages import AssistantMessage, StopReason, Usage, UserMessage
-from yoagent.providers import StreamConfig
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, TracerProvider
@@ -25,16 +44,26 @@ _TRACED_RUN, _TOOL_NAME = "yoagent.traced_run", "yoagent.tool_name"
 _UNKNOWN_ERROR = "_OTHER"
 
 
+class _Setup(NamedTuple):
+    """OpenTelemetry's modules, and the options of one `Telemetry`."""
+
+    trace: Any
+    context: Any
+    tracer: Any
+    name: str | None
+    record_content: bool
+
+
 class Telemetry(Extension[Any]):
     """Traces runs, sub-agents included, under the `gen_ai.*` conventions. Needs the `otel` extra.
 
     Args:
-        name: The agent's name in its span. A sub-agent takes the name of its tool.
+        name: The agent's name in its span, by default its own. A sub-agent takes its tool's.
         record_content: Also record prompts, replies, arguments, results and the words of errors.
         tracer_provider: Used instead of the global one.
     """
 
-    sub_agent_hooks = ("before_model", "on_event")
+    sub_agent_hooks = ("around_model", "on_event")
 
     def __init__(
         self,
@@ -43,31 +72,36 @@ class Telemetry(Extension[Any]):
         record_content: bool = False,
         tracer_provider: "TracerProvider | None" = None,
     ) -> None:
-        self._trace = require("opentelemetry.trace", "otel")
-        self._context = require("opentelemetry.context", "otel")
-        self._tracer = self._trace.get_tracer("yoagent", tracer_provider=tracer_provider)
-        self._name, self._record_content, self._provider = name, record_content, tracer_provider
+        trace = require("opentelemetry.trace", "otel")
+        self._setup = _Setup(
+            trace=trace,
+            context=require("opentelemetry.context", "otel"),
+            tracer=trace.get_tracer("yoagent", tracer_provider=tracer_provider),
+            name=name,
+            record_content=record_content,
+        )
+        self._provider = tracer_provider
 
-    def before_model(self, ctx: RunContext[Any], config: StreamConfig, /) -> None:
+    def around_model(self, ctx: RunContext[Any], config: StreamConfig, /) -> None:
         if spans := ctx.state.get("spans"):
             spans.on_request(ctx, config)
 
-    def on_event(self, ctx: RunContext[Any], event: events.Event, /) -> None:
+    def on_event(self, ctx: RunContext[Any], event: Event, /) -> None:
         if spans := ctx.state.get("spans"):
             spans.on_event(ctx, event)
-        elif type(event) is events.AgentStart:
+        elif type(event) is AgentStart:
             run = (ctx.cancel, self._provider)
             # A sub-agent may have a `Telemetry` of its own as well as its parent's.
-            if self._context.get_value(_TRACED_RUN) != run:
-                ctx.state["spans"] = _Spans(self, ctx, run)
+            if self._setup.context.get_value(_TRACED_RUN) != run:
+                ctx.state["spans"] = _Spans(self._setup, ctx, run)
 
 
 class _Spans:
     """The open spans of one run."""
 
-    def __init__(self, telemetry: Telemetry, ctx: RunContext[Any], run: object) -> None:
-        self._trace, self._context = telemetry._trace, telemetry._context
-        self._tracer, self._record_content = telemetry._tracer, telemetry._record_content
+    def __init__(self, setup: _Setup, ctx: RunContext[Any], run: object) -> None:
+        self._trace, self._context = setup.trace, setup.context
+        self._tracer, self._record_content = setup.tracer, setup.record_content
         self._request: StreamConfig | None = None
         self._chat: Span | None = None
         self._waiting_since: float | None = None
@@ -75,7 +109,8 @@ class _Spans:
         self._tools: dict[str, Span] = {}
         self._token: object = None
 
-        name = (ctx.parent_call_id and self._context.get_value(_TOOL_NAME)) or telemetry._name
+        name = (ctx.parent_call_id and self._context.get_value(_TOOL_NAME)) or setup.name
+        name = name or ctx.agent_name
         attributes = gen_ai.of_model(ctx.model.provider, ctx.model.id) | {"gen_ai.agent.name": name}
         self._parent = self._context.set_value(_TRACED_RUN, run)
         self._run = self._start("invoke_agent", name, attributes)
@@ -87,27 +122,27 @@ class _Spans:
             self._spent_before = ctx.usage
             self._start_chat(request, request.model.provider, request.model.id)
 
-    def on_event(self, ctx: RunContext[Any], event: events.Event) -> None:
+    def on_event(self, ctx: RunContext[Any], event: Event) -> None:
         match event:
-            case events.TextDelta() | events.ThinkingDelta() | events.ToolCallDelta():
+            case TextDelta() | ThinkingDelta() | ToolCallDelta():
                 if self._waiting_since is not None and self._chat:
                     waited, self._waiting_since = time.monotonic() - self._waiting_since, None
                     self._chat.set_attribute("gen_ai.response.time_to_first_chunk", waited)
-            case events.MessageStart(message=AssistantMessage() as blank) if self._request:
+            case MessageStart(message=AssistantMessage() as blank) if self._request:
                 self._start_chat(self._request, blank.provider, blank.model)
-            case events.MessageStart():
+            case MessageStart():
                 self._make_current(self._run)
-            case events.MessageEnd(message=AssistantMessage() as reply) if self._chat:
+            case MessageEnd(message=AssistantMessage() as reply) if self._chat:
                 self._end_attempt(self._chat, reply)
-            case events.ToolStart():
+            case ToolStart():
                 self._start_tool(ctx, event)
-            case events.ToolEnd():
+            case ToolEnd():
                 self._end_tool(event)
-            case events.ProviderRetry(attempt=attempt, delay=delay):
+            case ProviderRetry(attempt=attempt, delay=delay):
                 self._run.add_event("yoagent.retry", {"attempt": attempt, "delay": delay})
-            case events.ModelFallback(from_model=old, to_model=new):
+            case ModelFallback(from_model=old, to_model=new):
                 self._run.add_event("yoagent.fallback", {"from_model": old, "to_model": new})
-            case events.Compaction(method=method, tokens_before=before, tokens_after=after):
+            case Compaction(method=method, tokens_before=before, tokens_after=after):
                 self._end_summary(ctx, failed=method != "summarized")
                 facts: Attributes = {
                     "method": method,
@@ -115,10 +150,10 @@ class _Spans:
                     "tokens_after": after,
                 }
                 self._run.add_event("yoagent.compaction", facts)
-            case events.TurnEnd():
+            case TurnEnd():
                 self._end_summary(ctx, failed=False)  # one that is still open was cut short
                 self._request = None  # so that a reply given in a prompt is not taken for a call
-            case events.AgentEnd():
+            case AgentEnd():
                 self._end_run(event)
 
     def _start_chat(self, request: StreamConfig, provider: str, model_id: str) -> None:
@@ -153,7 +188,7 @@ class _Spans:
         self._chat = None
         self._make_current(self._run)
 
-    def _start_tool(self, ctx: RunContext[Any], event: events.ToolStart) -> None:
+    def _start_tool(self, ctx: RunContext[Any], event: ToolStart) -> None:
         name = event.tool_name
         attributes = {
             "gen_ai.tool.name": name,
@@ -167,7 +202,7 @@ class _Spans:
         if self._takes_content(span):
             span.set_attribute("gen_ai.tool.call.arguments", gen_ai.as_json(event.arguments))
 
-    def _end_tool(self, event: events.ToolEnd) -> None:
+    def _end_tool(self, event: ToolEnd) -> None:
         span = self._tools.pop(event.tool_call_id)
         if event.is_error:
             self._fail(span, "tool_error", event.result.text)
@@ -175,7 +210,7 @@ class _Spans:
             span.set_attribute("gen_ai.tool.call.result", well_formed(event.result.text))
         span.end()
 
-    def _end_run(self, event: events.AgentEnd) -> None:
+    def _end_run(self, event: AgentEnd) -> None:
         span = self._run
         span.set_attributes(_present(gen_ai.of_spend(event.usage, event.cost_usd)))
         span.set_attribute("yoagent.stop_reason", event.stop_reason.value)

@@ -3,25 +3,23 @@
 from collections.abc import Sequence
 from logging import getLogger
 
-import msgspec
 from msgspec.structs import replace
 
 from yoagent._records import COMPACTION
+from yoagent._saved import storable
+from yoagent._support.awaitables import resolved
 from yoagent.cancel import CancellationToken
-from yoagent.context import CompactionConfig
-from yoagent.context._estimate import BYTES_PER_TOKEN, stated_window, text_tokens, tool_tokens
+from yoagent.context._estimate import BYTES_PER_TOKEN, stated_window, text_tokens
 from yoagent.context._note import summary_request
-from yoagent.context._plan import Plan, plan_compaction
+from yoagent.context._plan import Plan, plan_compaction, plan_keeping
 from yoagent.context._view import NOTE, View
-from yoagent.errors import ProviderError
+from yoagent.errors import ConfigError
 from yoagent.events import Compaction
-from yoagent.loop._config import LoopConfig
+from yoagent.loop._attempt import apply_before_model, attempt_aside
 from yoagent.loop._run import Run
-from yoagent.loop._toolbox import gather_tools
-from yoagent.messages import ExtensionMessage, Message, StopReason, Text, Usage, UserMessage
+from yoagent.messages import StopReason, UserMessage
 from yoagent.models._config import as_model
 from yoagent.providers import CacheConfig, StreamConfig
-from yoagent.tools import Tool
 
 # Bounds on a guessed window, so that one mistaken error cannot cripple a conversation.
 _LEAST_GUESSED_WINDOW, _MOST_SHRINKAGE = 4_096, 4
@@ -29,47 +27,36 @@ _LEAST_GUESSED_WINDOW, _MOST_SHRINKAGE = 4_096, 4
 logger = getLogger("yoagent")
 
 
-def current_view(run: Run) -> View | None:
-    """None if context management is off."""
-    if run.config.compaction is None:
+async def plan_if_full(run: Run, request: StreamConfig) -> Plan | None:
+    """A compaction, if `request` needs one."""
+    if (view := _current_view(run)) is None:
         return None
-    if run.view is None or run.view.model is not run.model:
-        run.view = View(run.history, run.model, run.config.compaction)
-    run.view.catch_up()
-    return run.view
-
-
-def context_usage(history: Sequence[Message], config: LoopConfig) -> tuple[int, int]:
-    """Toolsets are not asked. Once there has been a reply, its usage accounts for them."""
-    view = View(history, config.model, config.compaction or CompactionConfig())
-    tools = [source for source in gather_tools(config.tools) if isinstance(source, Tool)]
-    return view.tokens(tool_tokens(tools) + text_tokens(config.system_prompt)), view.window
-
-
-def plan_if_full(run: Run, view: View, request: StreamConfig) -> Plan | None:
     budget, overhead = _budget(view, view.window, request), _overhead(run, request)
     if view.tokens(overhead) <= budget:
         return None
-    return _plan(view, budget, overhead, view.scale(overhead), desperate=False)
+    return await _plan(run, view, budget, overhead, has_overflowed=False)
 
 
-def plan_to_halve(run: Run, view: View, request: StreamConfig) -> Plan | None:
-    overhead = _overhead(run, request)
-    budget = min(_budget(view, view.window, request), view.tokens(overhead))
-    return _plan(view, budget, overhead, view.scale(overhead), desperate=False)
-
-
-def plan_after_overflow(run: Run, request: StreamConfig, error: Exception) -> Plan | None:
-    """None if nothing more can go, in which case `error` is made to say so."""
-    if (view := current_view(run)) is None:
+async def plan_to_halve(run: Run, request: StreamConfig) -> Plan | None:
+    """A compaction that was asked for, however much room is left."""
+    if (view := _current_view(run)) is None:
         return None
     overhead = _overhead(run, request)
-    tokens, scale = view.tokens(overhead), view.scale(overhead)
+    budget = min(_budget(view, view.window, request), view.tokens(overhead))
+    return await _plan(run, view, budget, overhead, has_overflowed=False)
+
+
+async def plan_after_overflow(run: Run, request: StreamConfig, error: Exception) -> Plan | None:
+    """A compaction for a request that was too long. If none helps, `error` is made to say so."""
+    if (view := _current_view(run)) is None:
+        return None
+    overhead = _overhead(run, request)
+    tokens = view.tokens(overhead)
     least = max(view.window // _MOST_SHRINKAGE, _LEAST_GUESSED_WINDOW)
     guess = max(int(tokens * 0.9), view.accepted, least)
     window = min(stated_window(str(error)) or guess, view.window)
     budget = min(_budget(view, window, request), tokens * 0.9)
-    if (plan := _plan(view, budget, overhead, scale, desperate=True)) is None:
+    if (plan := await _plan(run, view, budget, overhead, has_overflowed=True)) is None:
         error.args = (
             f"{error} Nothing more can be removed: the latest message, with the system prompt and "
             "the tools, is too long for this model. Shorten it, or use a larger model.",
@@ -80,17 +67,18 @@ def plan_after_overflow(run: Run, request: StreamConfig, error: Exception) -> Pl
 
 
 async def compact(run: Run, plan: Plan, request: StreamConfig) -> Compaction:
-    before, record = run.view, plan.record
+    """Record a planned compaction, and report it."""
+    before, record = _current_view(run), plan.record
     assert before
-    summary = (
-        await _summarize(run, before, plan) if before.config.summarize and plan.removed else ""
-    )
+    summary = ""
+    if before.config.summarize and plan.removed and plan.note_chars:
+        summary = await _summarize(run, before, plan)
     if summary:
         record = replace(record, summary=f"{NOTE}\n{summary}"[: max(plan.note_chars, 200)])
-    data = msgspec.json.decode(msgspec.json.encode(record))  # as it will be after loading
-    await run.add(ExtensionMessage(COMPACTION, data, timestamp=run.timestamp()))
-    run.view = after = View(run.history, before.model, before.config)
-    overhead = _overhead(run, request)
+    record = record.moved(len(run.history.messages) - plan.history_length)  # hooks may have added
+    await run.writer.add(run.new_record(COMPACTION, storable(record, "a compaction")))
+
+    after, overhead = run.history.view(before.model, before.config), _overhead(run, request)
     event = Compaction(
         method="summarized" if summary else "deterministic",
         messages_before=len(before.messages),
@@ -98,8 +86,14 @@ async def compact(run: Run, plan: Plan, request: StreamConfig) -> Compaction:
         tokens_before=before.tokens(overhead),
         tokens_after=after.tokens(overhead),
     )
-    run.emit(event)
+    run.events.emit(event)
     return event
+
+
+def _current_view(run: Run) -> View | None:
+    """None if compaction is off."""
+    config = run.team.spec.compaction
+    return run.history.view(run.model, config) if config else None
 
 
 def _budget(view: View, window: int, request: StreamConfig) -> float:
@@ -109,52 +103,57 @@ def _budget(view: View, window: int, request: StreamConfig) -> float:
 
 
 def _overhead(run: Run, request: StreamConfig) -> int:
-    if run.memo.get("sized_tools") != request.tools:
-        run.memo["sized_tools"], run.memo["tool_tokens"] = request.tools, tool_tokens(request.tools)
-    tokens: int = run.memo["tool_tokens"]
-    return tokens + text_tokens(request.system_prompt)
+    return run.team.tool_tokens(request.tools) + text_tokens(request.system_prompt)
 
 
-def _plan(
-    view: View, budget: float, overhead: int, scale: float, *, desperate: bool
+async def _plan(
+    run: Run, view: View, budget: float, overhead: int, *, has_overflowed: bool
 ) -> Plan | None:
+    scale = view.scale(overhead)
     room = max(budget / scale - overhead, 0)  # in the view's own, uncalibrated tokens
-    target = room * view.config.target / view.config.threshold
-    plan = plan_compaction(view, int(target), int((room + target) / 2), desperate=desperate)
+    target = int(room * view.config.target / view.config.threshold)
+    plan = None
+    if view.config.strategy:
+        plan = await _ask_strategy(run, view, target)
+    # A strategy that cannot shorten a refused request must not leave the conversation stuck.
+    if plan is None and (has_overflowed or not view.config.strategy):
+        plan = plan_compaction(view, target, int((room + target) / 2), desperate=has_overflowed)
     return plan and replace(plan, record=replace(plan.record, scale=round(scale, 3)))
 
 
+async def _ask_strategy(run: Run, view: View, target: int) -> Plan | None:
+    assert view.config.strategy
+    with run.stop.token.scope():
+        kept = await resolved(view.config.strategy(run.team.context, list(view.messages), target))
+    if isinstance(kept, str) or not isinstance(kept, Sequence):
+        raise ConfigError(f"A compaction strategy returns a list of messages, not {kept!r:.80}.")
+    return plan_keeping(view, kept, target)
+
+
 async def _summarize(run: Run, view: View, plan: Plan) -> str:
-    """The model's notes, or "" if it gave none in time."""
+    """The model's notes on what is removed, or "" if it gave none in time."""
     choice = view.config.summarize
     model = view.model if isinstance(choice, bool) else as_model(choice)
     window = view.window if model is view.model else model.context_window
     chars = int(window * BYTES_PER_TOKEN / 2 / max(plan.record.scale, 1))
     prompt = summary_request(plan.removed, chars, plan.note_chars)
-    request = await run.apply_model_hooks(
-        StreamConfig(
-            model=model,
-            messages=[UserMessage((Text(prompt),), timestamp=run.timestamp())],
-            cache=CacheConfig(enabled=False),
-            purpose="summary",
-        )
+    request = StreamConfig(
+        model=model,
+        messages=[UserMessage(prompt, source="library", timestamp=run.timestamp())],
+        cache=CacheConfig(enabled=False),
+        purpose="summary",
     )
-    cancel, cost = CancellationToken(), request.model.cost
-    withdrawals = [
-        run.cancel.on_cancel(cancel.cancel),
-        run.runtime.call_later(view.config.summary_timeout, cancel.cancel),
-    ]
+    request = await apply_before_model(run, request)
+
+    cancel = CancellationToken()
+    withdraw_stop = run.stop.token.on_cancel(cancel.cancel)
+    withdraw_timer = run.runtime.call_later(view.config.summary_timeout, cancel.cancel)
     try:
-        with cancel.scope():
-            reply = await run.runtime.call_model(request.replace(tools=()), lambda _: None, cancel)
-    except Exception as error:
-        if isinstance(error, ProviderError) and error.usage and error.usage != Usage():
-            run.spend(error.usage, cost.cost_usd(error.usage) if cost else None)
-        run.cancel.raise_if_cancelled()
-        logger.warning("No summary, so compaction lists what it removes: %s", error)
-        return ""
+        attempt = await attempt_aside(run, request.replace(tools=()), cancel)
     finally:
-        for withdraw in withdrawals:
-            withdraw()
-    run.spend(reply.usage, cost.cost_usd(reply.usage) if cost else reply.cost_usd)
-    return reply.text.strip() if reply.stop_reason is StopReason.STOP else ""
+        withdraw_stop()
+        withdraw_timer()
+    run.stop.token.raise_if_cancelled()
+    if attempt.error:
+        logger.warning("No summary, so compaction lists what it removes: %s", attempt.error)
+    return attempt.reply.text.strip() if attempt.reply.stop_reason is StopReason.STOP else ""

@@ -1,27 +1,34 @@
 """The start and end of a run: checking what was asked, and turning how it ended into a result."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
-from yoagent._records import pending_calls
+from yoagent._records import RunState
 from yoagent._support.typevars import OutputT
 from yoagent.cancel import CancellationToken
-from yoagent.errors import ConfigError, YoagentError
-from yoagent.events import AgentEnd, AgentStart, Event
+from yoagent.errors import AbortedError, ConfigError, YoagentError
+from yoagent.events import AgentEnd, AgentStart, Compaction, Event
+from yoagent.loop._arguments import checked_arguments
+from yoagent.loop._call_records import late_counts
 from yoagent.loop._config import LoopConfig
-from yoagent.loop._extension import Allow, Deny
-from yoagent.loop._run import Run
+from yoagent.loop._decisions import Allow, Answer, Decisions, Deny
+from yoagent.loop._execution import as_result
+from yoagent.loop._history import History
+from yoagent.loop._loop import take_turns
+from yoagent.loop._output import Output
+from yoagent.loop._prompt import Prompt, as_messages
+from yoagent.loop._reply import get_reply
+from yoagent.loop._run import Ending, Run
 from yoagent.loop._runtime import Runtime
+from yoagent.loop._spec import AgentSpec
 from yoagent.loop._toolbox import ToolChoice
-from yoagent.loop._turns import Decisions, take_turns
-from yoagent.messages import ExtensionMessage, File, Image, Message, StopReason, Text, UserMessage
-from yoagent.models import ModelConfig
-from yoagent.models._config import can_read
+from yoagent.loop._turn import compact_now
+from yoagent.messages import AssistantMessage, ExtensionMessage, Message, StopReason
 from yoagent.result import RunResult
 
-Prompt: TypeAlias = str | Message | Sequence[str | Text | Image | File | Message]
-"""Text, or a list of text and blocks, or of whole messages."""
+Steps: TypeAlias = Callable[[], Awaitable[Ending]]
+"""The work of a run that has been checked, and has not begun."""
 
 
 async def agent_loop(
@@ -32,17 +39,25 @@ async def agent_loop(
     emit: Callable[[Event], object] | None = None,
     cancel: CancellationToken | None = None,
     runtime: Runtime | None = None,
-    output: type[OutputT] | None = None,
+    output: type[OutputT] | Output[OutputT] | None = None,
     tool_choice: ToolChoice = "auto",
     decisions: Decisions | None = None,
+    state: RunState | None = None,
 ) -> RunResult[OutputT]:
-    """The loop beneath `Agent.run`. It keeps no state: what it adds is appended to `messages`."""
-    run = Run(messages, config, runtime or Runtime(), output=output, tool_choice=tool_choice)
-    run.sink = emit
-    turns = plan(run, prompt, decisions)
-    withdraw = (cancel or CancellationToken()).on_cancel(run.cancel.cancel)
+    """The loop beneath `Agent.run`. It keeps no state: what it adds is appended to `messages`.
+
+    A request that is refused raises `ConfigError` before the first event and the first await.
+
+    Args:
+        state: The counts to go on from, as a `Checkpoint` gave them. By default they are those
+            that a pause left in `messages`, or zero.
+    """
+    history = History(messages, config.session, config.unsaved)
+    run = Run(config, history, runtime or Runtime(), output=output, consumer=emit)
+    steps = await prepare_turns(run, prompt, decisions, tool_choice, state)
+    withdraw = (cancel or CancellationToken()).on_cancel(run.stop.token.cancel)
     try:
-        return await drive(run, turns)
+        return await drive(run, steps)
     finally:
         withdraw()
 
@@ -54,8 +69,9 @@ async def agent_loop_continue(
     emit: Callable[[Event], object] | None = None,
     cancel: CancellationToken | None = None,
     runtime: Runtime | None = None,
-    output: type[OutputT] | None = None,
+    output: type[OutputT] | Output[OutputT] | None = None,
     decisions: Decisions | None = None,
+    state: RunState | None = None,
 ) -> RunResult[OutputT]:
     """`agent_loop` with no prompt: go on from the history as it stands."""
     return await agent_loop(
@@ -67,50 +83,92 @@ async def agent_loop_continue(
         runtime=runtime,
         output=output,
         decisions=decisions,
+        state=state,
     )
 
 
-def plan(
-    run: Run, prompt: Prompt | None, decisions: Decisions | None
-) -> Callable[[], Awaitable[object]]:
-    """Refuses a bad request before anything has happened."""
+async def request_reply(
+    spec: AgentSpec, messages: list[Message], tool_choice: ToolChoice
+) -> AssistantMessage:
+    """One reply to these messages, with retries and fallbacks. Its calls are not run."""
+    run = Run(LoopConfig(spec), History(messages, None, []), Runtime())
+    run.account.set_turn(1)
+
+    async def steps() -> Ending:
+        _, reply, _ = await get_reply(run, tool_choice)
+        return Ending(reply)
+
+    added = (await drive(run, steps)).messages
+    if not (added and isinstance(added[-1], AssistantMessage)):
+        raise AbortedError("Aborted.")
+    return added[-1]
+
+
+async def prepare_turns(
+    run: Run,
+    prompt: Prompt | None,
+    decisions: Decisions | None,
+    tool_choice: ToolChoice,
+    state: RunState | None = None,
+) -> Steps:
+    """The steps of an ordinary run. A bad request is refused here, before anything has happened."""
+    if not await _load(run):
+        return _do_nothing
+    history, decisions = run.history, decisions or {}
     prompts = [] if prompt is None else as_messages(prompt, run.model, run.timestamp())
-    said = any(not isinstance(message, ExtensionMessage) for message in run.history)
-    if not (prompts or said or run.config.inbox):
+    is_empty = all(isinstance(message, ExtensionMessage) for message in history.messages)
+    if is_empty and not (prompts or run.config.inbox):
         raise ConfigError("There is no conversation to go on with. Give a prompt.")
-    waiting = [call.id for call in pending_calls(run.history)]
-    for call_id, decision in (decisions or {}).items():
-        if call_id not in waiting:
-            known = ", ".join(waiting) or "none"
-            raise ConfigError(f"Call {call_id!r} does not await approval. Those that do: {known}.")
-        if not isinstance(decision, Allow | Deny):
-            raise ConfigError(f"A decision is Allow() or Deny(reason), not {decision!r:.80}.")
-    return lambda: take_turns(run, prompts, decisions or {})
+    _check_decisions(history, decisions)
+
+    if state is None and history.calls.is_paused and not prompts:
+        state = history.calls.run_state
+    if state is not None:
+        run.account.go_on_from(state, run.team.spec.model)
+        run.team.restore_extension_states(state.extension_states)
+
+    async def steps() -> Ending:
+        ending = await take_turns(run, prompts, decisions, tool_choice)
+        if not prompts or run.account.state.turn:  # else the pause is still an earlier prompt's
+            await run.writer.add(*late_counts(run))
+        return ending
+
+    return steps
 
 
-async def drive(run: Run, steps: Callable[[], Awaitable[object]]) -> RunResult[Any]:
-    run.first_new = len(run.history)
-    run.emit(AgentStart())
-    with run.guard():
-        needs_set_up = run.toolsets or run.config.limits.max_duration is not None
-        await (_with_set_up(run, steps) if needs_set_up else steps())
+async def prepare_compaction(run: Run, done: Callable[[Compaction], object]) -> Steps:
+    """The steps of a run that only compacts. `done` is called if there was anything to gain."""
 
-    await run.finish_listeners()
-    result = run.conclude()
-    failed = result.stop_reason is StopReason.ERROR
-    run.emit(
-        AgentEnd(
-            messages=result.messages,
-            stop_reason=result.stop_reason,
-            usage=result.usage,
-            cost_usd=result.cost_usd,
-            pending=result.pending,
-            error=str(run.failure) if failed else None,
-            error_type=type(run.failure).__name__ if failed else None,
-        )
-    )
-    await run.finish_listeners()
-    if (failure := run.failure) is None:
+    async def steps() -> Ending:
+        if event := await compact_now(run):
+            done(event)
+        return Ending()
+
+    return steps if await _load(run) else _do_nothing
+
+
+async def drive(run: Run, steps: Steps) -> RunResult[Any]:
+    """Carry out the steps between `agent_start` and `agent_end`. Raises the run's failure."""
+    history, first_new = run.history, len(run.history.messages)
+    run.events.emit(AgentStart())
+    ending = Ending()
+    withdraw_timer = run.start_time_limit()
+    with run.stop.guard():
+        ending = await steps()
+    with run.stop.guard():
+        await run.team.close_toolsets()
+    withdraw_timer()
+
+    await run.events.finish_listeners()
+    await run.writer.add()
+    result = run.conclude(ending, history.messages[first_new:])
+    run.events.emit(_agent_end(result, run.stop.failure))
+    await run.events.finish_listeners()
+    await run.writer.save()  # what listeners recorded at the very end
+    if not history.calls.is_paused:
+        history.drop_view()
+
+    if (failure := run.stop.failure) is None:
         return result
     if isinstance(failure, YoagentError) or not hasattr(failure, "result"):
         with suppress(AttributeError):  # a frozen exception of the user's
@@ -118,48 +176,72 @@ async def drive(run: Run, steps: Callable[[], Awaitable[object]]) -> RunResult[A
     raise failure
 
 
-async def _with_set_up(run: Run, steps: Callable[[], Awaitable[object]]) -> None:
-    limits = run.config.limits
-    async with AsyncExitStack() as stack:
-        if limits.max_duration is not None:
-            late = limits._reached("max_duration")
-            stack.callback(run.runtime.call_later(limits.max_duration, lambda: run.fail(late)))
-        for toolset in run.toolsets:
-            with run.cancel.scope():
-                await stack.enter_async_context(toolset)
-        await steps()
+async def _load(run: Run) -> bool:
+    """Read the store, if it has not been read. False if the run was stopped meanwhile."""
+    history = run.history
+    if not history.is_loaded:
+        withdraw_timer = run.start_time_limit()
+        try:
+            with run.stop.token.scope():
+                await history.load()
+        except AbortedError:
+            run.stop.token.cancel()
+            return False
+        finally:
+            withdraw_timer()
+    run.team.warn_if_unknown(history.agent_name)
+    run.team.activate(history.agent_name)
+    return True
 
 
-def as_messages(prompt: Prompt, model: ModelConfig | None, timestamp: int) -> list[Message]:
-    """Strings and blocks that stand together become one user message."""
-    messages: list[Message] = []
-    blocks: list[Text | Image | File] = []
-    for item in [*(prompt if isinstance(prompt, list | tuple) else [prompt]), None]:
-        if isinstance(item, str | Text | Image | File):
-            blocks.append(Text(item) if isinstance(item, str) else item)
-            continue
-        if blocks:
-            messages.append(UserMessage(blocks, timestamp=timestamp))
-            blocks = []
-        if isinstance(item, Message):
-            messages.append(item)
-        elif item is not None:
-            raise ConfigError(f"A prompt holds strings, blocks or messages, not {item!r:.80}.")
-    if not messages:
-        raise ConfigError("The prompt is empty.")
-    for message in messages:
-        if isinstance(message, UserMessage):
-            _check_readable(message, model)
-    return messages
+async def _do_nothing() -> Ending:
+    return Ending()
 
 
-def _check_readable(message: UserMessage, model: ModelConfig | None) -> None:
-    attachments = [block for block in message.content if isinstance(block, Image | File)]
-    if not (attachments or message.text.strip()):
-        raise ConfigError("The prompt is empty.")
-    for block in attachments:
-        if model and not can_read(model, block):
+def _check_decisions(history: History, decisions: Decisions) -> None:
+    if not decisions:
+        return
+    is_outside = {call.id: outside for call, outside in history.calls.awaited()}
+    for call_id, decision in decisions.items():
+        if call_id not in is_outside:
+            known = ", ".join(is_outside) or "none"
+            raise ConfigError(f"Call {call_id!r} does not await approval. Those that do: {known}.")
+        if isinstance(decision, Answer):
+            _check_answer(call_id, decision, is_outside[call_id])
+        elif isinstance(decision, Allow):
+            _check_allow(call_id, decision, is_outside[call_id])
+        elif not isinstance(decision, Deny):
             raise ConfigError(
-                f"{model.id} cannot read an attachment of type {block.mime_type}. "
-                "Convert it, leave it out, or choose another model."
+                f"A decision is Allow(), Deny(reason) or Answer(result), not {decision!r:.80}."
             )
+
+
+def _check_answer(call_id: str, answer: Answer, is_outside: bool) -> None:
+    if not is_outside:
+        raise ConfigError(f"Call {call_id!r} awaits approval, not an Answer. Give Allow or Deny.")
+    try:
+        as_result(answer.result)
+    except (TypeError, RecursionError) as error:
+        raise ConfigError(f"Cannot save the Answer for call {call_id!r}: {error}.") from None
+
+
+def _check_allow(call_id: str, allow: Allow, is_outside: bool) -> None:
+    if is_outside:
+        raise ConfigError(f"Call {call_id!r} has no function to run. Give Answer(result) or Deny.")
+    if allow.arguments is not None:
+        checked_arguments(allow.arguments, f"call {call_id!r}")
+
+
+def _agent_end(result: RunResult[Any], failure: BaseException | None) -> AgentEnd:
+    has_failed = result.stop_reason is StopReason.ERROR
+    return AgentEnd(
+        messages=result.messages,
+        stop_reason=result.stop_reason,
+        usage=result.usage,
+        cost_usd=result.cost_usd,
+        cost_is_estimate=result.cost_is_estimate,
+        pending=result.pending,
+        agent_name=result.agent_name,
+        error=str(failure) if has_failed else None,
+        error_type=type(failure).__name__ if has_failed else None,
+    )

@@ -1,175 +1,187 @@
 """One tool call, from `tool_start` to `tool_end`."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
-from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
+from yoagent._call_states import Call
+from yoagent._saved import check_storable, storable
 from yoagent._support.jsonio import to_plain
-from yoagent.errors import AbortedError, ToolError
-from yoagent.events import ToolEnd, ToolStart, ToolUpdate
-from yoagent.loop._extension import Allow, Deny
-from yoagent.loop._run import Run
-from yoagent.messages import Content, File, Image, Text, ToolCall, ToolResultMessage
+from yoagent.errors import AbortedError
+from yoagent.events import ToolEnd, ToolStart
+from yoagent.loop._context import CallContext
+from yoagent.loop._decisions import Answer
+from yoagent.loop._progress import Progress
+from yoagent.loop._run import ParentCall, Run
+from yoagent.loop._tool_errors import report_failure
+from yoagent.loop._turn import Turn
+from yoagent.loop._verdicts import Execute, Refuse
+from yoagent.messages import Content, File, Image, Message, Text, ToolResultMessage
 from yoagent.providers._repair import INTERRUPTED
-from yoagent.tools import ToolContext, ToolResult
+from yoagent.tools import ToolResult
 
 STOPPED = "Not run: the run was stopped before this call started."
 _WITHHELD = "The call ended, but its result was withheld because a check on it failed."
 _MAX_ATTACHMENT_BYTES = 20 * 2**20
 
-logger = logging.getLogger("yoagent")
 
+class SubAgentPaused(Exception):
+    """Raised by a call whose sub-agent has calls that await a decision."""
 
-Resumed = tuple[Any, dict[str, Allow | Deny]]  # a sub-agent's saved history, and its decisions
-
-
-class CallContext(ToolContext[Any]):
-    """What the loop really passes to a tool. Only sub-agents look past `ToolContext`."""
-
-    __slots__ = ("resumed", "run")
-    run: Run
-    resumed: Resumed | None
-
-
-class Paused(Exception):
-    """Raised by a call whose sub-agent has calls that await approval."""
-
-    def __init__(self, calls: Sequence[ToolCall], saved: Any) -> None:
-        super().__init__(f"Paused until {', '.join(call.name for call in calls)} is approved.")
-        self.calls, self.saved = calls, saved
+    def __init__(self, names: Sequence[str], messages: Sequence[Message]) -> None:
+        super().__init__(f"Paused until {', '.join(names)} is approved.")
+        self.messages = messages
+        """The sub-agent's whole history."""
 
 
 class Execution:
-    """With a `refusal`, the tool does not run, and that text is the result."""
+    """Gets a call its result, in a task of its own so that an abort can leave it behind.
 
-    def __init__(
-        self,
-        run: Run,
-        call: ToolCall,
-        *,
-        refusal: str | None = None,
-        resumed: Resumed | None = None,
-    ) -> None:
-        self.call, self.refusal = call, refusal
-        self.paused: Paused | None = None
-        self._resumed = resumed
-        self._run = run
-        self._loop = asyncio.get_running_loop()
-        self._result: ToolResultMessage | None = None
-        self._ended: asyncio.Future[None] | None = None
+    A call that is refused, or answered from outside, runs no tool but has the same events.
+    """
+
+    __slots__ = ("_progress", "_run", "_task", "_turn", "call", "paused", "result", "step")
+
+    def __init__(self, run: Run, turn: Turn, call: Call, step: Execute | Refuse | Answer) -> None:
+        self.call, self.step = call, step
+        self.result: ToolResultMessage | None = None
+        self.paused: SubAgentPaused | None = None
+        self._run, self._turn = run, turn
+        self._progress: Progress | None = None
 
     def start(self) -> None:
-        call = self.call
-        self._run.emit(
-            ToolStart(tool_call_id=call.id, tool_name=call.name, arguments=call.arguments)
+        call, step = self.call, self.step
+        arguments = step.arguments.shown if isinstance(step, Execute) else call.shown.arguments
+        self._run.events.emit(
+            ToolStart(tool_call_id=call.id, tool_name=call.made.name, arguments=arguments)
         )
-        self._task = self._loop.create_task(self._execute())
+        self._task = asyncio.ensure_future(self._work())
 
-    async def result(self) -> ToolResultMessage:
-        """Waits for the call. If the run stops and its tool will not, it is ended regardless."""
-        if self._result is None:
-            self._ended = self._loop.create_future()
-            await self._run.see_through(self._task, "tools", self._ended)
-        return self._result or self._end(self._message(_error(INTERRUPTED)))
+    async def wait(self) -> None:
+        """Returns when there is a result. If the run stops and the tool will not, one is made."""
+        if self.result is None:
+            await self._run.stop.wait_with_grace(self._task, group="tools")
+        if self.result is None:
+            self._end(self._message(_error(INTERRUPTED)))
 
-    async def _execute(self) -> None:
+    async def _work(self) -> None:
         try:
             result = self._message(await self._outcome())
-            # Not interruptible: a hook that redacts must see a result that beat the abort.
-            for hook in self._run.hooks["after_tool"] if not (self._result or self.paused) else ():
-                changed = await hook(result)
-                if isinstance(changed, str):
-                    changed = msgspec.structs.replace(result, content=(Text(changed),))
-                if changed:
-                    result = msgspec.structs.replace(changed, tool_call_id=self.call.id)
+            if self.result is None and self.paused is None:
+                result = await self._after_tool(result)
         except Exception as error:
-            self._run.fail(error)
+            self._run.stop.fail(error)
             result = self._message(_error(_WITHHELD))
         except asyncio.CancelledError:
             result = self._message(_error(INTERRUPTED))
-        if self._result is None:
+        if self.result is None:
             self._end(result)
-        if self._ended and not self._ended.done():
-            self._ended.set_result(None)
 
     async def _outcome(self) -> ToolResult:
-        run, call = self._run, self.call
-        if self.refusal or run.cancel.cancelled:
-            return _error(self.refusal or (INTERRUPTED if self._resumed else STOPPED))
-        context = CallContext(
-            deps=run.config.deps,
-            call_id=call.id,
-            cancel=run.cancel,
-            on_progress=self._progress,
-            messages=run.history,
-        )
-        context.run, context.resumed = run, self._resumed
+        step = self.step
+        if isinstance(step, Refuse):
+            return _error(step.reason)
+        if isinstance(step, Answer):
+            return as_result(step.result)
+        if self._run.stop.is_stopped:
+            return _error(INTERRUPTED if self.call.sub_agent else STOPPED)
         try:
-            with run.cancel.scope():
-                outcome = await run.runtime.call_tool(run.tools[call.name], call.arguments, context)
-            outcome.metadata = outcome.metadata and to_plain(outcome.metadata)  # must be savable
-        except Paused as paused:
+            return as_result(await self._call_tool(step))
+        except SubAgentPaused as paused:
             self.paused = paused
             return ToolResult(str(paused))
-        except ToolError as error:
-            return _error(str(error) or "The tool failed.")
-        except (Exception, asyncio.CancelledError) as error:
-            was_stopped = run.cancel.cancelled and isinstance(error, AbortedError)
-            if was_stopped or isinstance(error, asyncio.CancelledError):
+        except asyncio.CancelledError:
+            return _error(INTERRUPTED)
+        except Exception as error:
+            if isinstance(error, AbortedError) and self._run.stop.is_stopped:
                 return _error(INTERRUPTED)
-            logger.exception("Tool %s raised an exception.", call.name)
-            if run.config.tool_errors == "raise":
-                run.fail(error)
-            shown = run.config.tool_errors == "show" and str(error)
-            return _error(f"{type(error).__name__}: {shown}" if shown else type(error).__name__)
-        return outcome
+            return _error(report_failure(self._run, self._turn, step.tool, error))
 
-    def _progress(self, text: str) -> None:
-        if self._result is not None:
-            return
-        if asyncio._get_running_loop() is self._loop:
-            call = self.call
-            self._run.emit(ToolUpdate(tool_call_id=call.id, tool_name=call.name, text=text))
-        else:
-            self._loop.call_soon_threadsafe(self._progress, text)
+    async def _call_tool(self, step: Execute) -> ToolResult:
+        run, call = self._run, self.call
+        as_parent = ParentCall(run, call.id, call.sub_agent, step.sub_agent_decisions)
+        if not run.hooks.withholds_progress:
+            self._progress = Progress(run.events, call.made)
+        on_progress = self._progress.report if self._progress else None
+        context = CallContext(as_parent, step.tool, on_progress)
+        arguments = to_plain(step.arguments.source)  # a copy, so the tool cannot change the history
+        with run.stop.token.scope():
+            return await run.agent_runtime.call_tool(step.tool, arguments, context)
+
+    async def _after_tool(self, result: ToolResultMessage) -> ToolResultMessage:
+        """Not interruptible: a hook that redacts must see a result that beat the abort."""
+        for hook in self._run.hooks["after_tool"]:
+            changed = await hook(result)
+            if isinstance(changed, str):
+                result = replace(result, content=(Text(changed),))
+            elif changed is not None:
+                arguments = result.arguments if changed.arguments is None else changed.arguments
+                result = replace(changed, tool_call_id=self.call.id, arguments=arguments)
+                check_storable(result)
+            storable(result.metadata, "this result's metadata")  # which may be edited in place
+        return result
 
     def _message(self, outcome: ToolResult) -> ToolResultMessage:
+        call, step = self.call, self.step
+        edited = None
+        if isinstance(step, Execute) and step.arguments.is_edited:
+            edited = step.arguments.shown
+        elif isinstance(step, Answer) and call.held and call.held.is_edited:
+            edited = call.shown.arguments
         return ToolResultMessage(
-            _within_limits(outcome.content, self._run.config.limits.max_tool_output),
-            tool_call_id=self.call.id,
-            tool_name=self.call.name,
+            outcome.content,
+            tool_call_id=call.id,
+            tool_name=call.made.name,
             is_error=outcome.is_error,
+            arguments=edited,
             metadata=outcome.metadata,
             timestamp=self._run.timestamp(),
         )
 
-    def _end(self, result: ToolResultMessage) -> ToolResultMessage:
-        self._result, call = result, self.call
-        self._run.emit(
+    def _end(self, result: ToolResultMessage) -> None:
+        if self._progress:
+            self._progress.close()
+        # Cut only now, so that no hook has missed a secret that lay across the cut.
+        content = within_limits(result.content, self._run.config.spec.limits.max_tool_output)
+        if content != result.content:
+            result = replace(result, content=content)
+        self.result = result
+        self._run.events.emit(
             ToolEnd(
-                tool_call_id=call.id, tool_name=call.name, result=result, is_error=result.is_error
+                tool_call_id=self.call.id,
+                tool_name=self.call.made.name,
+                result=result,
+                is_error=result.is_error,
             )
         )
-        return result
 
 
-def _error(text: str) -> ToolResult:
-    return ToolResult(text, is_error=True)
+def as_result(value: object) -> ToolResult:
+    """What a tool returned, as a result that can be stored. Raises `TypeError` if it cannot."""
+    if not isinstance(value, ToolResult):
+        return ToolResult(value)
+    if not value.metadata:
+        return value
+    metadata = to_plain(dict(value.metadata))
+    return ToolResult(value.content or None, metadata=metadata, is_error=value.is_error)
 
 
-def _within_limits(content: Sequence[Text | Image | File], room: int | None) -> tuple[Content, ...]:
-    """Something too large to send would make every later request fail."""
+def within_limits(content: Sequence[Content], max_chars: int | None) -> tuple[Content, ...]:
+    """A result's blocks, cut to size. One too large to send would make every later request fail."""
     blocks: list[Content] = []
+    room = max_chars
     for block in content:
         if isinstance(block, Text) and room is not None:
             if (excess := len(block.text) - room) > 0:
                 head, tail = block.text[: room // 2], block.text[room // 2 + excess :]
                 block = Text(f"{head}\n[... {excess} characters truncated ...]\n{tail}")
             room = max(room - len(block.text), 0)
-        elif not isinstance(block, Text) and len(block.data) > _MAX_ATTACHMENT_BYTES:
+        elif isinstance(block, Image | File) and len(block.data) > _MAX_ATTACHMENT_BYTES:
             block = Text(f"[Left out: {len(block.data)} bytes of {block.mime_type}, over 20 MiB.]")
         blocks.append(block)
     return tuple(blocks)
+
+
+def _error(text: str) -> ToolResult:
+    return ToolResult(text, is_error=True)

@@ -1,116 +1,31 @@
-"""The one way to hook into a run."""
+"""`Extension`: the one way to hook into a run."""
 
-import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
-
-from msgspec import Struct
+import re
+from collections.abc import Awaitable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Generic, TypeAlias, TypeVar
 
 from yoagent._support.typevars import Deps
-from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError
 from yoagent.events import Event
-from yoagent.messages import (
-    AssistantMessage,
-    Message,
-    ToolCall,
-    ToolResultMessage,
-    Usage,
-    UserMessage,
-)
-from yoagent.models import ModelConfig
+from yoagent.loop._context import RunContext
+from yoagent.loop._decisions import Allow, Ask, Deny, Retry
+from yoagent.messages import AssistantMessage, ToolCall, ToolResultMessage, UserMessage
 from yoagent.providers import StreamConfig
-from yoagent.tools import Tool
-
-if TYPE_CHECKING:
-    from yoagent.loop._run import Run
 
 T = TypeVar("T")
 Maybe: TypeAlias = T | Awaitable[T | None] | None
 
-
-class Allow(Struct, frozen=True):
-    """Let a call run, with other `arguments` if they are given."""
-
-    arguments: dict[str, Any] | None = None
-
-
-class Deny(Struct, frozen=True):
-    """Do not run a call. The model is told the reason."""
-
-    reason: str = ""
-
-
-Decide: TypeAlias = Callable[[ToolCall], Allow | Deny | Awaitable[Allow | Deny]]
-
-
-class Ask(Struct, frozen=True, kw_only=True):
-    """Hold a call for a person's decision. The run ends as PENDING."""
-
-    decide: Decide | None = None
-    """Gets that decision on the spot instead, once no extension has denied the call."""
-
-
-class RunContext(Generic[Deps]):
-    """A hook's view of the run. Each extension gets its own for each run."""
-
-    __slots__ = ("_parent", "_run", "state")
-
-    def __init__(self, run: "Run", parent: "RunContext[Deps] | None" = None) -> None:
-        self._run, self._parent = run, parent
-        self.state: dict[str, Any] = {}
-        """Keep what you count here, not on `self`: an extension may serve many runs at once."""
-
-    @property
-    def deps(self) -> Deps:
-        """The object given to `Agent(deps=...)`."""
-        deps: Deps = self._run.config.deps
-        return deps
-
-    @property
-    def messages(self) -> Sequence[Message]:
-        """The whole history. Do not change it."""
-        return self._run.history
-
-    @property
-    def usage(self) -> Usage:
-        """Tokens so far in this run, with those of sub-agents and summaries."""
-        return self._run.usage
-
-    @property
-    def cost_usd(self) -> float | None:
-        """Their price, or None if part of it is unknown."""
-        return self._run.cost_usd
-
-    @property
-    def turn(self) -> int:
-        """Counts from 1 in each run, and is 0 before the first turn."""
-        return self._run.turn
-
-    @property
-    def model(self) -> ModelConfig:
-        """The model that the next request goes to, which may be a fallback."""
-        return self._run.model
-
-    @property
-    def tools(self) -> Mapping[str, Tool]:
-        """The tools that can be called in this turn, by name."""
-        return self._run.tools
-
-    @property
-    def parent(self) -> "RunContext[Deps] | None":
-        """In a sub-agent, this extension's context in the run that called it."""
-        return self._parent
-
-    @property
-    def parent_call_id(self) -> str | None:
-        """In a sub-agent, the id of that call."""
-        return self._run.parent.call_id if self._run.parent else None
-
-    @property
-    def cancel(self) -> CancellationToken:
-        """Fires when the run stops. Firing it aborts the run."""
-        return self._run.cancel
+HOOK_RETURNS: dict[str, tuple[type, ...]] = {
+    "on_input": (UserMessage, str),
+    "before_model": (StreamConfig,),
+    "around_model": (AbstractAsyncContextManager,),
+    "after_model": (AssistantMessage, str, Retry),
+    "before_tool": (Allow, Deny, Ask),
+    "after_tool": (ToolResultMessage, str),
+    "on_stop": (UserMessage, str),
+    "on_event": (object,),
+}
 
 
 class Extension(Generic[Deps]):
@@ -120,19 +35,43 @@ class Extension(Generic[Deps]):
     hook ends the run. Subclassing is optional, and gives you checked signatures.
     """
 
-    sub_agent_hooks: Sequence[str] = ("before_tool", "after_tool")
+    sub_agent_hooks: Sequence[str] = ("after_model", "before_tool", "after_tool")
     """The hooks that apply inside sub-agents too, so that delegating cannot get round a rule."""
+
+    allows_streaming: bool = False
+    """True promises that it hides nothing.
+
+    Otherwise a reply's deltas wait for its `after_model`, and its `after_tool` withholds progress.
+    """
 
     def on_input(self, ctx: RunContext[Deps], message: UserMessage, /) -> Maybe[UserMessage | str]:
         """A prompt, steering or follow-up, before it is stored. Replace it, or raise to refuse."""
         return None
 
     def before_model(self, ctx: RunContext[Deps], config: StreamConfig, /) -> Maybe[StreamConfig]:
-        """The request about to be made. `config.replace(...)` changes it, but not the history."""
+        """A turn's request. `config.replace(...)` changes it, but not the history.
+
+        When a turn that paused goes on, this is given the same request again, to find its tools.
+        """
+        return None
+
+    def around_model(
+        self, ctx: RunContext[Deps], config: StreamConfig, /
+    ) -> Maybe[AbstractAsyncContextManager[object]]:
+        """A request as it will be sent, for every attempt. Return a context to hold round it.
+
+        The context ends once what the attempt cost is counted. It does not see a failure.
+        """
+        return None
+
+    def after_model(
+        self, ctx: RunContext[Deps], reply: AssistantMessage, /
+    ) -> Maybe[AssistantMessage | str | Retry]:
+        """A whole reply, before it is stored. Other text replaces its content, calls included."""
         return None
 
     def before_tool(self, ctx: RunContext[Deps], call: ToolCall, /) -> Maybe[Allow | Deny | Ask]:
-        """A call about to run. Among extensions, `Deny` beats `Ask`, and `Ask` beats `Allow`."""
+        """A valid call, about to run. `Deny` beats `Ask`, and `Ask` beats `Allow`."""
         return None
 
     def after_tool(
@@ -151,58 +90,59 @@ class Extension(Generic[Deps]):
         """Every event, in order."""
         return None
 
-
-_RETURNS: dict[str, tuple[type, ...]] = {
-    "on_input": (UserMessage, str),
-    "before_model": (StreamConfig,),
-    "before_tool": (Allow, Deny, Ask),
-    "after_tool": (ToolResultMessage, str),
-    "on_stop": (UserMessage, str),
-    "on_event": (object,),
-}
-_NO_HOOKS = dict.fromkeys(_RETURNS, ())
+    @staticmethod
+    def hooks_of(extension: object) -> list[str]:
+        """The names of the hooks that any object has, leaving out this class's empty ones."""
+        return [name for name in HOOK_RETURNS if _has_hook(extension, name)]
 
 
-class Hook:
-    """One method of one extension, bound to that extension's context."""
-
-    __slots__ = ("context", "extension", "method", "name")
-
-    def __init__(self, extension: object, name: str, context: RunContext[Any]) -> None:
-        self.extension, self.name, self.context = extension, name, context
-        self.method: Callable[..., Any] = getattr(extension, name)
-
-    async def __call__(self, value: object) -> Any:
-        result = self.method(self.context, value)
-        if inspect.isawaitable(result):
-            result = await result
-        # Strict, so that a guard that returns False is not taken for one with no objection.
-        if result is not None and not isinstance(result, _RETURNS[self.name]):
-            allowed = ", ".join(kind.__name__ for kind in _RETURNS[self.name])
-            raise ConfigError(f"{self.name} must return {allowed} or None, not {result!r:.80}.")
-        return result
+def _has_hook(extension: object, name: str) -> bool:
+    method = getattr(extension, name, None)
+    return method is not None and getattr(method, "__func__", None) is not getattr(Extension, name)
 
 
-def hooks_of(extensions: Sequence[object], run: "Run") -> Mapping[str, Sequence[Hook]]:
-    if not (extensions or run.parent):
-        return _NO_HOOKS
-    hooks: dict[str, list[Hook]] = {name: [] for name in _RETURNS}
-    for extension in extensions:
-        context: RunContext[Any] = RunContext(run)
-        methods = {name: getattr(extension, name) for name in _RETURNS if hasattr(extension, name)}
-        if isinstance(extension, type) or not methods:
-            raise ConfigError(
-                f"{extension!r} is no extension. Pass an instance of a class that has any of "
-                f"{', '.join(_RETURNS)}."
-            )
-        for name, method in methods.items():
-            if getattr(method, "__func__", None) is not getattr(Extension, name):
-                hooks[name].append(Hook(extension, name, context))
-    if run.parent:  # last, so that a parent judges a call as it will really run
-        contexts: dict[int, RunContext[Any]] = {}
-        for name, outer_hooks in run.parent.run.hooks.items():
-            for outer in outer_hooks:
-                if name in getattr(outer.extension, "sub_agent_hooks", Extension.sub_agent_hooks):
-                    inner = contexts.setdefault(id(outer.context), RunContext(run, outer.context))
-                    hooks[name].append(Hook(outer.extension, name, inner))
-    return hooks
+def check_extension(extension: object) -> object:
+    """Returns `extension`, or raises `ConfigError` if a hook of it would never be called."""
+    if isinstance(extension, type):
+        raise ConfigError(f"{extension!r} is no extension. Pass an instance of it.")
+    hooks, label = Extension.hooks_of(extension), type(extension).__name__
+    strays = [name for name in _method_names(extension) if _is_meant_as_hook(name, hooks)]
+    shared = getattr(extension, "sub_agent_hooks", ())
+    strays += [name for name in shared if name not in HOOK_RETURNS]
+    if strays:
+        raise ConfigError(
+            f"{label}.{strays[0]} is no hook. Did you mean {_nearest_hook(strays[0], 0)}? "
+            "If it is a helper, start its name with an underscore."
+        )
+    if not hooks:
+        raise ConfigError(f"{label} is no extension: it has none of {', '.join(HOOK_RETURNS)}.")
+    return extension
+
+
+def _method_names(extension: object) -> list[str]:
+    """Those that are public and no hook. Properties are not evaluated."""
+    members: dict[str, object] = {}
+    for owner in (*reversed(type(extension).__mro__[:-1]), extension):
+        if owner is not Extension:
+            members |= getattr(owner, "__dict__", {})
+    return [
+        name
+        for name, value in members.items()
+        if not (name.startswith("_") or name in HOOK_RETURNS)
+        if callable(value) or isinstance(value, classmethod)
+    ]
+
+
+def _is_meant_as_hook(name: str, hooks: Sequence[str]) -> bool:
+    if re.match(r"(before|after|around|pre|post)(_|[A-Z])", name):
+        return True
+    if name.startswith("on_") and "on_event" not in hooks:  # else it may be what that calls
+        return True
+    return _nearest_hook(name, 0.85) is not None
+
+
+def _nearest_hook(name: str, least_likeness: float) -> str | None:
+    from difflib import get_close_matches
+
+    name = name.lower().replace("pre_", "before_").replace("post_", "after_")
+    return next(iter(get_close_matches(name, HOOK_RETURNS, 1, least_likeness)), None)

@@ -1,54 +1,94 @@
-"""Typed output: a schema for the request, and an extension that holds the model to it."""
+"""Typed output: the schema for a request, and the checking of an answer."""
 
 import re
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic
 
 import msgspec
 
+from yoagent._support.awaitables import resolved
+from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError, OutputError
-from yoagent.loop._extension import RunContext
+from yoagent.loop._context import RunContext
+from yoagent.loop._decisions import Retry
 from yoagent.messages import AssistantMessage, StopReason
 from yoagent.tools._schema import Shape
 
-_MAX_CORRECTIONS = 2
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.IGNORECASE)
 
 
-class OutputCheck:
-    """Serves one run. `found` holds the value once a reply has passed."""
+class Output(Generic[OutputT]):
+    """The type of an answer, and what else the answer must satisfy.
 
-    def __init__(self, kind: Any) -> None:
+    Args:
+        type: Any type that a tool's parameter can have.
+        validate: Given `(ctx, value)`, sync or async. It returns None to accept the value, or
+            `Retry(reason)` to send it back to the model.
+        retries: How many answers may be sent back before the run raises `OutputError`.
+    """
+
+    __slots__ = ("_is_wrapped", "_shape", "retries", "schema", "type", "validate")
+
+    def __init__(
+        self,
+        type: type[OutputT],
+        *,
+        validate: Callable[[RunContext[Any], OutputT], Retry | Awaitable[Retry | None] | None]
+        | None = None,
+        retries: int = 2,
+    ) -> None:
+        if not isinstance(retries, int) or retries < 0:
+            raise ConfigError(f"retries is a whole number, 0 or more, not {retries!r}.")
+        if validate is not None and not callable(validate):
+            raise ConfigError(f"validate is a function of (ctx, value), not {validate!r:.80}.")
         try:
-            self._shape = Shape(kind)
+            self._shape = Shape(type)
         except TypeError as error:
-            raise ConfigError(f"{kind!r} cannot be an output type: {error}.") from None
+            raise ConfigError(f"{type!r} cannot be an output type: {error}.") from None
+        self.type, self.validate, self.retries = type, validate, retries
         schema, definitions = self._shape.schema, self._shape.definitions
         self._is_wrapped = schema.get("type") != "object"  # servers need an object at the root
         if self._is_wrapped:
             schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
         self.schema = schema | {"$defs": definitions} if definitions else schema
-        self.found: tuple[Any, ...] = ()
-        self._corrections = 0
+        """The JSON Schema that the model is given."""
 
-    def on_stop(self, ctx: RunContext[Any], reply: AssistantMessage) -> str | None:
-        if reply.stop_reason is StopReason.REFUSAL:
-            raise OutputError(f"No output. {reply.error_message or 'Refused.'}", text=reply.text)
-        if reply.stop_reason is StopReason.LENGTH:
-            raise OutputError("The output was cut off. Raise `max_tokens`.", text=reply.text)
-        try:
-            self.found = (self._parse(reply.text),)
-        except (ValueError, RecursionError) as error:
-            self._corrections += 1
-            if self._corrections > _MAX_CORRECTIONS:
-                problem = f"The output is still invalid after {self._corrections} tries: {error}"
-                raise OutputError(problem, text=reply.text) from None
-            return f"That answer is not valid: {error}\nReply with only the corrected JSON object."
-        return None
-
-    def _parse(self, text: str) -> Any:
+    def parse(self, text: str) -> OutputT:
+        """The value that a reply's text holds. Raises `ValueError`. It does not call `validate`."""
         # A model that is only asked for JSON, and not held to it, tends to fence it.
         fenced = [] if text.lstrip().startswith(("{", "[")) else _FENCED.findall(text)
-        value = msgspec.json.decode(fenced[0] if len(fenced) == 1 else text)
-        if self._is_wrapped and isinstance(value, dict) and "value" in value:
-            value = value["value"]
-        return self._shape.convert(value)
+        try:
+            data = msgspec.json.decode(fenced[0] if len(fenced) == 1 else text)
+            if self._is_wrapped and isinstance(data, dict) and "value" in data:
+                data = data["value"]
+            value: OutputT = self._shape.convert(data)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+        return value
+
+    def __repr__(self) -> str:
+        return f"Output({self.type!r})"
+
+
+def as_output(given: Any) -> Output[Any] | None:
+    return given if given is None or isinstance(given, Output) else Output(given)
+
+
+async def check_answer(
+    output: Output[Any], context: RunContext[Any], reply: AssistantMessage
+) -> tuple[Any] | Retry:
+    """The value alone, or why the model must try again. Raises where trying again cannot help."""
+    if reply.stop_reason is StopReason.REFUSAL:
+        raise OutputError(f"No output. {reply.error_message or 'Refused.'}", text=reply.text)
+    if reply.stop_reason is StopReason.LENGTH:
+        raise OutputError("The output was cut off. Raise `max_tokens`.", text=reply.text)
+    try:
+        value = output.parse(reply.text)
+    except ValueError as error:
+        return Retry(str(error))
+    if output.validate is None:
+        return (value,)
+    verdict = await resolved(output.validate(context, value))
+    if verdict is not None and not isinstance(verdict, Retry):
+        raise ConfigError(f"validate must return Retry(reason) or None, not {verdict!r:.80}.")
+    return verdict or (value,)

@@ -1,30 +1,58 @@
 """Everything the loop takes from the outside world. Replace it to replay or distribute a run."""
 
 import asyncio
+import copy
 import inspect
 import os
 import random
+import signal
+import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
+from typing import Any, Protocol, Self
 
+from yoagent._records import RunState
+from yoagent._support.awaitables import resolved
 from yoagent._support.threads import run_blocking
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError
+from yoagent.events import Compaction
+from yoagent.loop._context import RunContext
+from yoagent.loop._keys import ApiKey, Keyring
+from yoagent.loop._spec import AgentSpec
+from yoagent.loop._toolbox import Toolset
 from yoagent.messages import AssistantMessage
+from yoagent.models import ModelConfig
 from yoagent.providers import ProviderRegistry, StreamConfig, resolve_api_key
 from yoagent.providers._base import Emit, Streams
 from yoagent.providers._registry import stream_with
 from yoagent.providers._repair import portable_id
 from yoagent.tools import Tool, ToolContext, ToolResult
 
-ApiKey: TypeAlias = str | Callable[[], str | Awaitable[str]]
-
 _DEFAULT_PROVIDERS = ProviderRegistry.default()
 
 
+class Checkpoint(Protocol):
+    """A run between two turns, with nothing under way.
+
+    `agent_loop_continue(messages, config, state=checkpoint.state())` goes on from it anywhere.
+    """
+
+    def state(self) -> RunState:
+        """The run's counts, and its extensions' states."""
+
+    def compact(self) -> Awaitable[Compaction | None]:
+        """Shorten the requests from now on. None if there is too little to gain."""
+
+
 class Runtime:
-    """Time, chance, ids, model calls and tool calls. Keys live here, out of the loop's sight."""
+    """The loop's source of time, random numbers and ids, and its way to models and tools.
+
+    Args:
+        provider: For agents that name none.
+        api_keys: Keys by provider name or origin, besides each agent's own.
+    """
 
     def __init__(
         self,
@@ -33,7 +61,21 @@ class Runtime:
         api_keys: Mapping[str, ApiKey] | None = None,
     ) -> None:
         self._provider = _DEFAULT_PROVIDERS if provider is None else provider
-        self._api_keys = {} if api_keys is None else api_keys
+        self._keys = Keyring.of(api_keys)
+
+    def for_agent(self, spec: AgentSpec) -> Self:
+        """The runtime that makes this agent's calls: a copy with its provider and keys, if any."""
+        if spec.provider is None and not (spec._keys or self._keys.unbound):
+            return self
+        runtime = copy.copy(self)
+        if spec.provider is not None:
+            runtime._provider = spec.provider
+        runtime._keys = self._keys.bound_to(spec.models) | spec._keys if self._keys else spec._keys
+        return runtime
+
+    def for_sub_agent(self, tool: Tool) -> "Runtime":
+        """The runtime for a sub-agent that `tool` starts. It shares no provider or key."""
+        return Runtime()
 
     def now(self) -> float:
         """Unix time in seconds."""
@@ -48,7 +90,7 @@ class Runtime:
         return asyncio.get_running_loop().call_later(seconds, callback).cancel
 
     def random(self) -> float:
-        """From 0 up to 1."""
+        """A random number from 0 up to 1."""
         return random.random()
 
     def new_call_id(self) -> str:
@@ -60,22 +102,60 @@ class Runtime:
     ) -> AssistantMessage:
         """One attempt. The key is chosen last, for the model that the request really goes to."""
         if config.api_key is None:
-            config = config.replace(api_key=await self._key_for(config.model.provider))
+            config = config.replace(api_key=await self._key_for(config.model))
         return await stream_with(self._provider, config, emit, cancel)
 
     async def call_tool(
         self, tool: Tool, arguments: dict[str, Any], context: ToolContext[Any]
     ) -> ToolResult:
-        """Run one call. Exceptions are for the loop to handle."""
-        return await tool.run(arguments, context)
+        """Run one call. Whatever it raises comes out as an `Exception`, for the loop to handle."""
+        with exits_contained():
+            return await tool.run(arguments, context)
 
-    async def _key_for(self, provider: str) -> str | None:
-        source = self._api_keys.get(provider)
+    def open_toolset(self, toolset: Toolset) -> AbstractAsyncContextManager[object]:
+        """The context that holds a toolset open for a run."""
+        return toolset
+
+    async def list_tools(self, toolset: Toolset, ctx: RunContext[Any]) -> Sequence[Tool]:
+        """A toolset's tools for one turn."""
+        return await toolset.list_tools(ctx)
+
+    async def toolset_instructions(self, toolset: Toolset, ctx: RunContext[Any]) -> str:
+        """A toolset's text for the system prompt. It is asked for after the tools."""
+        return await toolset.instructions(ctx)
+
+    async def between_turns(self, checkpoint: Checkpoint) -> None:
+        """Called wherever the run could be moved to another process."""
+
+    async def _key_for(self, model: ModelConfig) -> str | None:
+        source = self._keys.key_for(model)
         if not callable(source):
-            return resolve_api_key(provider, source)
-        key = source() if inspect.iscoroutinefunction(source) else await run_blocking(source)
-        if inspect.isawaitable(key):
-            key = await key
+            return resolve_api_key(model.provider, source)
+        is_async = inspect.iscoroutinefunction(source)
+        key = await resolved(source() if is_async else await run_blocking(source))
         if not isinstance(key, str):
-            raise ConfigError(f"The `api_key` function for {provider} must return a string.")
+            raise ConfigError(f"The `api_key` function for {model.provider} must return a string.")
         return key
+
+
+@contextmanager
+def exits_contained() -> Iterator[None]:
+    """Turns the likes of `SystemExit` into an `Exception` of the same name.
+
+    As they are, they would stop the event loop, and every other conversation on it.
+    """
+    try:
+        yield
+    except (Exception, asyncio.CancelledError):
+        raise
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt) and _ctrl_c_raises_here():
+            raise
+        stand_in = type(type(error).__name__, (RuntimeError,), {})
+        raise stand_in(*error.args) from error
+
+
+def _ctrl_c_raises_here() -> bool:
+    """Under `asyncio.run` it cancels the main task instead."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    return is_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler

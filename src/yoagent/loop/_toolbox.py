@@ -1,17 +1,12 @@
-"""The tools of a run: fixed ones, and sets whose members may change from turn to turn."""
+"""The tools of an agent: fixed ones, and sets whose members may change from turn to turn."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import FunctionType
+from contextlib import AsyncExitStack
 from typing import Any, Literal, Self, TypeAlias
-from weakref import WeakValueDictionary
 
 from yoagent.errors import ConfigError
-from yoagent.loop._extension import RunContext
+from yoagent.loop._context import RunContext
 from yoagent.tools import Tool, tool
-
-logger = logging.getLogger("yoagent")
-_made: WeakValueDictionary[object, Tool] = WeakValueDictionary()  # shared by the agents alive
 
 
 class Toolset:
@@ -19,6 +14,12 @@ class Toolset:
 
     A run holds it open with `async with`. Several runs, and the application, may do so at once.
     `ctx.state` lasts for the run, and all its toolsets share it.
+    """
+
+    parts: Sequence["Tool | Toolset"] = ()
+    """What it is made of, if it only picks from other tools and does no I/O of its own.
+
+    They are opened with it. Ask them with `await ctx.list_tools(self.parts)`.
     """
 
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
@@ -30,10 +31,19 @@ class Toolset:
         return ""
 
     async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as opened:
+            for part in self.parts:
+                if isinstance(part, Toolset):
+                    await opened.enter_async_context(part)
+            opened.pop_all()
         return self
 
-    async def __aexit__(self, *exc_info: object) -> None:
-        pass
+    async def __aexit__(self, *exc_info: Any) -> None:
+        opened = AsyncExitStack()
+        for part in self.parts:
+            if isinstance(part, Toolset):
+                opened.push_async_exit(part)
+        await opened.__aexit__(*exc_info)
 
 
 # `object`, because that is what a checker infers for a list of unlike functions.
@@ -42,7 +52,7 @@ ToolChoice: TypeAlias = Literal["auto", "none", "required"] | str | Tool | Calla
 
 
 def gather_tools(tools: Tools) -> list[Tool | Toolset]:
-    """Flattens lists and makes functions into tools."""
+    """Whatever `tools=` takes, as a flat list in which each function has become a `Tool`."""
     gathered = list(_flatten(tools))
     names = set()
     for item in gathered:
@@ -58,8 +68,6 @@ def gather_tools(tools: Tools) -> list[Tool | Toolset]:
 def _flatten(item: object) -> Iterator[Tool | Toolset]:
     if isinstance(item, Tool | Toolset):
         yield item
-    elif type(item) is FunctionType:
-        yield _made.get(item) or _made.setdefault(item, tool(item))
     elif callable(item):
         yield tool(item)
     elif isinstance(item, Iterable) and not isinstance(item, str | dict):
@@ -69,20 +77,10 @@ def _flatten(item: object) -> Iterator[Tool | Toolset]:
         raise ConfigError(f"{item!r:.80} is no tool. Pass a function, a Tool or a Toolset.")
 
 
-async def current_tools(sources: Sequence[Tool | Toolset], ctx: RunContext[Any]) -> dict[str, Tool]:
-    """By name. A fixed tool wins a clash, then the earlier set."""
-    tools = {item.name: item for item in sources if isinstance(item, Tool)}
-    for source in sources:
-        if isinstance(source, Toolset):
-            for item in await source.list_tools(ctx):
-                if tools.setdefault(item.name, item) is not item and ctx.turn <= 1:
-                    logger.warning("Tool %s of %r is hidden by its namesake.", item.name, source)
-    return tools
-
-
 def resolve_choice(
     choice: ToolChoice, tools: Mapping[str, Tool]
 ) -> Literal["auto", "none", "required"] | Tool:
+    """`tool_choice` as a request holds it."""
     if choice == "auto":
         return "auto"
     if choice == "none":

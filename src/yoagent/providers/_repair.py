@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from yoagent._records import held_calls
+from yoagent._call_states import held_call_ids
 from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.messages import (
@@ -97,8 +97,8 @@ class Repair:
         return self._hash.hexdigest()[:32] if self._hash else None
 
     def feed(self, messages: Sequence[Message]) -> list[Sendable]:
-        if held := held_calls(messages):
-            raise ConfigError(f"Call {held[0].call.id} awaits approval. Decide it with resume().")
+        if held := held_call_ids(messages):
+            raise ConfigError(f"Call {held[0]} awaits approval. Decide it with resume().")
         repaired: list[Sendable] = []
         for reply, following in _exchanges(messages):
             for message in self._repair_exchange(reply, following):
@@ -195,7 +195,8 @@ class Repair:
                 result = found.pop()
                 if (result.tool_call_id, result.tool_name) != (wire.id, wire.name):
                     result = replace(result, tool_call_id=wire.id, tool_name=wire.name)
-                yield _with_content(result, self._readable(result.content) or _NO_OUTPUT)
+                result = _with_content(result, self._readable(result.content) or _NO_OUTPUT)
+                yield result if result.arguments is None else _with_edit_told(result)
             else:
                 yield ToolResultMessage(
                     (Text(INTERRUPTED),), tool_call_id=wire.id, tool_name=wire.name, is_error=True
@@ -226,6 +227,13 @@ class Repair:
 def _with_content(message: M, content: tuple[Content, ...]) -> M:
     """Most messages need no repair, and so no copy."""
     return message if content == message.content else replace(message, content=content)
+
+
+def _with_edit_told(result: ToolResultMessage) -> ToolResultMessage:
+    """The call itself goes back as the model wrote it, since a signature may cover it."""
+    arguments = jsonio.encode(result.arguments).decode()
+    note = Text(f"\n[The call was edited, and ran with these arguments: {arguments}]")
+    return replace(result, content=(*result.content, note), arguments=None)
 
 
 def _without_attachments(message: Message) -> Message:

@@ -4,7 +4,8 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +38,7 @@ class Session:
         self._path, self._tree, self._writer = path, tree, writer
         self._mutex = threading.RLock()  # never held across an await
         self._queue: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
+        self._cursor_turn = threading.Lock()  # held by the cursor that is appending
 
     @classmethod
     def open(
@@ -176,6 +178,10 @@ class Session:
                 with self._mutex:
                     writer.discard(data)
 
+    def new_cursor(self) -> "Cursor":
+        """One writer's place in this session. Each agent takes one, so that two cannot clash."""
+        return Cursor(self)
+
     def _read(self, header: bytes) -> None:
         with self._path.open("rb") as file:
             parser = RecordParser(file, self._path)
@@ -222,6 +228,46 @@ class Session:
         if queue is None or queue[0] is not loop:
             queue = self._queue = loop, asyncio.Lock()
         return queue[1]
+
+
+class Cursor:
+    """A session as one agent uses it: it appends only after what that agent has seen."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._head = session.head
+
+    def load_now(self) -> list[Message]:
+        with self._session._mutex:
+            self._head = self._session.head
+            return self._session.path_messages()
+
+    def append_now(self, messages: Sequence[Message], /) -> None:
+        with self._at_head(), self._session._mutex:
+            self._session._write(self._session._entry_lines(messages))
+
+    async def load(self) -> list[Message]:
+        return self.load_now()
+
+    async def append(self, messages: Sequence[Message], /) -> None:
+        with self._at_head():
+            await self._session.append(messages)
+
+    @contextmanager
+    def _at_head(self) -> Iterator[None]:
+        session = self._session
+        has_turn = session._cursor_turn.acquire(blocking=False)
+        try:
+            if not has_turn or session.head != self._head:
+                raise SessionError(
+                    f"{session.path} has moved on since this agent loaded it: another agent wrote "
+                    "to it, or its head was moved. Make a new Agent to go on from there."
+                )
+            yield
+            self._head = session.head
+        finally:
+            if has_turn:
+                session._cursor_turn.release()
 
 
 def _located(path: str | os.PathLike[str]) -> Path:

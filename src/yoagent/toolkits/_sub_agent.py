@@ -1,29 +1,43 @@
 """`SubAgentTool`: an agent that another agent calls as a tool."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
-import msgspec
+from yoagent import (
+    AgentSpec,
+    AssistantMessage,
+    ConfigError,
+    Event,
+    ExtensionEvent,
+    LimitError,
+    Limits,
+    ModelConfig,
+    ModelFallback,
+    OutputError,
+    ProviderError,
+    ProviderRetry,
+    StopReason,
+    TextDelta,
+    Tool,
+    ToolContext,
+    ToolError,
+    ToolResult,
+    ToolStart,
+    ToolUpdate,
+    tool,
+)
+from yoagent._support import jsonio
+from yoagent.runtime import (
+    INTERRUPTED,
+    ApiKeys,
+    CallContext,
+    NeedsApproval,
+    RunOptions,
+    SubAgentResult,
+    run_sub_agent,
+)
 
-from yoagent.agent import Agent
-from yoagent.context import CompactionConfig
-from yoagent.errors import ConfigError, LimitError, ProviderError, ToolError
-from yoagent.events import Event, ModelFallback, ProviderRetry, TextDelta, ToolStart, ToolUpdate
-from yoagent.loop import Inbox, Limits, RetryConfig
-from yoagent.loop._child import Child, config_of, depth_of, run_child
-from yoagent.loop._runtime import ApiKey
-from yoagent.loop._toolbox import Tools
-from yoagent.messages import AssistantMessage, StopReason
-from yoagent.models import ModelConfig, ThinkingLevel
-from yoagent.models._enums import ThinkingOption
-from yoagent.providers import CacheConfig, ProviderRegistry
-from yoagent.providers._base import Streams
-from yoagent.providers._repair import INTERRUPTED
-from yoagent.tools import Tool, ToolContext, ToolResult, tool
-from yoagent.tools._tool import NeedsApproval
-
-_LIMITS = Limits(max_turns=10, max_total_tokens=1_000_000, max_duration=300)
+_DEFAULT_LIMITS = Limits(max_turns=10, max_total_tokens=1_000_000, max_duration=300)
 
 logger = logging.getLogger("yoagent")
 
@@ -32,73 +46,55 @@ class SubAgentTool(Tool):
     """Runs a task with its own model, tools and a fresh history, and returns the answer.
 
     It gets its parent's `deps`, stops with it, spends on its account, and pauses it when a call
-    needs approval. Options that are not listed here are those of `Agent` and `Tool`.
+    needs a decision. Write `SubAgentTool(spec)`, or `SubAgentTool(name, model, **options)`.
 
     Args:
-        name: What the parent's model calls it.
-        description: Tells the parent's model when to use it.
-        limits: By default 10 turns, a million tokens and 300 seconds.
+        name: What the parent's model calls it, or a spec that has a name.
+        model: A model, or a spec to offer under `name`.
+        description: Tells the parent's model when to use it. By default, the spec's.
         max_depth: How far below the application's own agent it may run. 1 is directly below.
-        tool_errors: By default, the parent's.
+        read_only: As for any `Tool`.
+        needs_approval: As for any `Tool`: it holds the call to the sub-agent itself.
+        **options: Those of `AgentSpec`. With `output`, the parent gets the value as JSON. With no
+            spec, `limits` is 10 turns, a million tokens and 300 seconds, and `tool_errors` is the
+            parent's.
     """
 
-    __slots__ = ("_agent", "_inherits_tool_errors", "_max_depth")
+    __slots__ = ("_inherits_tool_errors", "_max_depth", "spec")
 
     def __init__(
         self,
-        name: str,
-        model: ModelConfig | str,
+        name: str | AgentSpec,
+        model: ModelConfig | str | AgentSpec | None = None,
         *,
         description: str | None = None,
-        system_prompt: str | None = None,
-        tools: Tools = (),
-        api_key: ApiKey | Mapping[str, ApiKey] | None = None,
-        limits: Limits | None = None,
         max_depth: int = 3,
-        thinking_level: ThinkingOption = ThinkingLevel.OFF,
-        max_tokens: int | None = None,
-        temperature: float | None = None,
-        cache: CacheConfig | bool = True,
-        retry: RetryConfig | None = None,
-        compaction: CompactionConfig | bool | None = True,
-        fallback: Iterable[ModelConfig | str] = (),
-        tool_errors: Literal["show", "hide", "raise"] | None = None,
-        tool_execution: Literal["parallel", "sequential"] | int = "parallel",
-        extensions: Iterable[object] = (),
-        provider: Streams | ProviderRegistry | None = None,
         read_only: bool = False,
         needs_approval: NeedsApproval = False,
+        **options: Unpack[RunOptions],
     ) -> None:
         if not isinstance(max_depth, int) or max_depth < 1:
             raise ConfigError(f"max_depth is a whole number from 1 up, not {max_depth!r}.")
+        self.spec: AgentSpec = _spec_of(name, model, options)
+        """The agent that it runs."""
+        tool_name = name if isinstance(name, str) else self.spec.name
+        if tool_name is None:
+            raise ConfigError("A sub-agent needs a name: AgentSpec(model, name=...).")
+        has_spec = isinstance(name, AgentSpec) or isinstance(model, AgentSpec)
+        self._inherits_tool_errors = not (has_spec or options.get("tool_errors"))
+        self._max_depth = max_depth
+
         delegate = tool(self._delegate)
+        usual = f"Give a task to the {tool_name} agent, and get its answer."
         super().__init__(
-            name,
-            description or f"Give a task to the {name} agent, and get its answer.",
+            tool_name,
+            description or self.spec.description or usual,
             delegate.parameters,
             delegate.run,
             read_only=read_only,
             needs_approval=needs_approval,
-        )
-        self._max_depth, self._inherits_tool_errors = max_depth, tool_errors is None
-        # It never runs. It checks the options and holds the keys, for every call to copy.
-        self._agent: Agent[Any] = Agent(
-            model,
-            system_prompt=system_prompt,
-            tools=tools,
-            api_key=api_key,
-            limits=limits or _LIMITS,
-            thinking_level=thinking_level,
-            max_tokens=max_tokens,
-            temperature=temperature,
-            cache=cache,
-            retry=retry,
-            compaction=compaction,
-            fallback=fallback,
-            tool_errors=tool_errors or "show",
-            tool_execution=tool_execution,
-            extensions=extensions,
-            provider=provider,
+            validate=lambda arguments: _with_a_task(delegate.validate(arguments)),
+            does_io=False,
         )
 
     @classmethod
@@ -106,9 +102,9 @@ class SubAgentTool(Tool):
         """A sub-agent with every option at its default."""
         return cls(name, config)
 
-    def with_api_key(self, key: ApiKey | Mapping[str, ApiKey]) -> Self:
-        """Set `api_key` for this sub-agent's provider, and return this tool."""
-        self._agent.with_api_key(key)
+    def with_api_key(self, key: ApiKeys) -> Self:
+        """Add `api_key` for this sub-agent's model, and return this tool."""
+        self.spec = self.spec.replace(api_key=key)
         return self
 
     def __repr__(self) -> str:
@@ -120,31 +116,50 @@ class SubAgentTool(Tool):
         Args:
             task: The whole task. The agent sees nothing else of this conversation.
         """
-        if not task.strip():
-            raise ToolError("Invalid arguments: `task` is empty.")
-        if depth_of(context) >= self._max_depth:
-            raise ToolError(
-                f"Not run: sub-agents may nest only {self._max_depth} deep. Do the task yourself."
-            )
-        config = msgspec.structs.replace(self._agent._config, deps=context.deps, inbox=Inbox())
-        if self._inherits_tool_errors and (outer := config_of(context)):
-            config.tool_errors = outer.tool_errors
-        child = await run_child(
-            self, context, task, config, self._agent._runtime, lambda e: _report(e, context)
-        )
+        _with_a_task({"task": task})
+        spec = self.spec
+        if isinstance(context, CallContext):
+            if context.depth >= self._max_depth:
+                raise ToolError(
+                    f"Not run: sub-agents may nest only {self._max_depth} deep. "
+                    "Do the task yourself."
+                )
+            if self._inherits_tool_errors and context.tool_errors != spec.tool_errors:
+                spec = spec.replace(tool_errors=context.tool_errors)
+        ended = await run_sub_agent(self, spec, task, context, lambda e: _report(e, context))
 
-        if child.failure:
-            if not isinstance(child.failure, ProviderError | LimitError):
-                raise child.failure  # a fault in the program, so the parent's `tool_errors` applies
-            logger.warning("Sub-agent %s stopped: %s", self.name, child.failure)
-        text, status = _outcome(child)
-        spent = {"usage": msgspec.to_builtins(child.usage), "cost_usd": child.cost_usd}
-        return ToolResult(
-            text, metadata={"sub_agent": {"status": status, **spent}}, is_error=status == "failed"
-        )
+        if ended.failure:
+            if not isinstance(ended.failure, ProviderError | LimitError | OutputError):
+                raise ended.failure  # a fault in the program, so the parent's `tool_errors` applies
+            logger.warning("Sub-agent %s stopped: %s", self.name, ended.failure)
+        text, status = _outcome(ended)
+        facts = {"status": status, "usage": dict(ended.usage), "cost_usd": ended.cost_usd}
+        return ToolResult(text, metadata={"sub_agent": facts}, is_error=status == "failed")
+
+
+def _spec_of(
+    name: str | AgentSpec, model: ModelConfig | str | AgentSpec | None, options: RunOptions
+) -> AgentSpec:
+    given: Any = {key: value for key, value in options.items() if value is not None}
+    if "compaction" in options:  # where None means off
+        given["compaction"] = options["compaction"]
+    if isinstance(name, AgentSpec) and not isinstance(model, AgentSpec):
+        return name.replace(model=model, **given)
+    if isinstance(name, str) and isinstance(model, AgentSpec):
+        return model.replace(**given)
+    if isinstance(name, str) and isinstance(model, ModelConfig | str):
+        return AgentSpec(model, name=name, **{"limits": _DEFAULT_LIMITS} | given)
+    raise ConfigError("Write SubAgentTool(spec), or SubAgentTool(name, model).")
+
+
+def _with_a_task(arguments: dict[str, Any]) -> dict[str, Any]:
+    if not arguments["task"].strip():
+        raise ToolError("Invalid arguments: `task` is empty.")
+    return arguments
 
 
 def _report(event: Event, context: ToolContext[Any]) -> None:
+    """Tell the parent's consumer what the sub-agent is doing."""
     match event:
         case TextDelta(delta=text) | ToolUpdate(text=text):
             context.progress(text)
@@ -152,17 +167,22 @@ def _report(event: Event, context: ToolContext[Any]) -> None:
             context.progress(f"\n[{event.tool_name}]\n")
         case ProviderRetry() | ModelFallback():
             context.progress("\n[trying again]\n")
+        case ExtensionEvent() if isinstance(context, CallContext):
+            context.run.emit(event)
 
 
-def _outcome(child: Child) -> tuple[str, Literal["finished", "unfinished", "failed"]]:
-    said = [m.text for m in child.messages if isinstance(m, AssistantMessage)]
-    last = said[-1] if said else ""
-    if limit := _limit_reached(child):
-        if partial := next((text for text in reversed(said) if text.strip()), None):
+def _outcome(ended: SubAgentResult) -> tuple[str, Literal["finished", "unfinished", "failed"]]:
+    """The text for the parent's model, and the status for the application."""
+    if ended.outputs:
+        return jsonio.encode(jsonio.to_plain(ended.outputs[0])).decode(), "finished"
+    replies = [m.text for m in ended.messages if isinstance(m, AssistantMessage)]
+    last = replies[-1] if replies else ""
+    if limit := _limit_reached(ended):
+        if partial := next((text for text in reversed(replies) if text.strip()), None):
             note = f"[Unfinished: the sub-agent reached {limit}. Its last words follow.]"
             return f"{note}\n{partial}", "unfinished"
         return f"The sub-agent reached {limit} before it gave any answer.", "failed"
-    match child.stop_reason:
+    match ended.stop_reason:
         case StopReason.STOP if last.strip():
             return last, "finished"
         case StopReason.STOP:
@@ -174,12 +194,12 @@ def _outcome(child: Child) -> tuple[str, Literal["finished", "unfinished", "fail
         case StopReason.PENDING:
             problem = "The sub-agent stopped at a call that needs approval, with nobody to ask."
         case _:
-            problem = f"The sub-agent failed: {type(child.failure).__name__}: {child.failure}"
+            problem = f"The sub-agent failed: {type(ended.failure).__name__}: {ended.failure}"
     return problem, "failed"
 
 
-def _limit_reached(child: Child) -> str | None:
-    """A guard raises `LimitError` too, but the work that it stops is not to be trusted."""
-    if isinstance(child.failure, LimitError):
-        return child.failure.limit
-    return "max_tokens" if child.stop_reason is StopReason.LENGTH else None
+def _limit_reached(ended: SubAgentResult) -> str | None:
+    """The limit that ended it, if any. What a guard stops is not to be trusted, and has none."""
+    if isinstance(ended.failure, LimitError):
+        return ended.failure.limit
+    return "max_tokens" if ended.stop_reason is StopReason.LENGTH else None

@@ -110,10 +110,8 @@ class Signature:
         definitions = {k: v for _, p in parameters for k, v in p.shape.definitions.items()}
         return schema | {"$defs": definitions} if definitions else schema
 
-    def bind(
-        self, arguments: dict[str, Any], context: ToolContext[Any]
-    ) -> tuple[list[Any], dict[str, Any]]:
-        """Validated arguments for the call, or a `ToolError` that lists every problem."""
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Each parameter's value, defaults included, or a `ToolError` that lists every problem."""
         values: dict[str, Any] = {}
         # A misspelt option must not leave the tool acting on its default.
         problems = list(unknown_keys(arguments, self.schema, ""))
@@ -124,6 +122,13 @@ class Signature:
                 problems.append(f"`{name}`: {error}")
         if problems:
             raise ToolError(f"Invalid arguments: {'; '.join(problems)}.")
+        return values
+
+    def bind(
+        self, arguments: dict[str, Any], context: ToolContext[Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and keyword arguments to call the function with."""
+        values = self.validate(arguments)
         if self._context:
             values[self._context] = context
         return [values.pop(name) for name in self._positional], values

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
 from yoagent._support import jsonio
+from yoagent._support.awaitables import resolved
 from yoagent._support.jsonio import to_plain
 from yoagent._support.threads import run_blocking
 from yoagent.errors import ConfigError
@@ -13,7 +14,9 @@ from yoagent.messages import File, Image, Text
 from yoagent.tools._context import ToolContext
 from yoagent.tools._signature import signature_of
 
-NeedsApproval: TypeAlias = bool | Callable[[dict[str, Any]], object]
+NeedsApproval: TypeAlias = (
+    bool | Callable[[dict[str, Any]], object] | Callable[[Any, dict[str, Any]], object]
+)
 
 _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -57,17 +60,26 @@ class Tool:
     """Something that a model can call.
 
     Most tools are typed functions, passed as they are or through `tool`. Build one directly
-    when the schema is data: `execute(arguments, context)` is then awaited with the arguments
-    as the model sent them.
+    when the schema is data.
 
-    `read_only` promises that a call changes nothing. `needs_approval` holds every call for a
-    decision, or those for whose arguments a function returns true.
+    Args:
+        execute: Awaited with `(arguments, context)`. With none, the tool is answered from
+            outside: a call ends the run as PENDING, and its decision is `Answer(result)`.
+        read_only: A promise that a call changes nothing.
+        needs_approval: True holds every call for a decision. A function, sync or async, of
+            `(arguments)` or `(ctx, arguments)` holds those for which it returns true.
+        validate: Gives the values that `execute` will act on, or raises `ToolError`. It is called
+            before any rule sees a call. By default the arguments are taken as they are.
+        does_io: False promises that the tool reaches the outside world only through the loop.
+            A durable runtime then runs it in place.
     """
 
     __slots__ = (
         "__weakref__",
         "_execute",
+        "_validate",
         "description",
+        "does_io",
         "name",
         "needs_approval",
         "parameters",
@@ -79,10 +91,12 @@ class Tool:
         name: str,
         description: str,
         parameters: dict[str, Any],
-        execute: Callable[[dict[str, Any], ToolContext[Any]], Awaitable[object]],
+        execute: Callable[[dict[str, Any], ToolContext[Any]], Awaitable[object]] | None = None,
         *,
         read_only: bool = False,
         needs_approval: NeedsApproval = False,
+        validate: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+        does_io: bool = True,
     ) -> None:
         if not _LEGAL_NAME.fullmatch(name):
             raise ConfigError(
@@ -95,19 +109,36 @@ class Tool:
         """JSON Schema for the arguments."""
         self.read_only = read_only
         self.needs_approval = needs_approval
+        self.does_io = does_io
         self._execute = execute
+        self._validate = validate
 
-    def _must_ask(self, arguments: dict[str, Any]) -> bool:
-        rule = self.needs_approval
+    @property
+    def is_outside(self) -> bool:
+        """Whether the application answers its calls, because it has no function."""
+        return self._execute is None
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The values that a call with these arguments acts on. Raises `ToolError`."""
+        return self._validate(arguments) if self._validate else arguments
+
+    async def requires_approval(self, ctx: object, arguments: dict[str, Any]) -> bool:
+        """What `needs_approval` says of one call. A call that the rule trips over is held."""
+        rule: Any = self.needs_approval
+        if not callable(rule):
+            return bool(rule)
         try:
-            return bool(rule(arguments) if callable(rule) else rule)
+            answer = rule(ctx, arguments) if _takes_context(rule) else rule(arguments)
+            return bool(await resolved(answer))
         except (LookupError, TypeError, ValueError, AttributeError):
-            return True  # the arguments are not validated yet, and what cannot be judged is asked
+            return True
 
     async def run(
         self, arguments: dict[str, Any], context: ToolContext[Any] | None = None
     ) -> ToolResult:
         """Call the tool as the loop does. Its exceptions, `ToolError` too, are not caught."""
+        if self._execute is None:
+            raise ConfigError(f"{self.name} has no function: it is answered with Answer(result).")
         value = await self._execute(arguments, context or ToolContext())
         return value if isinstance(value, ToolResult) else ToolResult(value)
 
@@ -115,11 +146,22 @@ class Tool:
         return f"Tool({self.name!r})"
 
 
+def _takes_context(rule: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(rule).bind("arguments")
+    except TypeError:
+        return True
+    except ValueError:  # a built-in with no signature
+        pass
+    return False
+
+
 class _Options(TypedDict, total=False):
     name: str
     description: str
     read_only: bool
     needs_approval: NeedsApproval
+    does_io: bool
 
 
 @overload
@@ -143,7 +185,12 @@ def tool(
             value = function(*positional, **named)
         else:
             value = await run_blocking(lambda: function(*positional, **named))
-        return await value if inspect.isawaitable(value) else value
+        return await resolved(value)
 
     inferred: Any = {"name": signature.name, "description": signature.description}
-    return Tool(parameters=signature.schema, execute=execute, **inferred | options)
+    return Tool(
+        parameters=to_plain(signature.schema),  # a copy, so that editing one tool changes no other
+        execute=execute,
+        validate=signature.validate,
+        **inferred | options,
+    )

@@ -1,13 +1,12 @@
 """Puts the caller's credentials where the spec's security schemes want them."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from yoagent import ConfigError
 from yoagent._support.http import origin_of
-from yoagent._support.secrets import Redactor
+from yoagent._support.secrets import Redactor, may_be_secret
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._http import CONTROL_CHARACTER, HEADER_NAME
 from yoagent.toolkits._openapi._oauth import OAuthClient, basic
@@ -18,7 +17,6 @@ from yoagent.transport import Transport
 AuthOption = str | Mapping[str, str | tuple[str, str]] | None
 
 _AUTHORIZATION = ("header", "authorization")
-_SECRET_NAME = re.compile("auth|key|token|secret|pass|session|signature|credential|jwt")
 
 
 class Credential(NamedTuple):
@@ -53,7 +51,7 @@ class Auth:
         if (address := urlsplit(base_url)).username:
             basic(unquote(address.username), unquote(address.password or ""), self.secrets)
         for key, value in parse_qsl(address.query):
-            if _SECRET_NAME.search(key.lower()):
+            if may_be_secret(key):
                 self.secrets.add(value)
         self._fixed = self._from_headers(headers)
         schemes = as_dict(as_dict(spec.root.get("components")).get("securitySchemes"))
@@ -115,7 +113,7 @@ class Auth:
                     self.secrets.add(text)
             else:
                 fixed.append(Credential(("header", name), value))
-                if _SECRET_NAME.search(name):
+                if may_be_secret(name):
                     self.secrets.add(value)
         return fixed
 

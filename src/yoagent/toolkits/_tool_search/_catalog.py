@@ -28,7 +28,9 @@ class Catalog:
             "Find more tools. Those found can be called from your next turn on. Search before "
             f"you conclude that you cannot do something.\n{about or _overview(tools)}"
         )
-        self.search_tool = tool(self._search, name=SEARCH, description=description, read_only=True)
+        self.search_tool = tool(
+            self._search, name=SEARCH, description=description, read_only=True, does_io=False
+        )
 
     def size_of(self, name: str) -> int:
         if name not in self._sizes:

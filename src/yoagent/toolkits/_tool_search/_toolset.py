@@ -1,15 +1,19 @@
 """`tool_search`: a toolset that offers only what the history shows to have been found."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Any
 
-from yoagent.errors import ConfigError
-from yoagent.loop import RunContext, Toolset
-from yoagent.loop._toolbox import current_tools, gather_tools
-from yoagent.messages import AssistantMessage, Message, ToolResultMessage
+from yoagent import (
+    AssistantMessage,
+    ConfigError,
+    Message,
+    RunContext,
+    Tool,
+    ToolResultMessage,
+    Toolset,
+)
+from yoagent.runtime import gather_tools
 from yoagent.toolkits._tool_search._catalog import SEARCH, Catalog
-from yoagent.tools import Tool
 
 _MAX_TOOLS_IN_REQUEST = 128
 
@@ -45,13 +49,15 @@ class _Deferred(Toolset):
     def __init__(
         self, sources: list[Tool | Toolset], about: str | None, max_results: int, max_loaded: int
     ) -> None:
-        self._sources = sources
-        self._toolsets = [source for source in sources if isinstance(source, Toolset)]
+        self.parts = sources
+        self._has_toolsets = any(isinstance(source, Toolset) for source in sources)
         self._about, self._max_results, self._max_loaded = about, max_results, max_loaded
         self._latest: Catalog | None = None
 
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
-        state: _RunState = ctx.state.setdefault(SEARCH, _RunState(self, self._max_loaded))
+        # Each agent of a run may have one of its own.
+        states: dict[str | None, _RunState] = ctx.state.setdefault(SEARCH, {})
+        state = states.setdefault(ctx.agent_name, _RunState(self, self._max_loaded))
         if state.owner is not self:
             raise ConfigError("An agent takes one tool_search. Join them: `tool_search(a, b)`.")
         catalog = state.catalog = await self._catalog(ctx, state.catalog or self._latest)
@@ -62,27 +68,14 @@ class _Deferred(Toolset):
 
     async def _catalog(self, ctx: RunContext[Any], known: Catalog | None) -> Catalog:
         """A run searches its own catalog, because a toolset may list other tools to another."""
-        if known and not self._toolsets:
+        if known and not self._has_toolsets:
             return known
-        tools = await current_tools(self._sources, ctx)
+        tools = await ctx.list_tools(self.parts)
         tools.pop(SEARCH, None)
         if known and known.tools == tools:
             return known
         self._latest = Catalog(tools, about=self._about, max_results=self._max_results)
         return self._latest
-
-    async def __aenter__(self) -> Self:
-        async with AsyncExitStack() as stack:
-            for toolset in self._toolsets:
-                await stack.enter_async_context(toolset)
-            stack.pop_all()
-        return self
-
-    async def __aexit__(self, *exc_info: Any) -> None:
-        stack = AsyncExitStack()
-        for toolset in self._toolsets:
-            stack.push_async_exit(toolset)
-        await stack.__aexit__(*exc_info)
 
     def __repr__(self) -> str:
         return "tool_search(...)"

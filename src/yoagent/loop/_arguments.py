@@ -1,0 +1,91 @@
+"""A call's arguments once they are validated: what every rule sees, and what the tool is given."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from yoagent._records import Json
+from yoagent._saved import storable
+from yoagent._support.jsonio import to_plain
+from yoagent.errors import ConfigError, ToolError
+from yoagent.loop._runtime import exits_contained
+from yoagent.tools import Tool
+
+_SCALARS = (str, int, bool, type(None))
+
+
+class Arguments(Struct, frozen=True):
+    """Valid arguments, in two forms. A type's JSON form need not validate to the same value."""
+
+    shown: Json
+    """The values that the tool will get, defaults included, as JSON data."""
+    source: Json
+    """What the tool is given, to validate to those values."""
+    is_edited: bool = False
+
+
+def validate(tool: Tool, given: Json) -> Arguments:
+    """Raises `ToolError` for invalid arguments, or whatever else a validator raises."""
+    values = _values(tool, given)
+    shown = _as_json(values, given)
+    is_repeatable = shown == given or _values(tool, given) == values
+    # A default that is made anew each time, such as an id, is pinned to the one that was shown.
+    if not is_repeatable and _validates_to(tool, shown, values):
+        return Arguments(shown, to_plain(shown))
+    return Arguments(shown, given)
+
+
+def edit(tool: Tool, arguments: Arguments, wanted: Json) -> Arguments:
+    """The arguments that a person or a hook asks for, in place of those that they were shown."""
+    source = {}
+    for name, value in wanted.items():
+        if name not in arguments.shown or not is_same(value, arguments.shown[name]):
+            source[name] = value
+        elif name in arguments.source:  # untouched, so its validator must not work on it twice
+            source[name] = arguments.source[name]
+    edited = validate(tool, source)
+    is_changed = not is_same(edited.shown, arguments.shown)
+    return Arguments(edited.shown, edited.source, arguments.is_edited or is_changed)
+
+
+def checked_arguments(given: object, call: str) -> Json:
+    """The arguments of an `Allow` as JSON data, or a `ConfigError` that names the call."""
+    try:
+        plain = storable(to_plain(given), f"the arguments for {call}")
+    except (TypeError, RecursionError) as error:
+        raise ConfigError(f"Cannot save the arguments for {call}: {error}.") from None
+    if not isinstance(plain, dict):
+        raise ConfigError(f"The arguments for {call} must be a dict, not {given!r:.80}.")
+    return plain
+
+
+def _values(tool: Tool, arguments: Json) -> dict[str, Any]:
+    with exits_contained():
+        return tool.validate(to_plain(arguments))  # a copy, so that nothing can change the history
+
+
+def _validates_to(tool: Tool, arguments: Json, values: dict[str, Any]) -> bool:
+    try:
+        return _values(tool, arguments) == values
+    except ToolError:
+        return False
+
+
+def _as_json(values: dict[str, Any], given: Json) -> Json:
+    shown = {}
+    for name, value in values.items():
+        try:
+            shown[name] = value if type(value) in _SCALARS else storable(to_plain(value), name)
+        except TypeError:  # it has no JSON form, as a sentinel that is a default has none
+            if name in given:
+                shown[name] = to_plain(given[name])
+    return shown
+
+
+def is_same(one: object, other: object) -> bool:
+    """Unlike `==`, this tells 1 from True, which a tool with a schema of its own may do too."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(is_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(is_same, one, other))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)

@@ -1,0 +1,200 @@
+"""The one path to a model: a single attempt at a request, and what it costs."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from yoagent._records import Spend
+from yoagent._saved import check_storable
+from yoagent.cancel import CancellationToken
+from yoagent.context._estimate import BYTES_PER_TOKEN, content_tokens
+from yoagent.errors import AbortedError, ApiError, ConfigError, ContextOverflowError
+from yoagent.loop._deltas import DeltaStream
+from yoagent.loop._run import Run
+from yoagent.loop._stop import is_interruption
+from yoagent.loop._window import estimate_tokens
+from yoagent.messages import AssistantMessage, Content, StopReason, ToolCall, Usage
+from yoagent.providers import StreamConfig
+
+_BROKEN_OFF = (StopReason.ABORTED, StopReason.ERROR)
+
+
+class Attempt(Struct, frozen=True):
+    """How a request ended. After an error, `reply` is a failed one with what had streamed."""
+
+    reply: AssistantMessage
+    error: BaseException | None
+    had_calls: bool
+
+
+async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
+    """The request as the `before_model` hooks leave it."""
+    if not (hooks := run.hooks["before_model"]):
+        return request
+    changed = request
+    with run.stop.token.scope():
+        for hook in hooks:
+            changed = await hook(changed) or changed
+    return changed.replace(
+        messages=list(changed.messages),
+        tools=list(changed.tools),
+        drain=request.drain,
+        encoder_cache=request.encoder_cache,
+    )
+
+
+async def attempt_reply(run: Run, request: StreamConfig) -> Attempt:
+    """An attempt at a turn's reply. It starts that message, and the caller must end it.
+
+    It raises only before the start, if an `around_model` hook refuses the request.
+    """
+    return await _inside_hooks(run, request, run.stop.token, is_seen=True)
+
+
+async def attempt_aside(run: Run, request: StreamConfig, cancel: CancellationToken) -> Attempt:
+    """An attempt that has no events, such as for a summary."""
+    attempt = await _inside_hooks(run, request, cancel, is_seen=False)
+    if isinstance(attempt.error, asyncio.CancelledError):
+        raise attempt.error
+    return attempt
+
+
+async def _inside_hooks(
+    run: Run, request: StreamConfig, cancel: CancellationToken, *, is_seen: bool
+) -> Attempt:
+    if not (hooks := run.hooks["around_model"]):
+        return await _call_model(run, request, cancel, is_seen=is_seen)
+    async with AsyncExitStack() as entered:
+        with run.stop.token.scope():
+            for hook in hooks:
+                if context := await hook(request):
+                    await entered.enter_async_context(context)
+        await run.writer.flush()
+        attempt = await _call_model(run, request, cancel, is_seen=is_seen)
+        with run.stop.guard():
+            await entered.aclose()
+    return attempt
+
+
+async def _call_model(
+    run: Run, request: StreamConfig, cancel: CancellationToken, *, is_seen: bool
+) -> Attempt:
+    model = request.model
+    empty = AssistantMessage((), model=model.id, provider=model.provider, timestamp=run.timestamp())
+    ids = CallIds(run)
+    is_streamed = is_seen and not run.hooks.holds_deltas
+    deltas = DeltaStream(run.events.emit if is_streamed else None, ids.settle)
+    if is_seen:
+        run.writer.start_reply(empty)
+
+    error: BaseException | None
+    try:
+        with cancel.scope():
+            reply = _checked(await run.agent_runtime.call_model(request, deltas.add, cancel))
+        reply = ids.applied_to(reply, deltas.call_ids)
+        error = _error_in(reply)
+    except (Exception, asyncio.CancelledError) as raised:
+        reply, error = _failed(empty, deltas.partial_content(), raised), raised
+    deltas.close(() if error else reply.content)
+
+    # A request that was turned away is free, even where the price is unknown.
+    is_billed = bool(error is None or deltas.received_bytes or reply.usage.total_tokens)
+    cost, is_estimate = _price(request, reply, deltas) if is_billed else (reply.cost_usd, False)
+    if is_billed:
+        run.account.spend(Spend(usage=reply.usage, cost_usd=cost, is_estimate=is_estimate))
+    reply = replace(
+        reply,
+        cost_usd=cost,
+        cost_is_estimate=is_estimate,
+        model=reply.model or model.id,
+        provider=reply.provider or model.provider,
+        timestamp=empty.timestamp,
+    )
+    return Attempt(reply, error, had_calls=bool(deltas.call_ids))
+
+
+class CallIds:
+    """Gives each call of one reply an id that no other call in the history has."""
+
+    __slots__ = ("_run", "_settled")
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._settled: set[str] = set()
+
+    def settle(self, call_id: str) -> str:
+        while not call_id or call_id in self._settled or self._run.history.has_call_id(call_id):
+            call_id = self._run.runtime.new_call_id()
+        self._settled.add(call_id)
+        return call_id
+
+    def applied_to(self, reply: AssistantMessage, streamed: Sequence[str]) -> AssistantMessage:
+        """The reply with the ids that its deltas gave, and the stop reason that its calls imply."""
+        given = [call.id for call in reply.tool_calls]
+        stop = reply.stop_reason
+        if stop in (StopReason.STOP, StopReason.TOOL_USE):
+            stop = StopReason.TOOL_USE if given else StopReason.STOP
+        if given == streamed and stop is reply.stop_reason:
+            return reply
+        if len(streamed) != len(given):  # the provider streamed some calls and not others
+            self._settled.clear()
+            streamed = [self.settle(call_id) for call_id in given]
+        ids = iter(streamed)
+        content = [
+            replace(b, id=next(ids)) if isinstance(b, ToolCall) else b for b in reply.content
+        ]
+        return replace(reply, content=tuple(content), stop_reason=stop)
+
+
+def _checked(reply: object) -> AssistantMessage:
+    if not isinstance(reply, AssistantMessage):
+        raise ConfigError(f"A provider must return an AssistantMessage, not {reply!r:.80}.")
+    if reply.api is None or reply.metadata:  # what our own decoders give came from JSON
+        check_storable(reply)
+    return reply
+
+
+def _error_in(reply: AssistantMessage) -> Exception | None:
+    if reply.stop_reason is StopReason.ERROR:
+        kind = ContextOverflowError if reply.is_context_overflow() else ApiError
+        return kind(reply.error_message or "The reply failed.", usage=reply.usage)
+    return AbortedError() if reply.stop_reason is StopReason.ABORTED else None
+
+
+def _failed(
+    empty: AssistantMessage, content: Sequence[Content], error: BaseException
+) -> AssistantMessage:
+    was_aborted = is_interruption(error)
+    usage = getattr(error, "usage", None)
+    return replace(
+        empty,
+        content=tuple(content),
+        stop_reason=StopReason.ABORTED if was_aborted else StopReason.ERROR,
+        error_message=None if was_aborted else f"{type(error).__name__}: {error}",
+        usage=usage if isinstance(usage, Usage) else Usage(),
+    )
+
+
+def _price(
+    request: StreamConfig, reply: AssistantMessage, deltas: DeltaStream
+) -> tuple[float | None, bool]:
+    """What a billed attempt cost, and whether that is an estimate."""
+    prices, reported = request.model.cost, reply.usage
+    if prices is None:
+        return reply.cost_usd, reply.cost_is_estimate
+    # Servers report output at the end, so a reply that broke off has too little of it, or none.
+    broke_off = reply.cost_usd is None and reply.stop_reason in _BROKEN_OFF
+    is_unreported = not (reported.total_tokens or reply.cost_usd)
+    if not (is_unreported or (broke_off and deltas.received_bytes)):
+        cost = prices.cost_usd(reported) if reply.cost_usd is None else reply.cost_usd
+        return cost, reply.cost_is_estimate
+
+    written = max(deltas.received_bytes // BYTES_PER_TOKEN, content_tokens(reply.content))
+    estimated = replace(reported, output=max(reported.output, written))
+    if reported.total_tokens == reported.output:
+        estimated = replace(estimated, input=estimate_tokens(request))
+    cost = prices.cost_usd(estimated)
+    return cost, cost != prices.cost_usd(reported)

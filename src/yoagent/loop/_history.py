@@ -1,0 +1,168 @@
+"""A conversation's messages, what can be read from them, and the store that keeps them."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from yoagent._call_states import CallTable, last_exchange_start
+from yoagent._records import COMPACTION, HANDOFF, RESET
+from yoagent._saved import check_storable
+from yoagent.context import CompactionConfig
+from yoagent.context._view import View
+from yoagent.errors import ConfigError
+from yoagent.messages import AssistantMessage, ExtensionMessage, Message
+from yoagent.models import ModelConfig
+from yoagent.session import SessionStore
+
+
+class History:
+    """The only writer of one conversation's messages, in memory and in its store.
+
+    A message joins `messages` and `unsaved` together, and leaves `unsaved` only once the store has
+    it. So the store always holds a prefix of the history, with no gap.
+    """
+
+    def __init__(
+        self, messages: list[Message], store: SessionStore | None, unsaved: list[Message]
+    ) -> None:
+        self.unsaved = unsaved
+        self.is_loaded = True
+        self._store: Any = store
+        self._saving: asyncio.Task[Any] | None = None
+        self._visible_end: int | None = None
+        self._call_ids: set[str] | None = None
+        self._view: View | None = None
+        self._start_with(messages)
+
+    @classmethod
+    def stored_in(cls, store: SessionStore, given: list[Message]) -> "History":
+        """The history that `store` holds, or that starts with `given` if it holds none."""
+        for message in given:
+            check_storable(message)
+        new_cursor = getattr(store, "new_cursor", None)  # a `Session`, which can be read at once
+        history = cls(given, new_cursor() if new_cursor else store, [])
+        history.is_loaded = False
+        if new_cursor:
+            history._adopt(history._store.load_now())
+        return history
+
+    async def load(self) -> None:
+        if not self.is_loaded:
+            self._adopt(await self._store.load())
+
+    def append(self, message: Message) -> None:
+        self.messages.append(message)
+        if self._store is not None:
+            self.unsaved.append(message)
+        self._read(len(self.messages) - 1)
+
+    async def save(self) -> None:
+        """Offer the store all that is unsaved, as one append. Give this a task of its own."""
+        while self._saving:  # one that was given up on may still be under way
+            await asyncio.wait([self._saving])
+        if not (batch := list(self.unsaved)):
+            return
+        self._saving = asyncio.current_task()
+        try:
+            await self._store.append(batch)
+            del self.unsaved[: len(batch)]
+        finally:
+            self._saving = None
+
+    def reset(self) -> None:
+        """Start a new conversation. A store that can only be awaited has yet to be told."""
+        record = ExtensionMessage(RESET, None)
+        if append_now := getattr(self._store, "append_now", None):
+            append_now([*self.unsaved, record])
+            self.unsaved.clear()
+        elif self._store is not None:
+            self.unsaved.append(record)
+        self.is_loaded = True
+        self._start_with([])
+
+    @property
+    def visible(self) -> Sequence[Message]:
+        """What hooks see: every message, except inside `as_before_reply`."""
+        return self.messages if self._visible_end is None else self.messages[: self._visible_end]
+
+    @contextmanager
+    def as_before_reply(self) -> Iterator[None]:
+        """Shows hooks the history as it was when the latest reply was asked for."""
+        self._visible_end = self.reply_position
+        try:
+            yield
+        finally:
+            self._visible_end = None
+
+    def has_call_id(self, call_id: str) -> bool:
+        if self._call_ids is None:  # read from the whole history, so not until it is needed
+            replies = (m for m in self.messages if isinstance(m, AssistantMessage))
+            self._call_ids = {call.id for reply in replies for call in reply.tool_calls}
+        return call_id in self._call_ids
+
+    def view(self, model: ModelConfig, config: CompactionConfig) -> View:
+        """The share of the history that a request to `model` carries."""
+        view = self._view
+        if view is None or view.model is not model or view.config is not config:
+            view = self._view = View(self.messages, model, config)
+        view.catch_up()
+        return view
+
+    def drop_view(self) -> None:
+        """Frees it, and lets the next run see any change that was made to its model."""
+        self._view = None
+
+    def _adopt(self, stored: Sequence[Message]) -> None:
+        if self.is_loaded:  # by another task, or by a reset, while the store was being read
+            return
+        stored = _since_reset(stored)
+        if stored and self.messages:
+            raise ConfigError("The session already holds a conversation. Leave `messages` out.")
+        given = self.messages
+        self._start_with([*given, *stored])
+        self.unsaved += given
+        self.is_loaded = True
+
+    def _start_with(self, messages: list[Message]) -> None:
+        self.messages = messages
+        self.calls = CallTable()
+        self.reply_position = start = last_exchange_start(messages)
+        """Where the latest reply is, for as long as it has calls to answer."""
+        self.agent_name = self.replying_agent_name = _agent_before(messages, start)
+        """Whom the last hand-off named, now and when that reply was made."""
+        self._call_ids = self._view = None
+        for position in range(start, len(messages)):
+            self._read(position)
+
+    def _read(self, position: int) -> None:
+        message = self.messages[position]
+        self.calls.read(message)
+        if isinstance(message, AssistantMessage):
+            self.reply_position, self.replying_agent_name = position, self.agent_name
+            if self._call_ids is not None:
+                self._call_ids.update(self.calls.by_id)
+        elif isinstance(message, ExtensionMessage):
+            if message.kind == HANDOFF:
+                self.agent_name = message.data["to"]
+            elif message.kind == COMPACTION:
+                self._view = None
+
+
+def _since_reset(messages: Sequence[Message]) -> Sequence[Message]:
+    position = _last_record(messages, RESET, len(messages))
+    return messages if position is None else messages[position + 1 :]
+
+
+def _agent_before(messages: Sequence[Message], end: int) -> str | None:
+    position = _last_record(messages, HANDOFF, end)
+    record: Any = None if position is None else messages[position]
+    return record.data["to"] if record else None
+
+
+def _last_record(messages: Sequence[Message], kind: str, end: int) -> int | None:
+    for position in range(end - 1, -1, -1):
+        message = messages[position]
+        if isinstance(message, ExtensionMessage) and message.kind == kind:
+            return position
+    return None

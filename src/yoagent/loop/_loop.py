@@ -1,0 +1,163 @@
+"""The loop: deliver what the user said, get a reply, answer its calls, and go round."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from yoagent._records import RunState
+from yoagent._saved import check_storable
+from yoagent.errors import OutputError
+from yoagent.events import Compaction, TurnEnd, TurnStart
+from yoagent.loop._calls import answer_new_calls, answer_paused_calls
+from yoagent.loop._decisions import Decisions, Retry
+from yoagent.loop._input import deliver_queued, screen
+from yoagent.loop._output import check_answer
+from yoagent.loop._reply import get_reply
+from yoagent.loop._run import Ending, Run
+from yoagent.loop._toolbox import ToolChoice
+from yoagent.loop._turn import compact_now, make_turn
+from yoagent.messages import AssistantMessage, Message, StopReason, ToolResultMessage, UserMessage
+from yoagent.providers._repair import final_reply
+
+
+async def take_turns(
+    run: Run, prompts: Sequence[Message], decisions: Decisions, tool_choice: ToolChoice
+) -> Ending:
+    """Go on until the model has its last word, a call is held, or the run is stopped."""
+    history, inbox = run.history, run.config.inbox
+    reply = None if prompts else final_reply(history.messages)
+    is_reply_due = reply is None
+    undelivered: list[Message] = []
+
+    with run.stop.guard():
+        undelivered = await screen(run, prompts)
+        if history.calls.is_paused:
+            await _resume_turn(run, decisions, has_new_prompt=bool(prompts))
+
+        while not run.stop.is_stopped and not history.calls.is_paused:
+            objection: list[Message] = []
+            if not (is_reply_due or inbox) and reply:
+                objection, outputs = await _review_answer(run, reply)
+                if not (objection or inbox):
+                    return Ending(reply, outputs)
+            run.account.check(run.config.spec.limits)
+
+            incoming, undelivered = [*undelivered, *objection], []
+            new_reply, is_reply_due = await _take_turn(run, incoming, tool_choice, is_reply_due)
+            reply = new_reply or reply
+            if tool_choice != "none":  # a call that was forced on every turn would never end
+                tool_choice = "auto"
+            await _between_turns(run, is_reply_due)
+
+    if undelivered and not history.calls.is_paused:  # stopped before its turn, and not lost
+        await run.writer.add(*undelivered)
+    return Ending(reply)
+
+
+async def _take_turn(
+    run: Run, incoming: Sequence[Message], tool_choice: ToolChoice, is_reply_due: bool
+) -> tuple[AssistantMessage | None, bool]:
+    """One reply and its calls. Returns the reply, and whether the model must speak again."""
+    number = run.account.state.turn + 1
+    run.account.set_turn(number)
+    run.events.emit(TurnStart(turn=number))
+    reply: AssistantMessage | None = None
+    results: list[ToolResultMessage] = []
+    must_speak_again = False
+
+    with run.stop.guard():
+        await run.writer.add(*incoming)
+        if await deliver_queued(run, is_reply_due=is_reply_due or bool(incoming)):
+            turn, reply, retry = await get_reply(run, tool_choice)
+            if retry:
+                await run.writer.add(_from_library(run, retry.reason))
+            else:
+                results = await answer_new_calls(run, turn, reply)
+            must_speak_again = bool(retry or (results and reply.stop_reason is StopReason.TOOL_USE))
+
+    await _end_turn(run, reply, results)
+    return reply, must_speak_again
+
+
+async def _resume_turn(run: Run, decisions: Decisions, *, has_new_prompt: bool) -> None:
+    """Go on with the turn that paused. A new prompt denies what is still undecided."""
+    history, calls = run.history, run.history.calls
+    if calls.waiting and not (decisions or has_new_prompt):
+        return
+    reply = history.messages[history.reply_position]
+    assert isinstance(reply, AssistantMessage)
+    run.team.activate(history.replying_agent_name)
+    run.account.set_turn(calls.run_state.turn)
+    run.events.emit(TurnStart(turn=calls.run_state.turn))
+    results: list[ToolResultMessage] = []
+
+    with run.stop.guard():
+        turn = await make_turn(run, is_resumed=True)
+        results = await answer_paused_calls(run, turn, decisions, is_superseded=has_new_prompt)
+
+    await _end_turn(run, reply, results)
+    if has_new_prompt:
+        run.account.set_turn(0)
+        run.team.active.forget_instructions()  # they were written without it
+
+
+async def _end_turn(
+    run: Run, reply: AssistantMessage | None, results: Sequence[ToolResultMessage]
+) -> None:
+    await run.writer.flush()
+    run.events.emit(TurnEnd(turn=run.account.state.turn, message=reply, tool_results=results))
+    await run.events.let_others_react()
+    run.team.activate(run.history.agent_name)
+
+
+async def _review_answer(
+    run: Run, reply: AssistantMessage
+) -> tuple[list[Message], tuple[Any, ...]]:
+    """A message that keeps the run going, if a hook or the output has one. Else the output."""
+    for hook in run.hooks["on_stop"]:
+        with run.stop.token.scope():
+            objection = await hook(reply)
+        if isinstance(objection, UserMessage):
+            check_storable(objection)
+            return [replace(objection, source="library")], ()
+        if objection:
+            return [_from_library(run, objection)], ()
+
+    if (output := run.output) is None:
+        return [], ()
+    with run.stop.token.scope():
+        checked = await check_answer(output, run.team.context, reply)
+    if not isinstance(checked, Retry):
+        return [], checked
+    tries = run.account.count_correction()
+    if tries > output.retries:
+        problem = f"The output is still invalid after {tries} tries: {checked.reason}"
+        raise OutputError(problem, text=reply.text)
+    advice = "Reply with only the corrected JSON object."
+    return [_from_library(run, f"That answer is not valid: {checked.reason}\n{advice}")], ()
+
+
+def _from_library(run: Run, text: str) -> UserMessage:
+    return UserMessage(text.strip() or "Try again.", source="library", timestamp=run.timestamp())
+
+
+async def _between_turns(run: Run, is_reply_due: bool) -> None:
+    """Offer the runtime a checkpoint, if a run that had only the history would do the same next."""
+    if run.stop.is_stopped or run.history.calls.is_paused:
+        return
+    if is_reply_due or final_reply(run.history.messages):
+        await run.writer.flush()
+        await run.runtime.between_turns(_Checkpoint(run))
+
+
+class _Checkpoint(Struct):
+    run: Run
+
+    def state(self) -> RunState:
+        states = self.run.team.extension_states()
+        return replace(self.run.account.snapshot(), extension_states=states)
+
+    async def compact(self) -> Compaction | None:
+        return await compact_now(self.run)

@@ -1,0 +1,58 @@
+"""From what a caller gives as a prompt to messages."""
+
+import time
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from yoagent._saved import check_storable, storable
+from yoagent.errors import ConfigError
+from yoagent.messages import File, Image, Message, Text, UserMessage
+from yoagent.models import ModelConfig
+from yoagent.models._config import can_read
+
+Prompt: TypeAlias = str | Message | Sequence[str | Text | Image | File | Message]
+"""Text, or a list of text and blocks, or of whole messages."""
+
+
+def as_messages(
+    prompt: Prompt, model: ModelConfig | None = None, timestamp: int | None = None
+) -> list[Message]:
+    """A prompt as messages. Strings and blocks that stand together become one user message.
+
+    Raises `ConfigError` for one that is empty, cannot be stored, or that `model` cannot read.
+    """
+    timestamp = time.time_ns() // 1_000_000 if timestamp is None else timestamp
+    messages: list[Message] = []
+    blocks: list[Text | Image | File] = []
+    for item in [*(prompt if isinstance(prompt, list | tuple) else [prompt]), None]:
+        if isinstance(item, str | Text | Image | File):
+            if not isinstance(item, str) and item.provider_metadata:
+                storable(item.provider_metadata, "this block's provider_metadata")
+            blocks.append(Text(item) if isinstance(item, str) else item)
+            continue
+        if blocks:
+            messages.append(UserMessage(blocks, timestamp=timestamp))
+            blocks = []
+        if isinstance(item, Message):
+            check_storable(item)
+            messages.append(item)
+        elif item is not None:
+            raise ConfigError(f"A prompt holds strings, blocks or messages, not {item!r:.80}.")
+    if not messages:
+        raise ConfigError("The prompt is empty.")
+    for message in messages:
+        if isinstance(message, UserMessage):
+            _check_readable(message, model)
+    return messages
+
+
+def _check_readable(message: UserMessage, model: ModelConfig | None) -> None:
+    attachments = [block for block in message.content if isinstance(block, Image | File)]
+    if not (attachments or message.text.strip()):
+        raise ConfigError("The prompt is empty.")
+    for block in attachments:
+        if model and not can_read(model, block):
+            raise ConfigError(
+                f"{model.id} cannot read an attachment of type {block.mime_type}. "
+                "Convert it, leave it out, or choose another model."
+            )

@@ -1,0 +1,45 @@
+"""What the model is told when a tool, or the validation of its arguments, raises."""
+
+import logging
+from collections.abc import Iterator
+
+from yoagent.errors import ToolError
+from yoagent.loop._run import Run
+from yoagent.loop._turn import Turn
+from yoagent.tools import Tool
+
+_MAX_CAUSES = 10
+
+logger = logging.getLogger("yoagent")
+
+
+def report_failure(run: Run, turn: Turn, tool: Tool, error: Exception) -> str:
+    """Log the exception, apply `tool_errors`, and return the text of the error result."""
+    if isinstance(error, ToolError):
+        return _words(error) or "The tool failed."
+    logger.error("Tool %s raised an exception.", tool.name, exc_info=error)
+    if turn.spec.tool_errors == "raise":
+        run.stop.fail(error)
+    lines = [_line(cause, show=turn.spec.tool_errors == "show") for cause in _causes(error)]
+    return "\n".join(list(dict.fromkeys(lines))[:_MAX_CAUSES])
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """A group's own message says only how many exceptions it holds."""
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _causes(inner)
+    else:
+        yield error
+
+
+def _line(error: BaseException, *, show: bool) -> str:
+    words = _words(error) if show or isinstance(error, ToolError) else ""
+    return f"{type(error).__name__}: {words}" if words else type(error).__name__
+
+
+def _words(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # its `__str__` is broken, and the call still needs a result
+        return ""

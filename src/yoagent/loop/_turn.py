@@ -1,0 +1,107 @@
+"""Makes a turn: its model, system prompt, tools and share of the history."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from yoagent.events import Compaction
+from yoagent.loop._attempt import apply_before_model
+from yoagent.loop._compaction import compact, plan_if_full, plan_to_halve
+from yoagent.loop._run import Run
+from yoagent.loop._spec import AgentSpec
+from yoagent.loop._team import Instructions, join_paragraphs
+from yoagent.loop._toolbox import ToolChoice, resolve_choice
+from yoagent.providers import StreamConfig
+from yoagent.tools import Tool
+
+
+class Turn(Struct, frozen=True):
+    """A request, and what the calls in its reply are judged and run with."""
+
+    spec: AgentSpec
+    request: StreamConfig
+    tools: Mapping[str, Tool]
+    """Those in the request, by name. What is not offered cannot run."""
+    stand_ins: frozenset[str]
+    """The names of those that a `before_model` hook put there."""
+
+
+async def make_turn(
+    run: Run, tool_choice: ToolChoice = "auto", *, is_resumed: bool = False
+) -> Turn:
+    """The next turn, or with `is_resumed` the one that made the latest reply, over again."""
+    spec = run.team.spec
+    if is_resumed:
+        with run.history.as_before_reply():
+            draft = await _draft(run, spec, tool_choice)
+            own = _with_history(run, draft, end=run.history.reply_position)
+            request = await apply_before_model(run, own)
+    else:
+        draft = await _draft(run, spec, tool_choice)
+        own = _with_history(run, draft)
+        if plan := await plan_if_full(run, own):
+            await compact(run, plan, own)
+            own = _with_history(run, draft)
+        request = await apply_before_model(run, own)
+
+    own_tools = run.team.offered_tools
+    tools = own_tools if request is own else {tool.name: tool for tool in request.tools}
+    stand_ins = frozenset(name for name, tool in tools.items() if own_tools.get(name) is not tool)
+    run.team.offer(tools)
+    await run.writer.flush()
+    run.stop.token.raise_if_cancelled()
+    return Turn(spec, request, tools, stand_ins)
+
+
+async def compact_now(run: Run) -> Compaction | None:
+    """Compact although the window is not full. None if there is too little to gain."""
+    request = _with_history(run, await _draft(run, run.team.spec, "auto"))
+    plan = await plan_to_halve(run, request)
+    return await compact(run, plan, request) if plan else None
+
+
+async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamConfig:
+    """The active agent's request, with no messages yet."""
+    team, agent, output = run.team, run.team.active, run.output
+    with run.stop.token.scope():
+        await team.open_toolsets()
+        tools = await team.context.list_tools(agent.sources)
+        team.offer(tools)
+        instructions = await agent.instructions(spec, team.context)
+        if agent.toolsets:
+            instructions = await _with_toolset_instructions(run, instructions)
+    return StreamConfig(
+        model=run.account.model_of(spec),
+        system_prompt=instructions.text,
+        system_prefix=instructions.static_prefix,
+        tools=list(tools.values()),
+        tool_choice=resolve_choice(tool_choice, tools),
+        output_schema=output.schema if output else None,
+        max_tokens=spec.max_tokens,
+        temperature=spec.temperature,
+        thinking_level=spec.thinking_level,
+        cache=spec.cache,
+        drain=run.events.drain,
+        encoder_cache=run.encoder_cache,
+    )
+
+
+async def _with_toolset_instructions(run: Run, own: Instructions) -> Instructions:
+    texts = [own.text]
+    for toolset in run.team.active.toolsets:
+        texts.append(await run.agent_runtime.toolset_instructions(toolset, run.team.context))
+    return Instructions(join_paragraphs(texts), own.static_prefix)
+
+
+def _with_history(run: Run, draft: StreamConfig, end: int | None = None) -> StreamConfig:
+    """Adds the messages before position `end`, and a tool to read any that were cut."""
+    config, tools = run.team.spec.compaction, {tool.name: tool for tool in draft.tools}
+    if config is None:
+        messages = run.history.messages[:end]
+    else:
+        view = run.history.view(draft.model, config)
+        messages = list(view.messages) if end is None else view.messages_before(end)
+        if view.hides_results:
+            tools.setdefault(view.reader.name, view.reader)
+    run.team.offer(tools)
+    return draft.replace(messages=messages, tools=list(tools.values()))

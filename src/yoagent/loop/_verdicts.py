@@ -1,0 +1,208 @@
+"""Decides what happens to one call: it runs, is refused, or is held.
+
+The arguments are validated first. So every rule, and the person, sees the values that the tool
+will get, and nobody is asked about a call that cannot run.
+"""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from yoagent._call_states import Call
+from yoagent._records import HeldCall, Json
+from yoagent._support.awaitables import resolved
+from yoagent._support.jsonio import to_plain
+from yoagent.errors import ConfigError
+from yoagent.events import ApprovalRequested
+from yoagent.loop._arguments import Arguments, checked_arguments, edit, validate
+from yoagent.loop._decisions import Allow, Ask, Decisions, Deny
+from yoagent.loop._hooks import Hook
+from yoagent.loop._run import Run
+from yoagent.loop._team import TransferTool
+from yoagent.loop._tool_errors import report_failure
+from yoagent.loop._turn import Turn
+from yoagent.messages import ToolCall
+from yoagent.providers._reply import NOT_AN_OBJECT
+from yoagent.tools import Tool
+
+_MAX_NAMES_LISTED = 50
+
+
+class Execute(Struct, frozen=True):
+    """Run the call."""
+
+    tool: Tool
+    arguments: Arguments
+    sub_agent_decisions: Decisions = {}
+
+
+class Refuse(Struct, frozen=True):
+    """Do not run it. The model is given the reason as an error result."""
+
+    reason: str
+
+
+class Hold(Struct, frozen=True):
+    """Wait for a person's approval, or with `is_outside` for the application's answer."""
+
+    arguments: Arguments
+    is_outside: bool = False
+
+
+Verdict: TypeAlias = Execute | Refuse | Hold
+
+
+class _Refused(Exception):
+    """Ends the judging of a call early, with the reason for the model."""
+
+
+async def judge(run: Run, turn: Turn, call: Call, decision: Allow | Deny | None) -> Verdict:
+    """The verdict on a call, given the person's decision if there is one. A hook may raise."""
+    if isinstance(decision, Deny):
+        return Refuse(_denial(decision))
+    try:
+        tool = _find_tool(run, turn, call)
+        arguments = _validated(run, turn, tool, call)
+        if decision is None:
+            return await _judge_new(run, turn, call, tool, arguments)
+        return await _judge_approved(run, turn, call, tool, arguments, decision)
+    except _Refused as refusal:
+        return Refuse(str(refusal))
+
+
+def judge_paused(run: Run, turn: Turn, call: Call, decisions: Decisions) -> Verdict:
+    """The verdict on a call whose sub-agent goes on. It passed every rule when it first started."""
+    try:
+        tool = _find_tool(run, turn, call)
+        return Execute(tool, _validated(run, turn, tool, call), decisions)
+    except _Refused as refusal:
+        return Refuse(str(refusal))
+
+
+async def _judge_new(run: Run, turn: Turn, call: Call, tool: Tool, arguments: Arguments) -> Verdict:
+    arguments, asks = await _consult_hooks(run, turn, call, tool, arguments, may_edit=True)
+    if not asks and not await _tool_asks(run, tool, arguments):
+        return _go_ahead(tool, arguments)
+    decide = next((ask.decide for ask in asks if ask.decide), None)
+    if decide is None:
+        return Hold(arguments)
+
+    shown = _as_seen(call, arguments)
+    run.events.emit(
+        ApprovalRequested(tool_call_id=call.id, tool_name=tool.name, arguments=arguments.shown)
+    )
+    with run.stop.token.scope():
+        decision = await resolved(decide(shown))
+    if isinstance(decision, Deny):
+        return Refuse(_denial(decision))
+    if not isinstance(decision, Allow):
+        raise ConfigError(f"A decision is Allow() or Deny(reason), not {decision!r:.80}.")
+    if decision.arguments is None:
+        return _go_ahead(tool, arguments)
+    return await _judge_approved(run, turn, call, tool, arguments, decision)
+
+
+async def _judge_approved(
+    run: Run, turn: Turn, call: Call, tool: Tool, arguments: Arguments, decision: Allow
+) -> Verdict:
+    """Hooks see an approved call again, so a rule can still deny it."""
+    if decision.arguments is not None:
+        arguments = _edited(run, turn, tool, arguments, decision.arguments)
+        arguments, _ = await _consult_hooks(run, turn, call, tool, arguments, may_edit=True)
+        return _go_ahead(tool, arguments)
+
+    may_edit = not arguments.is_edited  # else the hooks made their edits before the person saw it
+    arguments, _ = await _consult_hooks(run, turn, call, tool, arguments, may_edit=may_edit)
+    is_what_was_approved = call.held is None or arguments.shown == call.shown.arguments
+    return _go_ahead(tool, arguments) if is_what_was_approved else Hold(arguments)
+
+
+def _go_ahead(tool: Tool, arguments: Arguments) -> Verdict:
+    return Hold(arguments, is_outside=True) if tool.is_outside else Execute(tool, arguments)
+
+
+async def _consult_hooks(
+    run: Run, turn: Turn, call: Call, tool: Tool, arguments: Arguments, *, may_edit: bool
+) -> tuple[Arguments, list[Ask]]:
+    """The arguments as the `before_tool` hooks leave them, and each hook's wish to ask."""
+    hooks = run.hooks["before_tool"]
+    answers: list[Allow | Ask | None] = []
+    last_editor = 0
+    for position, hook in enumerate(hooks):
+        answer, wanted = await _ask_hook(run, hook, call, arguments)
+        answers.append(answer)
+        if may_edit and wanted != arguments.shown:
+            arguments, last_editor = _edited(run, turn, tool, arguments, wanted), position
+    # No hook may have passed other arguments than those that will run.
+    for position, hook in enumerate(hooks[:last_editor]):
+        answers[position], _ = await _ask_hook(run, hook, call, arguments)
+    return arguments, [answer for answer in answers if isinstance(answer, Ask)]
+
+
+async def _ask_hook(
+    run: Run, hook: Hook, call: Call, arguments: Arguments
+) -> tuple[Allow | Ask | None, Json]:
+    """A hook's answer, and the arguments that it wants, which it may have edited in place."""
+    seen = _as_seen(call, arguments)
+    with run.stop.token.scope():
+        answer = await hook(seen)
+    if isinstance(answer, Deny):
+        raise _Refused(_denial(answer))
+    if isinstance(answer, Allow) and answer.arguments is not None:
+        return answer, answer.arguments
+    return answer, seen.arguments
+
+
+async def _tool_asks(run: Run, tool: Tool, arguments: Arguments) -> bool:
+    if not tool.needs_approval:
+        return False
+    with run.stop.token.scope():
+        return await tool.requires_approval(run.team.context, to_plain(arguments.shown))
+
+
+def _as_seen(call: Call, arguments: Arguments) -> ToolCall:
+    return replace(call.made, arguments=to_plain(arguments.shown))
+
+
+def _find_tool(run: Run, turn: Turn, call: Call) -> Tool:
+    made = call.made
+    if turn.request.tool_choice == "none":
+        raise _Refused("Not run: tools are switched off for this answer.")
+    if made.name not in turn.tools:
+        names = ", ".join(list(turn.tools)[:_MAX_NAMES_LISTED]) or "none"
+        raise _Refused(f"Unknown tool `{made.name}`. The tools are: {names}.")
+    if call.held and call.held.is_stand_in and made.name not in turn.stand_ins:
+        raise _Refused(f"Not run: `{made.name}` is no longer the tool that was called.")
+    if given := (made.provider_metadata or {}).get(NOT_AN_OBJECT):
+        raise _Refused(f"Invalid arguments: they must be a JSON object, not {given}")
+    tool = turn.tools[made.name]
+    if isinstance(tool, TransferTool) and _follows_a_transfer(run, turn, call):
+        raise _Refused("Not run: only the first transfer of a reply counts.")
+    return tool
+
+
+def _follows_a_transfer(run: Run, turn: Turn, call: Call) -> bool:
+    earlier = list(run.history.calls.by_id.values())[: call.position]
+    return any(isinstance(turn.tools.get(it.made.name), TransferTool) for it in earlier)
+
+
+def _validated(run: Run, turn: Turn, tool: Tool, call: Call) -> Arguments:
+    held = call.held or HeldCall()
+    try:
+        arguments = validate(tool, call.made.arguments if held.source is None else held.source)
+    except Exception as error:
+        raise _Refused(report_failure(run, turn, tool, error)) from None
+    return replace(arguments, is_edited=True) if held.is_edited else arguments
+
+
+def _edited(run: Run, turn: Turn, tool: Tool, arguments: Arguments, wanted: Json) -> Arguments:
+    wanted = checked_arguments(wanted, tool.name)
+    try:
+        return edit(tool, arguments, wanted)
+    except Exception as error:
+        raise _Refused(report_failure(run, turn, tool, error)) from None
+
+
+def _denial(deny: Deny) -> str:
+    return f"Tool call denied: {deny.reason}" if deny.reason else "Tool call denied."

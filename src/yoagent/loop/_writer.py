@@ -1,0 +1,93 @@
+"""Adds a run's messages to the history: each joins it, is stored, and only then is announced."""
+
+import asyncio
+
+from yoagent.errors import SessionError
+from yoagent.events import MessageEnd, MessageStart
+from yoagent.loop._events import Events
+from yoagent.loop._history import History
+from yoagent.loop._stop import Stop
+from yoagent.messages import AssistantMessage, ExtensionMessage, Message
+
+
+class Writer:
+    """One run's way to its history. It never raises: a store that fails stops the run."""
+
+    __slots__ = ("_after_reply", "_events", "_history", "_is_store_stuck", "_stop", "_unannounced")
+
+    def __init__(self, history: History, stop: Stop, events: Events) -> None:
+        self._history, self._stop, self._events = history, stop, events
+        self._unannounced: list[Message] = []
+        self._after_reply: list[Message] | None = None
+        """While a reply streams: the records that were made meanwhile."""
+        self._is_store_stuck = False
+
+    async def add(self, *messages: Message) -> None:
+        """Add whole messages, in one append to the store, with any that `add_later` was given."""
+        for message in messages:
+            self._join(message)
+        announced, self._unannounced = self._unannounced, []
+        if self._history.unsaved:
+            await self.save()
+        for message in announced:
+            self._events.emit(MessageStart(message=message))
+            self._events.emit(MessageEnd(message=message))
+
+    def add_later(self, record: ExtensionMessage) -> None:
+        """Add a record from code that cannot wait. The next `add` stores and announces it."""
+        if self._after_reply is not None:
+            self._after_reply.append(record)
+        elif self._history.is_loaded:
+            self._join(record)
+
+    async def flush(self) -> None:
+        """Store and announce what `add_later` was given."""
+        if self._unannounced:
+            await self.add()
+
+    def start_reply(self, empty: AssistantMessage) -> None:
+        self._after_reply = []
+        self._events.emit(MessageStart(message=empty))
+
+    async def store_reply(self, reply: AssistantMessage) -> None:
+        self._history.append(reply)
+        self._join_records_after_reply()
+        if self._history.unsaved:
+            await self.save()
+        self._events.emit(MessageEnd(message=reply))
+
+    def discard_reply(self, reply: AssistantMessage) -> None:
+        """End an attempt that another will replace."""
+        self._join_records_after_reply()
+        self._events.emit(MessageEnd(message=reply))
+
+    async def save(self) -> None:
+        """Store what is unsaved. If that cannot be done, the run will raise."""
+        if not self._history.unsaved or self._is_store_stuck:
+            return
+        task = asyncio.ensure_future(self._save_or_fail())
+        # Each append has a grace of its own, so a store that is slow but works loses nothing.
+        ended_in_time = await self._stop.wait_with_grace(task, group=task)
+        if self._history.unsaved and (task.cancelled() or not ended_in_time):
+            self._is_store_stuck = True
+            self._stop.fail(
+                SessionError(
+                    f"The store did not answer after the run had stopped, so "
+                    f"{len(self._history.unsaved)} messages are unsaved. The next run stores them."
+                )
+            )
+
+    async def _save_or_fail(self) -> None:
+        try:
+            await self._history.save()
+        except Exception as error:
+            self._stop.fail(error)
+
+    def _join(self, message: Message) -> None:
+        self._history.append(message)
+        self._unannounced.append(message)
+
+    def _join_records_after_reply(self) -> None:
+        records, self._after_reply = self._after_reply or [], None
+        for record in records:
+            self._join(record)
