@@ -62,7 +62,10 @@ class MockProvider(StreamProvider):
                     await config.drain()
                     await asyncio.sleep(0)  # as on a network, others get a turn between deltas
                     cancel.raise_if_cancelled()
-        return reply if isinstance(reply, AssistantMessage) else AssistantMessage(content)
+        if isinstance(reply, AssistantMessage):
+            return reply
+        # Free, or the loop would estimate what a priced model that reports no usage has cost.
+        return AssistantMessage(content, cost_usd=0.0 if config.model.cost else None)
 
 
 def _parts(step: object) -> Sequence[str | Content | Exception]:

@@ -57,8 +57,8 @@ async def test_without_decide_the_run_pauses_and_is_not_asked_again():
 
 
 async def test_arguments_that_when_cannot_judge_are_asked_about():
-    approval = Approval(when=lambda ctx, call: "rm" in call.arguments["text"])
-    agent = scripted(call("echo"), tools=[echo], extensions=[approval])
+    approval = Approval(when=lambda ctx, call: "rm" in call.arguments["command"])
+    agent = scripted(call("echo", text="x"), tools=[echo], extensions=[approval])
     assert (await agent.run("go")).stop_reason is StopReason.PENDING
 
 

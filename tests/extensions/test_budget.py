@@ -97,11 +97,12 @@ async def test_an_unpriced_sub_agent_at_any_depth_fails_the_whole_run():
     assert not unpriced.requests
 
 
-async def test_unpriced_spend_behind_its_back_stops_the_run():
+async def test_a_model_that_a_later_extension_chooses_needs_a_price_too():
     swap = SimpleNamespace(before_model=lambda ctx, c: c.replace(model=ModelConfig.mock()))
     agent = scripted(dollar(), "never", model=PRICED, tools=[work], extensions=[Budget(9), swap])
-    with pytest.raises(ConfigError, match="lost count"):
+    with pytest.raises(ConfigError, match="price of mock"):
         await agent.run("go")
+    assert not agent.mock.requests
 
 
 @pytest.mark.parametrize(

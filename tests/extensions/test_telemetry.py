@@ -250,7 +250,7 @@ async def test_content_is_recorded_on_request(traces):
     tool = traces.named("execute_tool echo")[0].attributes
     assert tool["gen_ai.tool.call.arguments"] == '{"text": "secret text"}'
     assert tool["gen_ai.tool.call.result"] == "secret text"
-    assert traces.named("execute_tool fail")[0].status.description == "ValueError: secret cause"
+    assert traces.named("execute_tool fail")[0].status.description == "ValueError"
     assert "sk-key" not in "".join(span.to_json() for span in traces.named())
 
 

@@ -53,9 +53,10 @@ async def test_a_tool_round_trip_and_its_events():
         events = [event async for event in run]
     assert " ".join(event.type for event in events) == (
         "agent_start turn_start message_start message_end "
-        "message_start tool_call_delta message_end tool_start tool_end message_start message_end "
-        "turn_end turn_start message_start text_delta text_delta text_delta message_end turn_end "
-        "agent_end"
+        "message_start block_start tool_call_delta block_end message_end "
+        "tool_start tool_end message_start message_end turn_end "
+        "turn_start message_start block_start text_delta text_delta text_delta block_end "
+        "message_end turn_end agent_end"
     )
     assert events == agent.seen.events
     assert said(run.result.messages) == said(agent.messages) == ["Sum", "", "3", "It is 3"]
@@ -319,10 +320,11 @@ async def test_cancelling_a_stream_that_never_began_frees_the_agent():
     with pytest.raises(TimeoutError):
         async with asyncio.timeout(0), agent.stream("First"):
             pass
-    assert said((await agent.run("Second")).messages) == ["First", "Second", "ok"]
+    await agent.run("Second")
+    assert said(agent.messages) == ["First", "Second", "ok"]
 
 
-async def test_a_prompt_is_not_lost_to_an_abort_before_its_turn():
+async def test_a_prompt_that_is_aborted_while_screened_is_gone_and_a_queued_one_waits():
     class Slow:
         async def on_input(self, ctx, message):
             if not agent.seen.of("agent_end"):
@@ -330,5 +332,19 @@ async def test_a_prompt_is_not_lost_to_an_abort_before_its_turn():
                 await forever()
 
     agent = scripted("ok", extensions=[Slow()])
-    assert (await agent.run("Go")).messages == []
-    assert said((await agent.resume()).messages) == ["Go", "ok"]
+    assert (await agent.run("Go")).messages == agent.queued == []
+    assert said((await agent.run("Other")).messages) == ["Other", "ok"]
+    assert said(agent.mock.requests[0].messages) == ["Other"]
+
+    agent = scripted("ok", extensions=[Slow()])
+    agent.steer("Queued")
+    assert (await agent.resume()).messages == [] and said(agent.queued) == ["Queued"]
+    assert said((await agent.resume()).messages) == ["Queued", "ok"]
+
+
+async def test_queued_messages_can_be_read_and_taken_back():
+    agent = scripted("ok")
+    agent.follow_up("later")
+    agent.steer("now")
+    assert said(agent.queued) == said(agent.clear_queue()) == ["now", "later"]
+    assert said((await agent.run("Go")).messages) == ["Go", "ok"]

@@ -79,7 +79,8 @@ async def test_allow_edit_and_deny_in_another_process(bank, paid):
     third = bank("Done", messages=reloaded(second))
     assert (await third.resume({"a": Allow(), "d": Deny("Too much.")})).text == "Done"
     sent = [result.text for result in results_in(third.mock.requests[0].messages)]
-    assert sent == ["paid 20", "paid 1", "paid 3", "Tool call denied: Too much."]
+    edited = 'paid 3\n[The call was edited, and ran with these arguments: {"amount":3}]'
+    assert sent == ["paid 20", "paid 1", edited, "Tool call denied: Too much."]
     assert paid == [1, 3, 20] and not third.pending
 
 
@@ -126,11 +127,11 @@ async def test_an_approved_call_that_a_crash_cut_off_is_interrupted_not_pending(
     assert "interrupted" in survivor.mock.requests[0].messages[-1].text and paid == [20]
 
 
-async def test_rules_still_apply_to_an_edited_call_and_odd_arguments_are_asked(bank, paid):
+async def test_rules_still_apply_to_an_edited_call(bank, paid):
     cap = SimpleNamespace(
         before_tool=lambda ctx, call: Deny() if call.arguments["amount"] == 99 else None
     )
-    agent = bank(pay("a", "5"), "Done", extensions=[cap])
+    agent = bank(pay("a", "50"), "Done", extensions=[cap])
     assert (await agent.run("Pay")).pending
     await agent.resume({"a": Allow({"amount": 99})})
     assert not paid

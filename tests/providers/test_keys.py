@@ -101,7 +101,7 @@ async def test_a_key_shows_nowhere_even_when_the_server_quotes_it(server, caplog
                 events.append(to_json(event))
     shown = [events, traceback.format_exception(raised.value), caplog.text, to_json(agent.messages)]
     assert KEY not in repr(
-        [shown, agent, vars(agent)["_config"], StreamConfig(model=model, api_key=KEY)]
+        [shown, agent, vars(agent), vars(agent.spec), StreamConfig(model=model, api_key=KEY)]
     )
 
 

@@ -21,6 +21,7 @@ def assert_balanced(events):
     assert kinds[0] == "agent_start" and kinds[-1] == "agent_end"
     assert kinds.count("agent_start") == kinds.count("agent_end") == 1
     in_turn, open_role, running = False, None, set()
+    blocks = set()
     for event in events:
         if event.type in ("turn_start", "turn_end"):
             assert in_turn == (event.type == "turn_end") and not open_role and not running
@@ -31,10 +32,16 @@ def assert_balanced(events):
         elif event.type == "message_end":
             assert open_role == event.message.role
             open_role = None
+            assert not blocks
+        elif event.type == "block_start":
+            assert open_role == "assistant" and (event.kind, event.index) not in blocks
+            blocks.add((event.kind, event.index))
+        elif event.type == "block_end":
+            blocks.remove((event.kind, event.index))
         elif event.type.endswith("_delta"):
-            assert open_role == "assistant"
+            assert (event.type.removesuffix("_delta"), event.index) in blocks
         elif event.type == "tool_start":
-            assert event.tool_call_id not in running
+            assert in_turn and event.tool_call_id not in running
             running.add(event.tool_call_id)
         elif event.type == "tool_update":
             assert event.tool_call_id in running

@@ -24,6 +24,8 @@ from yoagent.toolkits import SubAgentTool
 
 from support.checks import assert_balanced, assert_every_call_answered, results_in, scripted
 
+EDITED_TO_BOB = '[The call was edited, and ran with these arguments: {"to":"Bob"}]'
+
 
 def model(*turns):
     """A stateless script: each turn is a function of the task. Then it repeats its results."""
@@ -82,7 +84,7 @@ class World:
     ("decision", "paid", "told"),
     [
         (Allow(), ["Ann"], "paid Ann"),
-        (Allow({"to": "Bob"}), ["Bob"], "paid Bob"),
+        (Allow({"to": "Bob"}), ["Bob"], f"paid Bob\n{EDITED_TO_BOB}"),
         (Deny("Too much."), [], "Tool call denied: Too much."),
     ],
 )

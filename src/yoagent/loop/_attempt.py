@@ -183,14 +183,12 @@ def _price(
 ) -> tuple[float | None, bool]:
     """What a billed attempt cost, and whether that is an estimate."""
     prices, reported = request.model.cost, reply.usage
-    if prices is None:
+    if reply.cost_usd is not None or prices is None:
         return reply.cost_usd, reply.cost_is_estimate
     # Servers report output at the end, so a reply that broke off has too little of it, or none.
-    broke_off = reply.cost_usd is None and reply.stop_reason in _BROKEN_OFF
-    is_unreported = not (reported.total_tokens or reply.cost_usd)
-    if not (is_unreported or (broke_off and deltas.received_bytes)):
-        cost = prices.cost_usd(reported) if reply.cost_usd is None else reply.cost_usd
-        return cost, reply.cost_is_estimate
+    broke_off = reply.stop_reason in _BROKEN_OFF and deltas.received_bytes > 0
+    if reported.total_tokens and not broke_off:
+        return prices.cost_usd(reported), False
 
     written = max(deltas.received_bytes // BYTES_PER_TOKEN, content_tokens(reply.content))
     estimated = replace(reported, output=max(reported.output, written))

@@ -218,7 +218,9 @@ class Reply:
             tuple(content),
             stop_reason=stop,
             usage=self.usage,
-            cost_usd=model.cost.cost_usd(self.usage) if model.cost else None,
+            cost_usd=model.cost.cost_usd(self.usage)
+            if model.cost and self.usage.total_tokens
+            else None,
             error_message=self.redact("\n".join(problems)) if problems else None,
             model=model.id,
             provider=model.provider,
