@@ -41,7 +41,7 @@ class TextPrinter(Extension):
         elif event.type in ("provider_retry", "model_fallback"):
             self._unprinted = ""
             self._erase_attempt()
-        elif event.type not in ("thinking_delta", "tool_call_delta"):
+        elif event.type not in ("thinking_delta", "tool_call_delta", "block_start", "block_end"):
             if self._unprinted:
                 self._write(self._unprinted)
                 self._end_line()

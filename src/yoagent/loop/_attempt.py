@@ -19,8 +19,6 @@ from yoagent.loop._window import estimate_tokens
 from yoagent.messages import AssistantMessage, Content, StopReason, ToolCall, Usage
 from yoagent.providers import StreamConfig
 
-_BROKEN_OFF = (StopReason.ABORTED, StopReason.ERROR)
-
 
 class Attempt(Struct, frozen=True):
     """How a request ended. After an error, `reply` is a failed one with what had streamed."""
@@ -91,6 +89,7 @@ async def _call_model(
         run.writer.start_reply(empty)
 
     error: BaseException | None
+    has_raised = False
     try:
         with cancel.scope():
             reply = _checked(await run.agent_runtime.call_model(request, deltas.add, cancel))
@@ -98,12 +97,13 @@ async def _call_model(
         error = _error_in(reply)
     except (Exception, asyncio.CancelledError) as raised:
         reply, error = _failed(empty, deltas.partial_content(), raised), raised
+        has_raised = True
     deltas.close(() if error else reply.content)
 
     # A request that was turned away is free, even where the price is unknown.
-    is_billed = bool(error is None or deltas.received_bytes or reply.usage.total_tokens)
-    cost, is_estimate = _price(request, reply, deltas) if is_billed else (reply.cost_usd, False)
-    if is_billed:
+    cost, is_estimate = reply.cost_usd, False
+    if error is None or deltas.received_bytes or reply.usage.total_tokens:
+        cost, is_estimate = _price(request, reply, deltas, has_raised=has_raised)
         run.account.spend(Spend(usage=reply.usage, cost_usd=cost, is_estimate=is_estimate))
     reply = replace(
         reply,
@@ -179,14 +179,14 @@ def _failed(
 
 
 def _price(
-    request: StreamConfig, reply: AssistantMessage, deltas: DeltaStream
+    request: StreamConfig, reply: AssistantMessage, deltas: DeltaStream, *, has_raised: bool
 ) -> tuple[float | None, bool]:
     """What a billed attempt cost, and whether that is an estimate."""
     prices, reported = request.model.cost, reply.usage
     if reply.cost_usd is not None or prices is None:
         return reply.cost_usd, reply.cost_is_estimate
     # Servers report output at the end, so a reply that broke off has too little of it, or none.
-    broke_off = reply.stop_reason in _BROKEN_OFF and deltas.received_bytes > 0
+    broke_off = has_raised and deltas.received_bytes > 0
     if reported.total_tokens and not broke_off:
         return prices.cost_usd(reported), False
 

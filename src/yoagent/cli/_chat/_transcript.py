@@ -88,7 +88,7 @@ class Transcript:
                 self.show(_cards.prompt_card(event.message))
             elif event.message.role == "assistant" and event.message.stop_reason != "error":
                 self._finish_reply()
-        else:
+        elif event.type not in ("block_start", "block_end"):
             self._finish_reply()
             self._activity = self._activity and "Working"
             self._on_step(event, tools)
