@@ -8,6 +8,8 @@
     PAUSED    Its sub-agent has calls that are held         a PAUSED record
     ANSWERED  It has its result                             a tool result
 
+A call that runs at once goes from MADE to ANSWERED, and has no record.
+
 Approving a call and starting it are one record, stored before the tool runs. So a crash cannot
 come between them, and no second process can find the call still held.
 
@@ -57,7 +59,7 @@ class State(enum.Enum):
 _MOVES = {
     State.MADE: (State.QUEUED, State.HELD, State.PAUSED, State.ANSWERED),
     State.QUEUED: (State.HELD, State.STARTED, State.ANSWERED),
-    State.HELD: (State.HELD, State.STARTED, State.ANSWERED),  # held again: approved, not answered
+    State.HELD: (State.HELD, State.STARTED, State.ANSWERED),  # again: edited, or an outside call
     State.STARTED: (State.PAUSED, State.ANSWERED),
     State.PAUSED: (State.STARTED, State.ANSWERED),
     State.ANSWERED: (),
@@ -77,7 +79,9 @@ class Call:
         """Its place among the reply's calls."""
         self.state = State.MADE
         self.held: HeldCall | None = None
+        """What was settled about it when it was held or paused, if it ever was."""
         self.sub_agent: PausedSubAgent | None = None
+        """Its sub-agent's history, if that has paused."""
 
     @property
     def id(self) -> str:
@@ -129,7 +133,7 @@ class CallTable:
 
     @property
     def is_paused(self) -> bool:
-        """Whether any call is known to be still to run."""
+        """Whether any call is HELD, PAUSED or QUEUED."""
         return bool(self.waiting or self.queued)
 
     def awaited(self) -> Iterator[tuple[ToolCall, bool]]:
@@ -215,7 +219,7 @@ def pending_calls(messages: Sequence[Message]) -> list[ToolCall]:
 
 
 def held_call_ids(messages: Sequence[Message]) -> list[str]:
-    """The ids of the calls in this history that are known to be still to run."""
+    """The ids of the calls in this history that are HELD, PAUSED or QUEUED."""
     exchange = messages[last_exchange_start(messages) :]
     if ExtensionMessage not in map(type, exchange):
         return []

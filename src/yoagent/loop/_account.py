@@ -12,7 +12,10 @@ from yoagent.models import ModelConfig
 
 
 class Account:
-    """The only writer of a run's `RunState`. A sub-agent's spend goes on its parent's too."""
+    """Counts a run's turns, spend, time and fallbacks, as the only writer of its `RunState`.
+
+    A sub-agent's spend goes on its parent's account too.
+    """
 
     __slots__ = ("_clock_started", "_fell_back_from", "_now", "_parent", "state")
 

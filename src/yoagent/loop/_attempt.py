@@ -26,6 +26,7 @@ class Attempt(Struct, frozen=True):
     reply: AssistantMessage
     error: BaseException | None
     had_calls: bool
+    """Whether any tool call had begun to stream."""
 
 
 async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
@@ -53,7 +54,7 @@ async def attempt_reply(run: Run, request: StreamConfig) -> Attempt:
 
 
 async def attempt_aside(run: Run, request: StreamConfig, cancel: CancellationToken) -> Attempt:
-    """An attempt that has no events, such as for a summary."""
+    """An attempt at a request that is no turn, such as for a summary. It emits no events."""
     attempt = await _inside_hooks(run, request, cancel, is_seen=False)
     if isinstance(attempt.error, asyncio.CancelledError):
         raise attempt.error

@@ -25,7 +25,7 @@ class CallRecords:
 
     def __init__(self, run: Run, turn: Turn, batch: Sequence[Call]) -> None:
         self._run, self._turn, self._batch = run, turn, batch
-        # In a turn that is resumed, the record that paused it has done so.
+        # In a resumed turn, the record that paused it has already queued the later calls.
         self._has_queued_the_rest = not batch or batch[0].state is not State.MADE
 
     def before_start(self, steps: Mapping[Call, object]) -> list[ExtensionMessage]:

@@ -28,6 +28,7 @@ from yoagent.messages import (
 )
 
 Step: TypeAlias = Verdict | Answer
+"""What to do with one call: follow a verdict, or take the answer that came from outside."""
 
 _SKIPPED = Refuse("Skipped due to queued user message.")
 _NEW_PROMPT = "the user sent a new message instead of approving it."
@@ -77,7 +78,7 @@ async def _answer_in_batches(
     run: Run, turn: Turn, calls: Sequence[Call], *, is_new_reply: bool
 ) -> list[ToolResultMessage]:
     results: list[ToolResultMessage] = []
-    may_be_skipped = not is_new_reply  # steering skips what has not started, but no first batch
+    may_be_skipped = not is_new_reply  # steering never skips a new reply's first batch
     for batch in _batches(run, turn, calls):
         # A consumer sees the reply before a tool's task starts anyway, but not before a hook runs.
         if may_be_skipped or run.hooks["before_tool"] or run.hooks["on_event"]:
@@ -131,7 +132,7 @@ async def _step_after_pause(
 
 
 async def _judge(run: Run, turn: Turn, call: Call, decision: Allow | Deny | None) -> Verdict:
-    """A stop, or a hook's exception, refuses the call."""
+    """The verdict on a call. If the run has stopped, or a hook raises, it is a refusal."""
     with run.stop.guard():
         run.stop.token.raise_if_cancelled()
         return await judge(run, turn, call, decision)
@@ -170,7 +171,10 @@ async def _carry_out(
 
 
 async def _take_ended(run: Run, running: deque[Execution]) -> list[Execution]:
-    """Wait for the first, and take with it those behind it that have ended, for one append."""
+    """Remove and return the leading calls that have ended, waiting for at least one.
+
+    They are taken together so that their results cost the store one append.
+    """
     await running[0].wait()
     if run.stop.is_stopped:
         for execution in running:
@@ -197,7 +201,7 @@ def _messages_for(records: CallRecords, ended: Execution, is_superseded: bool) -
 
 
 def _approvals_left(call: Call, step: Step) -> list[ToolCall]:
-    """The calls of a sub-agent that goes on for which the person still owes a decision."""
+    """A resumed sub-agent's calls that are still undecided. They are not announced again."""
     if call.state is not State.PAUSED or not isinstance(step, Execute):
         return []
     decided = {f"{call.id}/{inner_id}" for inner_id in step.sub_agent_decisions}

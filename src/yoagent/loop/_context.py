@@ -135,7 +135,7 @@ class RunContext(Generic[Deps]):
 
 
 class CallContext(ToolContext[Any]):
-    """The `ToolContext` of a call that the loop makes. Runtimes and sub-agents look this far."""
+    """The `ToolContext` of a call that the loop makes, with more for runtimes and sub-agents."""
 
     __slots__ = ("_as_parent", "run", "tool")
 

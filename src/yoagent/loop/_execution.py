@@ -110,7 +110,10 @@ class Execution:
             return await run.agent_runtime.call_tool(step.tool, arguments, context)
 
     async def _after_tool(self, result: ToolResultMessage) -> ToolResultMessage:
-        """Not interruptible: a hook that redacts must see a result that beat the abort."""
+        """The result as the `after_tool` hooks leave it.
+
+        An abort does not interrupt this: a hook that redacts must see every result that is stored.
+        """
         for hook in self._run.hooks["after_tool"]:
             changed = await hook(result)
             if isinstance(changed, str):

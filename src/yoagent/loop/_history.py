@@ -17,7 +17,7 @@ from yoagent.session import SessionStore
 
 
 class History:
-    """The only writer of one conversation's messages, in memory and in its store.
+    """One conversation's messages, in memory and in its store. A run adds to it through `Writer`.
 
     A message joins `messages` and `unsaved` together, and leaves `unsaved` only once the store has
     it. So the store always holds a prefix of the history, with no gap.
@@ -110,7 +110,7 @@ class History:
         return view
 
     def drop_view(self) -> None:
-        """Frees it, and lets the next run see any change that was made to its model."""
+        """Forget the cached view, so that the next run sees any change made to its model."""
         self._view = None
 
     def _adopt(self, stored: Sequence[Message]) -> None:

@@ -1,4 +1,8 @@
-"""The loop: deliver what the user said, get a reply, answer its calls, and go round."""
+"""The loop: deliver what the user said, get a reply, answer its calls, and go round.
+
+`_entry.py` starts and ends a run. `_reply.py` gets a turn's reply, and `_calls.py` answers its
+calls. An exception inside `run.stop.guard()` stops the run, but the code after the block goes on.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +31,7 @@ async def take_turns(
 ) -> Ending:
     """Go on until the model has its last word, a call is held, or the run is stopped."""
     history, inbox = run.history, run.config.inbox
+    # With no prompt, the history may already end in an answer. Then the model need not speak.
     reply = None if prompts else final_reply(history.messages)
     is_reply_due = reply is None
     undelivered: list[Message] = []
@@ -115,7 +120,11 @@ async def _end_turn(
 async def _review_answer(
     run: Run, reply: AssistantMessage
 ) -> tuple[list[Message], tuple[Any, ...]]:
-    """A message that keeps the run going, if a hook or the output has one. Else the output."""
+    """Check a final answer with the `on_stop` hooks, and then against the output type.
+
+    Returns (objection, outputs): a message that keeps the run going, or else the typed output.
+    Each holds one item or none, because None is a valid output.
+    """
     for hook in run.hooks["on_stop"]:
         with run.stop.token.scope():
             objection = await hook(reply)
@@ -144,7 +153,7 @@ def _from_library(run: Run, text: str) -> UserMessage:
 
 
 async def _between_turns(run: Run, is_reply_due: bool) -> None:
-    """Offer the runtime a checkpoint, if a run that had only the history would do the same next."""
+    """Offer the runtime a checkpoint, unless the history alone would not show what comes next."""
     if run.stop.is_stopped or run.history.calls.is_paused:
         return
     if is_reply_due or final_reply(run.history.messages):
@@ -153,6 +162,8 @@ async def _between_turns(run: Run, is_reply_due: bool) -> None:
 
 
 class _Checkpoint(Struct):
+    """The `Checkpoint` that `Runtime.between_turns` is given."""
+
     run: Run
 
     def state(self) -> RunState:

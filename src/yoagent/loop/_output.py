@@ -77,7 +77,10 @@ def as_output(given: Any) -> Output[Any] | None:
 async def check_answer(
     output: Output[Any], context: RunContext[Any], reply: AssistantMessage
 ) -> tuple[Any] | Retry:
-    """The value alone, or why the model must try again. Raises where trying again cannot help."""
+    """Parse and validate an answer. Returns `(value,)`, or why the model must try again.
+
+    Raises `OutputError` where trying again cannot help.
+    """
     if reply.stop_reason is StopReason.REFUSAL:
         raise OutputError(f"No output. {reply.error_message or 'Refused.'}", text=reply.text)
     if reply.stop_reason is StopReason.LENGTH:

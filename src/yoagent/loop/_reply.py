@@ -20,8 +20,9 @@ _MAX_OVERFLOWS = 10  # each one about halves the request
 async def get_reply(
     run: Run, tool_choice: ToolChoice
 ) -> tuple[Turn, AssistantMessage, Retry | None]:
-    """The reply as it was stored, the turn that it answers, and a hook's wish for another.
+    """Ask the model for a turn's reply, and store it.
 
+    Returns the turn, the reply as stored, and the `Retry` of any hook that turned it down.
     If the reply is a failed one, the run has been stopped.
     """
     turn, attempt = await _last_attempt(run, tool_choice)
@@ -72,6 +73,7 @@ async def _last_attempt(run: Run, tool_choice: ToolChoice) -> tuple[Turn, Attemp
 
 
 def _is_turned_away(attempt: Attempt) -> bool:
+    """Whether another model might answer: this one is unreachable, rate-limited or refusing."""
     return isinstance(attempt.error, _TRANSIENT) or attempt.reply.stop_reason is StopReason.REFUSAL
 
 

@@ -26,7 +26,7 @@ from yoagent.result import RunResult
 
 
 class ParentCall(Struct, frozen=True):
-    """A running call, as a sub-agent that it starts needs it."""
+    """The tool call that started a sub-agent, and the run that made that call."""
 
     run: "Run"
     call_id: str
@@ -37,11 +37,11 @@ class ParentCall(Struct, frozen=True):
 
 
 class Ending(Struct, frozen=True):
-    """What a run's steps arrived at."""
+    """How a run ended: its last reply, and its typed output."""
 
     reply: AssistantMessage | None = None
     outputs: tuple[Any, ...] = ()
-    """The typed output alone, if there is a valid one."""
+    """The valid output as a tuple of one, or else empty. None itself may be a valid output."""
 
 
 class Run:

@@ -61,7 +61,9 @@ class AgentOptions(RunOptions, total=False):
 
 
 class AgentSpec:
-    """What an agent is. It is frozen, checked once, and serves any number of conversations.
+    """An agent's definition: its model, instructions, tools and options.
+
+    It is frozen, checked once, and serves any number of conversations.
 
     Each option but `api_key` can be read back as an attribute.
 

@@ -29,7 +29,10 @@ class Turn(Struct, frozen=True):
 async def make_turn(
     run: Run, tool_choice: ToolChoice = "auto", *, is_resumed: bool = False
 ) -> Turn:
-    """The next turn, or with `is_resumed` the one that made the latest reply, over again."""
+    """Build the next turn, compacting first if the window is full.
+
+    With `is_resumed`, rebuild the turn that paused. Nothing is sent: its calls need its tools.
+    """
     spec = run.team.spec
     if is_resumed:
         with run.history.as_before_reply():

@@ -106,7 +106,7 @@ async def _judge_new(run: Run, turn: Turn, call: Call, tool: Tool, arguments: Ar
 async def _judge_approved(
     run: Run, turn: Turn, call: Call, tool: Tool, arguments: Arguments, decision: Allow
 ) -> Verdict:
-    """Hooks see an approved call again, so a rule can still deny it."""
+    """The verdict on an approved call. Hooks see it again, so a rule can still deny it."""
     if decision.arguments is not None:
         arguments = _edited(run, turn, tool, arguments, decision.arguments)
         arguments, _ = await _consult_hooks(run, turn, call, tool, arguments, may_edit=True)
@@ -119,6 +119,7 @@ async def _judge_approved(
 
 
 def _go_ahead(tool: Tool, arguments: Arguments) -> Verdict:
+    """The verdict on an allowed call: run it, or wait for its answer from outside."""
     return Hold(arguments, is_outside=True) if tool.is_outside else Execute(tool, arguments)
 
 
@@ -134,7 +135,7 @@ async def _consult_hooks(
         answers.append(answer)
         if may_edit and wanted != arguments.shown:
             arguments, last_editor = _edited(run, turn, tool, arguments, wanted), position
-    # No hook may have passed other arguments than those that will run.
+    # Hooks before the last editor saw older arguments, so they judge the final ones again.
     for position, hook in enumerate(hooks[:last_editor]):
         answers[position], _ = await _ask_hook(run, hook, call, arguments)
     return arguments, [answer for answer in answers if isinstance(answer, Ask)]

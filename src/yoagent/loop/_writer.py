@@ -11,7 +11,7 @@ from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 
 
 class Writer:
-    """One run's way to its history. It never raises: a store that fails stops the run."""
+    """Appends, stores and announces a run's messages. A store that fails stops the run."""
 
     __slots__ = ("_after_reply", "_events", "_history", "_is_store_stuck", "_stop", "_unannounced")
 
