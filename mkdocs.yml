@@ -36,6 +36,7 @@ nav:
   - Project:
       - architecture.md
       - performance.md
+      - benchmarks.md
       - rust.md
       - contributing.md
   - API reference:
