@@ -1,5 +1,6 @@
 """Explicit API keys. Each belongs to one origin, and goes to no other."""
 
+import functools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TypeAlias
 from urllib.parse import urlsplit
@@ -64,6 +65,7 @@ class Keyring(Struct, frozen=True):
         return "<Keyring>"
 
 
+@functools.lru_cache(maxsize=32)
 def _origin(url: str) -> str:
     """Scheme, host and port in one spelling. It takes any text: a mock has no address."""
     try:

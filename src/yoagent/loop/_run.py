@@ -68,6 +68,7 @@ class Run:
         self.result: RunResult[Any] | None = None
         """Ready by `agent_end`."""
         self._output = as_output(output)
+        self._runtime_for: tuple[object, Runtime] = None, runtime  # made again when a spec changes
 
     @property
     def hooks(self) -> Hooks:
@@ -86,9 +87,11 @@ class Run:
     @property
     def agent_runtime(self) -> Runtime:
         """The runtime, with the active agent's provider and keys in front of the first one's."""
-        first, active = self.config.spec, self.team.spec
-        runtime = self.runtime.for_agent(first)
-        return runtime if active is first else runtime.for_agent(active)
+        specs = first, active = self.config.spec, self.team.spec
+        if self._runtime_for[0] != specs:
+            runtime = self.runtime.for_agent(first)
+            self._runtime_for = specs, runtime if active is first else runtime.for_agent(active)
+        return self._runtime_for[1]
 
     @property
     def depth(self) -> int:

@@ -57,12 +57,14 @@ class Instructions(msgspec.Struct, frozen=True):
 class ActiveAgent:
     """An agent, from when it takes over a run until it hands off."""
 
-    __slots__ = ("_instructions", "hooks", "name", "sources", "toolsets")
+    __slots__ = ("_instructions", "fixed_tools", "hooks", "name", "toolsets")
 
     def __init__(self, spec: AgentSpec, hooks: Hooks) -> None:
         self.name = spec.name
         self.hooks = hooks
-        self.sources: Sequence[Tool | Toolset] = [*spec.tools, *map(TransferTool, spec.handoffs)]
+        tools = [source for source in spec.tools if isinstance(source, Tool)]
+        tools += map(TransferTool, spec.handoffs)
+        self.fixed_tools: Mapping[str, Tool] = {tool.name: tool for tool in tools}
         self.toolsets = [source for source in spec.tools if isinstance(source, Toolset)]
         self._instructions: Instructions | None = None
 

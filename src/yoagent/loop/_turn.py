@@ -47,10 +47,12 @@ async def make_turn(
             own = _with_history(run, draft)
         request = await apply_before_model(run, own)
 
-    own_tools = run.team.offered_tools
-    tools = own_tools if request is own else {tool.name: tool for tool in request.tools}
-    stand_ins = frozenset(name for name, tool in tools.items() if own_tools.get(name) is not tool)
-    run.team.offer(tools)
+    tools = own_tools = run.team.offered_tools
+    stand_ins: frozenset[str] = frozenset()
+    if request is not own:
+        tools = {tool.name: tool for tool in request.tools}
+        stand_ins = frozenset(name for name in tools if tools[name] is not own_tools.get(name))
+        run.team.offer(tools)
     await run.writer.flush()
     run.stop.token.raise_if_cancelled()
     return Turn(spec, request, tools, stand_ins)
@@ -66,9 +68,11 @@ async def compact_now(run: Run) -> Compaction | None:
 async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamConfig:
     """The active agent's request, with no messages yet."""
     team, agent, output = run.team, run.team.active, run.output
+    tools = agent.fixed_tools
     with run.stop.token.scope():
-        await team.open_toolsets()
-        tools = await team.context.list_tools(agent.sources)
+        if agent.toolsets:
+            await team.open_toolsets()
+            tools = await team.context.list_tools([*tools.values(), *agent.toolsets])
         team.offer(tools)
         instructions = await agent.instructions(spec, team.context)
         if agent.toolsets:
@@ -98,13 +102,14 @@ async def _with_toolset_instructions(run: Run, own: Instructions) -> Instruction
 
 def _with_history(run: Run, draft: StreamConfig, end: int | None = None) -> StreamConfig:
     """Adds the messages before position `end`, and a tool to read any that were cut."""
-    config, tools = run.team.spec.compaction, {tool.name: tool for tool in draft.tools}
+    config = run.team.spec.compaction
     if config is None:
-        messages = run.history.messages[:end]
-    else:
-        view = run.history.view(draft.model, config)
-        messages = list(view.messages) if end is None else view.messages_before(end)
-        if view.hides_results:
-            tools.setdefault(view.reader.name, view.reader)
+        return draft.replace(messages=run.history.messages[:end])
+    view = run.history.view(draft.model, config)
+    messages = list(view.messages) if end is None else view.messages_before(end)
+    if not view.hides_results:
+        return draft.replace(messages=messages)
+    tools = {tool.name: tool for tool in draft.tools}
+    tools.setdefault(view.reader.name, view.reader)
     run.team.offer(tools)
     return draft.replace(messages=messages, tools=list(tools.values()))
