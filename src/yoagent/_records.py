@@ -58,6 +58,8 @@ class RunState(_Data, frozen=True, kw_only=True):
     """How many invalid outputs went back to the model."""
     extension_states: dict[str, Json] = {}
     """The JSON values in each `ctx.state`. Never stored with a conversation: they may be secret."""
+    instructions: tuple[str, str] | None = None
+    """The system prompt that functions wrote, and its static prefix. Never stored either."""
 
 
 class HeldCall(_Data, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ With `Runtime` and `agent_loop`, this is all that `yoagent.durable` and the tool
 
 from yoagent._call_states import pending_calls
 from yoagent._records import RunState, Spend
+from yoagent.context._cut import OutputReader
 from yoagent.context._view import needed_positions
 from yoagent.loop import (
     AgentOptions,
@@ -32,6 +33,7 @@ __all__ = [
     "Checkpoint",
     "Decisions",
     "NeedsApproval",
+    "OutputReader",
     "RunOptions",
     "RunState",
     "Spend",

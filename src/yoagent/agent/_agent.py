@@ -111,6 +111,11 @@ class Agent(Generic[Deps]):
         return deps
 
     @property
+    def session(self) -> SessionStore | None:
+        """The store given as `session`."""
+        return self._config.session
+
+    @property
     def messages(self) -> list[Message]:
         """A copy of the history, which only grows. It is the whole state of the conversation."""
         return list(self._loaded_history("messages").messages)

@@ -45,28 +45,36 @@ def cut(message: M, chars: int, lines: int, *, attachments: bool = True) -> M:
     return replace(message, content=(Text(text), *(attached if attachments else ())))
 
 
-def reader(history: Sequence[Message], chars: int, lines: int) -> Tool:
-    """A tool that pages through any stored result, in pages that are never cut themselves."""
+class OutputReader(Tool):
+    """`read_tool_output`, which pages through any result in `history`.
 
-    async def read(arguments: dict[str, Any], context: ToolContext[Any]) -> str:
+    A page is within `chars` and `lines`, so that it is never cut itself.
+    """
+
+    __slots__ = ("_history", "chars", "lines")
+
+    def __init__(self, history: Sequence[Message], chars: int, lines: int) -> None:
+        self._history, self.chars, self.lines = history, chars, lines
+        properties = {
+            "call_id": {"type": "string"},
+            "offset": {"type": "integer", "description": "The first character to read, from 0."},
+        }
+        super().__init__(
+            READER,
+            "Read the full output of an earlier tool call that was truncated or removed.",
+            {"type": "object", "properties": properties, "required": ["call_id"]},
+            self._read,
+            read_only=True,
+            does_io=False,
+        )
+
+    async def _read(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
         call_id, offset = arguments.get("call_id"), str(arguments.get("offset", 0))
-        results = (m for m in reversed(history) if isinstance(m, ToolResultMessage))
+        results = (m for m in reversed(self._history) if isinstance(m, ToolResultMessage))
         result = next((m for m in results if m.tool_call_id == call_id), None)
         if result is None:
             raise ToolError(f"No tool call has the id {call_id!r}.")
         text = _whole_text(result)
         if not offset.isdecimal() or int(offset) > len(text):
             raise ToolError(f"`offset` must be a number from 0 to {len(text)}.")
-        return paging.page(text, int(offset), chars - _MARKER_ROOM, lines - 2)
-
-    properties = {
-        "call_id": {"type": "string"},
-        "offset": {"type": "integer", "description": "The first character to read, from 0."},
-    }
-    return Tool(
-        READER,
-        "Read the full output of an earlier tool call that was truncated or removed.",
-        {"type": "object", "properties": properties, "required": ["call_id"]},
-        read,
-        read_only=True,
-    )
+        return paging.page(text, int(offset), self.chars - _MARKER_ROOM, self.lines - 2)

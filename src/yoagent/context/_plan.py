@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from yoagent._records import Json
+from yoagent._saved import storable
 from yoagent.context._estimate import BYTES_PER_TOKEN, content_tokens
 from yoagent.context._note import list_removed
 from yoagent.context._view import Record, View
@@ -28,6 +31,24 @@ class Plan(Struct):
     size: int
     history_length: int
     """The length of the history that the record's distances count back from."""
+
+
+def dump_plan(view: View, plan: Plan) -> Json:
+    """A plan as JSON data, for a runtime to record. Fields may be added, but never changed."""
+    removed = {id(message) for message in plan.removed}
+    record = plan.record.moved(len(view.history) - plan.history_length)
+    return {
+        "record": storable(record, "a compaction"),
+        "removed": [index for index, it in enumerate(view.messages) if id(it) in removed],
+        "noteChars": plan.note_chars,
+    }
+
+
+def load_plan(view: View, saved: Json) -> Plan:
+    """The reverse of `dump_plan`, for a view of the same history."""
+    record = msgspec.convert(saved["record"], Record)
+    removed = [view.messages[index] for index in saved["removed"]]
+    return Plan(record, removed, saved["noteChars"], _size(view, record), len(view.history))
 
 
 def plan_compaction(view: View, target: int, limit: int, *, desperate: bool) -> Plan | None:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from yoagent._records import COMPACTION, PAUSED, PENDING, RUN_STATE, STARTED
 from yoagent.context._config import CompactionConfig
-from yoagent.context._cut import cut, reader
+from yoagent.context._cut import OutputReader, cut
 from yoagent.context._estimate import BYTES_PER_TOKEN, message_tokens
 from yoagent.messages import (
     AssistantMessage,
@@ -199,9 +199,7 @@ class View:
     @cached_property
     def reader(self) -> Tool:
         """The tool with which the model reads a result that was cut or removed."""
-        tool = reader(self.history, self.result_chars, self.config.max_result_lines)
-        tool.does_io = False
-        return tool
+        return OutputReader(self.history, self.result_chars, self.config.max_result_lines)
 
 
 def needed_positions(history: Sequence[Message]) -> list[int]:

@@ -27,7 +27,8 @@ class Account:
 
     def go_on_from(self, state: RunState, model: ModelConfig) -> None:
         """Take over earlier counts. A fallback stays in use unless the model has been changed."""
-        self.state = state
+        # What the team keeps is dropped here, so that a later pause does not store it.
+        self.state = replace(state, extension_states={}, instructions=None)
         self._fell_back_from = model if state.fallback_from == label_of(model) else None
 
     def start_clock(self) -> None:

@@ -38,6 +38,7 @@ async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
         for hook in hooks:
             changed = await hook(changed) or changed
     return changed.replace(
+        model=run.agent_runtime.model_for(changed.model),
         messages=list(changed.messages),
         tools=list(changed.tools),
         drain=request.drain,

@@ -11,7 +11,7 @@ from yoagent._support.awaitables import resolved
 from yoagent.cancel import CancellationToken
 from yoagent.context._estimate import BYTES_PER_TOKEN, stated_window, text_tokens
 from yoagent.context._note import summary_request
-from yoagent.context._plan import Plan, plan_compaction, plan_keeping
+from yoagent.context._plan import Plan, dump_plan, load_plan, plan_compaction, plan_keeping
 from yoagent.context._view import NOTE, View
 from yoagent.errors import ConfigError
 from yoagent.events import Compaction
@@ -32,9 +32,10 @@ async def plan_if_full(run: Run, request: StreamConfig) -> Plan | None:
     if (view := _current_view(run)) is None:
         return None
     budget, overhead = _budget(view, view.window, request), _overhead(run, request)
-    if view.tokens(overhead) <= budget:
-        return None
-    return await _plan(run, view, budget, overhead, has_overflowed=False)
+    plan = None
+    if view.tokens(overhead) > budget:
+        plan = await _plan(run, view, budget, overhead, has_overflowed=False)
+    return await _recorded(run, view, plan)
 
 
 async def plan_to_halve(run: Run, request: StreamConfig) -> Plan | None:
@@ -43,7 +44,8 @@ async def plan_to_halve(run: Run, request: StreamConfig) -> Plan | None:
         return None
     overhead = _overhead(run, request)
     budget = min(_budget(view, view.window, request), view.tokens(overhead))
-    return await _plan(run, view, budget, overhead, has_overflowed=False)
+    plan = await _plan(run, view, budget, overhead, has_overflowed=False)
+    return await _recorded(run, view, plan)
 
 
 async def plan_after_overflow(run: Run, request: StreamConfig, error: Exception) -> Plan | None:
@@ -56,14 +58,15 @@ async def plan_after_overflow(run: Run, request: StreamConfig, error: Exception)
     guess = max(int(tokens * 0.9), view.accepted, least)
     window = min(stated_window(str(error)) or guess, view.window)
     budget = min(_budget(view, window, request), tokens * 0.9)
-    if (plan := await _plan(run, view, budget, overhead, has_overflowed=True)) is None:
+    if plan := await _plan(run, view, budget, overhead, has_overflowed=True):
+        windows = view.record.windows | {view.window_key: window}
+        plan = replace(plan, record=replace(plan.record, windows=windows))
+    if (plan := await _recorded(run, view, plan)) is None:
         error.args = (
             f"{error} Nothing more can be removed: the latest message, with the system prompt and "
             "the tools, is too long for this model. Shorten it, or use a larger model.",
         )
-        return None
-    windows = view.record.windows | {view.window_key: window}
-    return replace(plan, record=replace(plan.record, windows=windows))
+    return plan
 
 
 async def compact(run: Run, plan: Plan, request: StreamConfig) -> Compaction:
@@ -121,6 +124,15 @@ async def _plan(
     return plan and replace(plan, record=replace(plan.record, scale=round(scale, 3)))
 
 
+async def _recorded(run: Run, view: View, plan: Plan | None) -> Plan | None:
+    """The plan to act on. In a replay it is the one that was chosen the first time."""
+    chosen = dump_plan(view, plan) if plan else None
+    recorded = await run.runtime.recorded("compaction", chosen)
+    if recorded == chosen:
+        return plan
+    return load_plan(view, recorded) if recorded else None
+
+
 async def _ask_strategy(run: Run, view: View, target: int) -> Plan | None:
     assert view.config.strategy
     with run.stop.token.scope():
@@ -133,7 +145,9 @@ async def _ask_strategy(run: Run, view: View, target: int) -> Plan | None:
 async def _summarize(run: Run, view: View, plan: Plan) -> str:
     """The model's notes on what is removed, or "" if it gave none in time."""
     choice = view.config.summarize
-    model = view.model if isinstance(choice, bool) else as_model(choice)
+    model = view.model
+    if not isinstance(choice, bool):
+        model = run.agent_runtime.model_for(as_model(choice))
     window = view.window if model is view.model else model.context_window
     chars = int(window * BYTES_PER_TOKEN / 2 / max(plan.record.scale, 1))
     prompt = summary_request(plan.removed, chars, plan.note_chars)

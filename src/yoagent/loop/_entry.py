@@ -126,6 +126,7 @@ async def prepare_turns(
     if state is not None:
         run.account.go_on_from(state, run.team.spec.model)
         run.team.restore_extension_states(state.extension_states)
+        run.team.active.restore_instructions(state.instructions)
 
     async def steps() -> Ending:
         ending = await take_turns(run, prompts, decisions, tool_choice)

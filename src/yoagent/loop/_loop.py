@@ -167,8 +167,12 @@ class _Checkpoint(Struct):
     run: Run
 
     def state(self) -> RunState:
-        states = self.run.team.extension_states()
-        return replace(self.run.account.snapshot(), extension_states=states)
+        team = self.run.team
+        return replace(
+            self.run.account.snapshot(),
+            extension_states=team.extension_states(),
+            instructions=team.active.written_instructions(team.spec),
+        )
 
     async def compact(self) -> Compaction | None:
         return await compact_now(self.run)

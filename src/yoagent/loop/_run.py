@@ -77,7 +77,7 @@ class Run:
     @property
     def model(self) -> ModelConfig:
         """The model that the next request goes to."""
-        return self.account.model_of(self.team.spec)
+        return self.agent_runtime.model_for(self.account.model_of(self.team.spec))
 
     @property
     def output(self) -> Output[Any] | None:

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, Protocol, Self
 
-from yoagent._records import RunState
+from yoagent._records import Json, RunState
 from yoagent._support.awaitables import resolved
 from yoagent._support.threads import run_blocking
 from yoagent.cancel import CancellationToken
@@ -96,6 +96,22 @@ class Runtime:
     def new_call_id(self) -> str:
         """An id for a tool call that came with none, or with a used one."""
         return portable_id(os.urandom(8))
+
+    def model_for(self, model: ModelConfig) -> ModelConfig:
+        """The config whose window, price and abilities the loop goes by.
+
+        A runtime that replays gives those that it recorded, as the catalog may have changed since.
+        Return the same object each time.
+        """
+        return model
+
+    async def recorded(self, kind: str, choice: Json | None) -> Json | None:
+        """What the loop acts on, given a choice that it has just made, such as a compaction.
+
+        A runtime that replays gives the choice that was made the first time. None is the usual
+        choice: to do nothing.
+        """
+        return choice
 
     async def call_model(
         self, config: StreamConfig, emit: Emit, cancel: CancellationToken

@@ -73,6 +73,15 @@ class ActiveAgent:
             self._instructions = await _call_instructions(spec, context)
         return self._instructions
 
+    def written_instructions(self, spec: AgentSpec) -> tuple[str, str] | None:
+        """What its functions have written, if it has any and they have been called."""
+        if self._instructions is None or isinstance(spec.system_prompt, str):
+            return None
+        return self._instructions.text, self._instructions.static_prefix
+
+    def restore_instructions(self, written: tuple[str, str] | None) -> None:
+        self._instructions = Instructions(*written) if written else None
+
     def forget_instructions(self) -> None:
         self._instructions = None
 

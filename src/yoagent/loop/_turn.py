@@ -78,7 +78,7 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
         if agent.toolsets:
             instructions = await _with_toolset_instructions(run, instructions)
     return StreamConfig(
-        model=run.account.model_of(spec),
+        model=run.agent_runtime.model_for(run.account.model_of(spec)),
         system_prompt=instructions.text,
         system_prefix=instructions.static_prefix,
         tools=list(tools.values()),

@@ -31,6 +31,11 @@ class SharedState(Toolset, MutableMapping[str, str]):
         self._measure()
         self._tools = [tool(self._act, name="shared_state")]
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether its values are in a plain dict, which no other process sees."""
+        return type(self._store) is dict
+
     def __getitem__(self, key: str) -> str:
         with self._lock:
             return self._store[key]

@@ -114,6 +114,11 @@ class Tool:
         self._validate = validate
 
     @property
+    def execute(self) -> Callable[[dict[str, Any], ToolContext[Any]], Awaitable[object]] | None:
+        """The function that it was made with, which its copies share. Call it through `run`."""
+        return self._execute
+
+    @property
     def is_outside(self) -> bool:
         """Whether the application answers its calls, because it has no function."""
         return self._execute is None
