@@ -13,9 +13,6 @@ WALLED = ("cli", "durable", "extensions", "toolkits")
 PUBLIC_NAMES = (Path(__file__).parent / "docs/public_names.txt").read_text().split()
 PUBLIC_MODULES = {name.rpartition(".")[0] for name in PUBLIC_NAMES}
 
-# Temporary: files and folders that still reach inside. Delete this once it is empty.
-NOT_YET_BEHIND_THE_WALL = {"durable"}
-
 
 def is_within(module, package):
     return module == package or module.startswith(f"{package}.")
@@ -52,7 +49,6 @@ def test_a_package_uses_nothing_private(package):
     found = [
         (file.as_posix(), use)
         for file in files
-        if not any(map(file.is_relative_to, NOT_YET_BEHIND_THE_WALL))
         for use in private_uses((SOURCE / file).read_text(encoding="utf-8"), package)
     ]
     assert files and found == []

@@ -20,7 +20,9 @@ from yoagent import (
     tool,
 )
 from yoagent.durable import DurableAgent, idempotency_key
-from yoagent.durable._wire import Failure, decode, encode, load_event
+from yoagent.durable._failure import Failure
+from yoagent.durable._live import load_event
+from yoagent.durable._wire import decode, encode
 from yoagent.extensions import Approval, Telemetry
 from yoagent.testing import call
 from yoagent.toolkits import SharedState, SubAgentTool

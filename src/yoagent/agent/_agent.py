@@ -113,7 +113,7 @@ class Agent(Generic[Deps]):
     @property
     def session(self) -> SessionStore | None:
         """The store given as `session`."""
-        return self._config.session
+        return self._session
 
     @property
     def messages(self) -> list[Message]:
@@ -264,6 +264,7 @@ class Agent(Generic[Deps]):
         if not all(isinstance(message, Message) for message in given):
             raise ConfigError("`messages` takes messages. Load saved ones with messages_from_json.")
         self._config = LoopConfig(spec, deps=deps)
+        self._session = session
         if session is None:
             self._history = History(given, None, [])
         else:

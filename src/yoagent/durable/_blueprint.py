@@ -1,115 +1,137 @@
-"""An agent as a worker knows it, and the reasons for which one is refused."""
+"""The agents that a worker serves, and the reasons for which one is refused."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any
 
 from msgspec import Struct
 
-from yoagent.agent import Agent
-from yoagent.durable._wire import Path
-from yoagent.errors import ConfigError
+from yoagent import AgentSpec, ConfigError, Extension, Output, Runtime, Tool, Toolset
+from yoagent.durable._wire import HANDOFF, Path, is_in_sub_agent
 from yoagent.extensions import Approval, Telemetry
-from yoagent.loop import RunContext, Toolset
-from yoagent.loop._run import Run
-from yoagent.loop._toolbox import gather_tools
-from yoagent.models import ModelConfig
-from yoagent.models._config import as_model
 from yoagent.toolkits import SharedState, SubAgentTool
-from yoagent.toolkits._tool_search._toolset import _Deferred
-from yoagent.tools import Tool
 
 _MAX_SUB_AGENT_TURNS = 500
 
 
 class Blueprint:
-    """Workflows and activities share it, and refer to its parts by name or number."""
+    """One agent's parts. Workflows and activities share it, and refer to them by name or number.
 
-    def __init__(self, agent: Agent[Any], path: Path = ()) -> None:
-        self.agent, self.config, self.path = agent, agent._config, path
+    Args:
+        path: The first way that was found to it. Several agents may share a sub-agent.
+        first: For an agent that a hand-off leads to, the one that its runs start with.
+    """
+
+    def __init__(self, spec: AgentSpec, path: Path, first: "Blueprint | None" = None) -> None:
+        self.spec, self.path, self.first = spec, path, first or self
+        self.models = spec.models
+        self.extensions = [*spec.extensions, *(first.spec.extensions if first else ())]
+        """All that apply while it is active."""
         self.tools: dict[str, Tool] = {}
         self.toolsets: list[Toolset] = []
-        self.children: dict[str, Blueprint] = {}
-        self._gather(gather_tools(self.config.tools))
-        self.models: list[ModelConfig] = [self.config.model, *self.config.fallback]
-        if self.config.compaction and not isinstance(self.config.compaction.summarize, bool):
-            self.models.append(as_model(self.config.compaction.summarize))
-        Run([], self.config, agent._runtime)  # checks the extensions
+        """Those that do I/O, and are asked in an activity."""
+        self.neighbours: dict[str, Blueprint] = {}
+        """Its sub-agents and the agents that hand-offs reach, by their step in a `Path`."""
+        self._gather(spec.tools)
         if reason := next(self._objections(), None):
-            who = f"The sub-agent {path[-1]}" if path else "This agent"
-            raise ConfigError(f"{who} cannot run on Temporal: {reason}")
+            raise ConfigError(f"{self.title} cannot run on Temporal: {reason}")
 
-    def walk(self) -> Iterator["Blueprint"]:
-        yield self
-        for child in self.children.values():
-            yield from child.walk()
+    @property
+    def title(self) -> str:
+        """What error messages call it."""
+        if not self.path:
+            return "This agent"
+        if self.first is self:
+            return f"The sub-agent {self.path[-1]}"
+        return f"The agent {self.spec.name}"
+
+    def local_runtime(self) -> Runtime:
+        """The runtime with its provider and keys, for an activity."""
+        runtime = Runtime().for_agent(self.first.spec)
+        return runtime if self.first is self else runtime.for_agent(self.spec)
+
+    def hiding_extensions(self, *hooks: str) -> list[object]:
+        """Those that have any of these hooks, and have not promised to hide nothing."""
+        return [
+            extension
+            for extension in self.extensions
+            if not getattr(extension, "allows_streaming", False)
+            if set(hooks).intersection(Extension.hooks_of(extension))
+        ]
 
     def _gather(self, sources: Sequence[Tool | Toolset]) -> None:
-        for source in sorted(sources, key=lambda source: isinstance(source, Toolset)):
-            if isinstance(source, _Deferred):
-                self._gather(source._sources)
+        for source in sources:
+            if isinstance(source, Tool):
+                self.tools.setdefault(source.name, source)  # as in a run, a namesake is hidden
+        for source in sources:
+            if isinstance(source, Toolset) and source.parts:
+                self._gather(source.parts)
             elif isinstance(source, Toolset):
                 self.toolsets.append(source)
-            elif source.name not in self.tools:  # as in a run, a deferred namesake is hidden
-                self.tools[source.name] = source
-                if isinstance(source, SubAgentTool):
-                    self.children[source.name] = Blueprint(source._agent, (*self.path, source.name))
 
     def _objections(self) -> Iterator[str]:
-        config, turns = self.config, self.config.limits.max_turns
-        if config.session is not None:
-            yield "Temporal stores its conversations. Leave `session` out."
-        if self.agent.messages:
-            yield "it already holds a conversation. Pass those messages as a first prompt instead."
-        if config.compaction is None and not self.path:
+        is_sub_agent, max_turns = is_in_sub_agent(self.path), self.first.spec.limits.max_turns
+        if self.spec.compaction is None and not is_sub_agent:
             yield "only compaction keeps a long history within Temporal's limits. Turn it on."
-        if self.path and (turns is None or turns > _MAX_SUB_AGENT_TURNS):
+        if is_sub_agent and (max_turns is None or max_turns > _MAX_SUB_AGENT_TURNS):
             yield (
                 "a sub-agent's call must fit in one workflow history. "
                 f"Give it Limits(max_turns={_MAX_SUB_AGENT_TURNS}) or less."
             )
-        for extension in config.extensions:
+        for extension in self.spec.extensions:
             if isinstance(extension, Telemetry):
                 yield (
                     "a replay would make Telemetry send its spans again. "
                     "Use temporalio.contrib.opentelemetry instead."
                 )
-            if isinstance(extension, Approval) and extension._decide:
+            if isinstance(extension, Approval) and extension.decide:
                 yield (
                     "a replay would make Approval ask again. Leave `decide` out, and answer with "
                     "Conversation.resume()."
                 )
         for toolset in self.toolsets:
-            if isinstance(toolset, SharedState) and type(toolset._store) is dict:
+            if isinstance(toolset, SharedState) and toolset.is_in_memory:
                 yield "its SharedState is in one worker's memory. Give it a store that all share."
 
 
+def blueprints_of(spec: AgentSpec) -> list[Blueprint]:
+    """This agent's, and then those of every agent that it can lead to."""
+    found: list[Blueprint] = []
+    sub_agents: dict[int, Blueprint] = {}  # by the id of each tool, as they may form a cycle
+
+    def add_team(first: Blueprint) -> None:
+        for name, target in first.spec.team.items():
+            step = f"{HANDOFF}{name}"
+            first.neighbours[step] = Blueprint(target, (*first.path, step), first)
+        team = [first, *first.neighbours.values()]
+        found.extend(team)
+        for agent in team:
+            for name, tool in agent.tools.items():
+                if not isinstance(tool, SubAgentTool):
+                    continue
+                if id(tool) not in sub_agents:
+                    sub_agents[id(tool)] = Blueprint(tool.spec, (*agent.path, name))
+                    add_team(sub_agents[id(tool)])
+                agent.neighbours[name] = sub_agents[id(tool)]
+
+    add_team(Blueprint(spec, ()))
+    return found
+
+
 class Registration(Struct, frozen=True, kw_only=True):
-    agents: dict[Path, Blueprint]
-    outputs: dict[str, Any]
+    """All that a `DurableAgent` was given."""
+
+    agents: list[Blueprint]
+    """The conversation's own agent comes first."""
+    deps: Any
+    outputs: dict[str, Output[Any]]
     idempotent: frozenset[str]
     heartbeat_timeout: timedelta
 
-    def context_for(self, path: Path) -> RunContext[Any]:
-        """What a toolset is given in an activity."""
-        agent = self.agents[path].agent
-        return _Detached(Run([], agent._config, agent._runtime), self.agents[()].config.deps)
-
-
-class _Detached(RunContext[Any]):
-    __slots__ = ("_deps",)
-
-    def __init__(self, run: Run, deps: object) -> None:
-        super().__init__(run)
-        self._deps = deps
-
-    @property
-    def deps(self) -> Any:
-        return self._deps
-
-    @property
-    def messages(self) -> NoReturn:
-        raise ConfigError(
-            "A toolset cannot read `ctx.messages` on Temporal, where it runs apart from the "
-            "conversation. List all its tools, and narrow them in a `before_model` hook."
-        )
+    def agent_at(self, path: Path) -> Blueprint:
+        agent = self.agents[0]
+        for step in path:
+            if step not in agent.neighbours:
+                raise ConfigError(f"This worker has no agent at {'/'.join(path)}.")
+            agent = agent.neighbours[step]
+        return agent

@@ -1,25 +1,30 @@
-"""Starting an activity from the workflow, and waiting for its answer."""
+"""Starts an activity from the workflow, and waits for its answer."""
 
 import asyncio
-from collections.abc import Sequence
 from datetime import timedelta
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from yoagent.durable import _wire
+from yoagent.durable import _capacity, _wire
 from yoagent.durable._blueprint import Registration
-from yoagent.durable._capacity import AGENT_CEILING, SUB_AGENT_CEILING, Capacity, Claim
-from yoagent.durable._requests import Outgoing, RemoteTool
-from yoagent.durable._wire import Answer, ToolRequest, decode, encode
-from yoagent.errors import NetworkError
-from yoagent.loop import RunContext, Toolset
-from yoagent.tools import Tool
+from yoagent.durable._capacity import Capacity, Claim
+from yoagent.durable._requests import OutgoingRequest
+from yoagent.durable._wire import MAX_PAYLOAD, Outcome, Path, decode, is_in_sub_agent
 
-REPEATS = 5  # attempts at what is safe to repeat, each lost with its worker
+SAFE_ATTEMPTS = 5  # at what is safe to repeat, each lost with its worker
+UNTIL_IT_WORKS = 0  # attempts, to Temporal
+
+
+class Ended(NamedTuple):
+    """How an activity ended."""
+
+    outcome: Outcome | None
+    """None if its worker was lost, or it was cancelled before it had one."""
+    was_cancelled: bool
 
 
 class Calls:
@@ -27,9 +32,13 @@ class Calls:
 
     def __init__(self, registration: Registration) -> None:
         self.registration = registration
-        self.requests: dict[int, Outgoing] = {}
-        self.numbers = count()
+        self.started = 0
+        """How many it has started."""
+        self.requests: dict[int, OutgoingRequest] = {}
+        """Those of the model calls that are under way, for their activities to read."""
+        self.request_numbers = count()
         self.next_event = 0
+        """The number of the conversation's next event, which places a reply's live deltas."""
         self._capacity = Capacity()
 
     async def run(
@@ -37,19 +46,30 @@ class Calls:
         name: str,
         data: bytes,
         *,
-        path: _wire.Path,
+        path: Path,
         attempts: int,
-        room: int = _wire.MAX_PAYLOAD,
+        room: int = MAX_PAYLOAD,
         summary: str = "",
-    ) -> tuple[Answer | None, bool]:
+    ) -> Ended:
         """Runs an activity once there is room for it. Raises `LimitError` if there is none."""
-        ceiling = SUB_AGENT_CEILING if path else AGENT_CEILING
+        ceiling = _capacity.TOOL_CEILING if name == _wire.CALL_TOOL else _capacity.MODEL_CEILING
+        if is_in_sub_agent(path):
+            ceiling = _capacity.SUB_AGENT_CEILING
         async with self._capacity.reserve(Claim(input=len(data), answer=room, ceiling=ceiling)):
-            return await settled(self.start(name, data, attempts=attempts, summary=summary))
+            return await _wait_for(self.start(name, data, attempts=attempts, summary=summary))
+
+    async def record(self, data: bytes) -> bytes:
+        """Puts `data` in the history. A replay gets back what was put there the first time."""
+        # A fixed claim, since `data` may differ in a replay.
+        claim = Claim(input=0, answer=MAX_PAYLOAD, ceiling=_capacity.RECORD_CEILING)
+        async with self._capacity.reserve(claim):
+            recorded: bytes = await self.start(_wire.RECORD, data, attempts=UNTIL_IT_WORKS)
+        return recorded
 
     def start(
         self, name: str, *args: object, attempts: int, summary: str = ""
     ) -> asyncio.Task[Any]:
+        self.started += 1
         return workflow.start_activity(
             name,
             args=args,
@@ -61,43 +81,16 @@ class Calls:
         )
 
 
-async def settled(activity: asyncio.Task[bytes]) -> tuple[Answer | None, bool]:
-    """Its answer, if any, and whether we were cancelled. Then it is stopped, and waited for."""
-    cancelled = False
+async def _wait_for(activity: asyncio.Task[bytes]) -> Ended:
+    """If we are cancelled, the activity is too, and is still waited for: it may have an outcome."""
+    was_cancelled = False
     while True:
         try:
-            return decode(await asyncio.shield(activity), Answer), cancelled
+            return Ended(decode(await asyncio.shield(activity), Outcome), was_cancelled)
         except ActivityError:
-            return None, cancelled
+            return Ended(None, was_cancelled)
         except asyncio.CancelledError:
-            if cancelled or activity.cancelled():
+            if was_cancelled or activity.cancelled():
                 raise
-            cancelled = True
+            was_cancelled = True
             activity.cancel()
-
-
-class RemoteToolset(Toolset):
-    """Asks once per run, since every answer enters the history."""
-
-    def __init__(self, calls: Calls, request: ToolRequest) -> None:
-        self._calls, self._request = calls, request
-        self._tools: list[Tool] | None = None
-        self._instructions = ""
-
-    async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
-        if self._tools is None:
-            answer, cancelled = await self._calls.run(
-                _wire.LIST_TOOLS, encode(self._request), path=self._request.agent, attempts=REPEATS
-            )
-            if cancelled:
-                raise asyncio.CancelledError
-            if answer is None:
-                raise NetworkError("Every worker that was asked for a toolset's tools was lost.")
-            if answer.failure:
-                raise answer.failure.error()
-            self._tools = [RemoteTool(spec, self._request.toolset) for spec in answer.tools]
-            self._instructions = answer.instructions
-        return self._tools
-
-    async def instructions(self, ctx: RunContext[Any]) -> str:
-        return self._instructions

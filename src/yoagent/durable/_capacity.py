@@ -13,8 +13,8 @@ from contextlib import asynccontextmanager
 from msgspec import Struct
 from temporalio import workflow
 
+from yoagent import LimitError
 from yoagent.durable._wire import MAX_PAYLOAD
-from yoagent.errors import LimitError
 
 MAX_CALLS_IN_REPLY = 2_500
 
@@ -33,8 +33,11 @@ class Ceiling(Struct, frozen=True):
     bytes: int
 
 
-AGENT_CEILING = Ceiling(events=48_000, bytes=48_000_000)
-SUB_AGENT_CEILING = Ceiling(events=30_000, bytes=36_000_000)  # its parent must be able to go on
+# Each leaves room for the next, so that a run can always get to where it compacts and moves.
+SUB_AGENT_CEILING = Ceiling(events=30_000, bytes=36_000_000)
+TOOL_CEILING = Ceiling(events=44_000, bytes=43_000_000)
+MODEL_CEILING = Ceiling(events=47_000, bytes=47_000_000)
+RECORD_CEILING = Ceiling(events=50_000, bytes=50_000_000)
 
 
 class Claim(Struct, frozen=True, kw_only=True):

@@ -1,17 +1,13 @@
-"""What one workflow execution hands to the next at continue-as-new."""
+"""The carry: what one workflow execution hands to the next at continue-as-new."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
 
-from yoagent._saved import Json, dump_message, load_message
-from yoagent.context._view import last_record
-from yoagent.durable._wire import Command, RunRecord, encode
-from yoagent.loop._run import Run
-from yoagent.messages import ExtensionMessage, Message, Usage
+from yoagent import ExtensionMessage, Message, ModelConfig, Usage, to_data
+from yoagent.durable._wire import Command, Json, RunRecord, load_message
+from yoagent.runtime import RunState, Spend, needed_positions
 
 DROPPED = ExtensionMessage("yoagent.dropped", None, timestamp=0)
 """Holds the place of a message that was left behind, so that positions stay as they were."""
@@ -21,36 +17,46 @@ class Progress(Struct, kw_only=True, omit_defaults=True):
     """A run between two turns."""
 
     command: Command
-    started: float
+    state: RunState | None = None
+
+    # Version 0.1 wrote these in place of `state`.
+    started: float = 0.0
     turn: int = 0
     usage: Usage = Usage()
     cost_usd: float | None = 0.0
     fallbacks_used: int = 0
     corrections: int = 0
-    states: dict[int, Json] = {}
+    states: dict[str, Json] = {}
 
-    def note(self, run: Run) -> None:
-        self.turn, self.usage, self.cost_usd = run.turn, run.usage, run.cost_usd
-        self.fallbacks_used = run.fallbacks_used
-        self.corrections = run.output._corrections if run.output else 0
-        self.states = {number: dict(_json_items(state)) for number, state in _states(run)}
-
-    def restore(self, run: Run) -> None:
-        run.turn, run.usage, run.cost_usd = self.turn, self.usage, self.cost_usd
-        run.fallbacks_used = min(self.fallbacks_used, len(run.config.fallback))
-        if run.output:
-            run.output._corrections = self.corrections
-        for number, state in _states(run):
-            state.update(self.states.get(number, {}))
+    def run_state(self, model: ModelConfig, now: float) -> RunState:
+        if self.state is not None:
+            return self.state
+        spend = Spend(usage=self.usage, cost_usd=self.cost_usd)
+        return RunState(
+            turn=self.turn,
+            spend=spend,
+            run_spend=spend,
+            seconds=now - self.started,
+            fallbacks_used=self.fallbacks_used,
+            fallback_from=f"{model.provider}:{model.id}",
+            corrections=self.corrections,
+            extension_states=self.states,
+        )
 
 
 class Carry(Struct, kw_only=True, omit_defaults=True):
+    """All that a conversation needs to go on."""
+
     length: int = 0
+    """Of the whole history."""
     messages: dict[int, Json] = {}
+    """Those that are still needed, by position."""
     queues: tuple[list[Json], list[Json], list[Json]] = msgspec.field(
         default_factory=lambda: ([], [], [])
     )
+    """Prompts that version 0.1 had not yet stored, steering, and follow-ups."""
     events: int = 0
+    """How many there have been."""
     runs: list[RunRecord] = []
     progress: Progress | None = None
 
@@ -60,23 +66,15 @@ class Carry(Struct, kw_only=True, omit_defaults=True):
             history[position] = load_message(saved)
         return history
 
+    def steering(self) -> list[Message]:
+        prompts, steering, _ = self.queues
+        return [load_message(saved) for saved in (*prompts, *steering)]
+
+    def follow_ups(self) -> list[Message]:
+        _, _, follow_ups = self.queues
+        return [load_message(saved) for saved in follow_ups]
+
 
 def still_needed(history: Sequence[Message]) -> dict[int, Json]:
-    """The messages that requests are made from, by position."""
-    at, record = last_record(history)
-    pinned = [at - back for back in (*record.task, record.latest) if back]
-    return {p: dump_message(history[p]) for p in (*pinned, *range(at - record.tail, len(history)))}
-
-
-def _states(run: Run) -> Iterator[tuple[int, Json]]:
-    states = {id(h.extension): h.context.state for hooks in run.hooks.values() for h in hooks}
-    for number, extension in enumerate(run.config.extensions):
-        yield number, states.get(id(extension), {})
-
-
-def _json_items(state: Json) -> Iterator[tuple[str, Any]]:
-    """Never pickled: whoever can start a workflow could then run code on a worker."""
-    for key, value in state.items():
-        with suppress(TypeError, ValueError, RecursionError):
-            if isinstance(key, str) and msgspec.json.decode(encode(value)) == value:
-                yield key, value
+    """The saved form of the messages that a conversation cannot go on without, by position."""
+    return {position: to_data(history[position]) for position in needed_positions(history)}

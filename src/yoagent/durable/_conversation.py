@@ -1,7 +1,6 @@
 """`Conversation`: the client's side."""
 
 import asyncio
-import time
 import uuid
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
@@ -13,22 +12,27 @@ from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from yoagent._saved import Json, dump_message
+from yoagent import (
+    AgentEnd,
+    ConfigError,
+    Event,
+    Message,
+    Output,
+    Prompt,
+    RunResult,
+    StopReason,
+    ToolCall,
+    to_data,
+)
 from yoagent._support.typevars import OutputT
 from yoagent.durable import _wire
 from yoagent.durable._carry import Carry
-from yoagent.durable._live import Merger, heartbeats
+from yoagent.durable._live import Merger, load_event, read_heartbeats
 from yoagent.durable._patience import unless_gone
 from yoagent.durable._reader import Reader
 from yoagent.durable._recovery import raw_messages
-from yoagent.durable._wire import Command, Decision, encode
-from yoagent.errors import ConfigError
-from yoagent.events import AgentEnd, Event
-from yoagent.loop import Allow, Deny, Prompt, RunResult
-from yoagent.loop._entry import as_messages
-from yoagent.loop._output import OutputCheck
-from yoagent.loop._turns import Decisions
-from yoagent.messages import Message, StopReason, ToolCall
+from yoagent.durable._wire import Command, Decision, Json, RunRecord, encode
+from yoagent.runtime import Decisions, as_messages
 
 _POLL = 0.2  # seconds
 _MAX_RESTORED = 20_000_000  # bytes
@@ -51,7 +55,7 @@ class Conversation:
         self,
         prompt: Prompt | None = None,
         *,
-        output: type[OutputT] | None = None,
+        output: type[OutputT] | Output[OutputT] | None = None,
         tool_choice: str = "auto",
         decisions: Decisions | None = None,
     ) -> RunResult[OutputT]:
@@ -59,7 +63,10 @@ class Conversation:
         return await self._result(await self._start(prompt, output, tool_choice, decisions), output)
 
     async def resume(
-        self, decisions: Decisions | None = None, *, output: type[OutputT] | None = None
+        self,
+        decisions: Decisions | None = None,
+        *,
+        output: type[OutputT] | Output[OutputT] | None = None,
     ) -> RunResult[OutputT]:
         """`run` with no prompt."""
         return await self.run(output=output, decisions=decisions)
@@ -68,37 +75,38 @@ class Conversation:
         self,
         prompt: Prompt | None = None,
         *,
-        output: type[Any] | None = None,
+        output: type[Any] | Output[Any] | None = None,
         tool_choice: str = "auto",
         decisions: Decisions | None = None,
     ) -> None:
         """`run`, but it returns once the server has stored the request."""
         self._run = await self._start(prompt, output, tool_choice, decisions)
 
-    async def result(self, *, output: type[OutputT] | None = None) -> RunResult[OutputT]:
+    async def result(
+        self, *, output: type[OutputT] | Output[OutputT] | None = None
+    ) -> RunResult[OutputT]:
         """Wait for the run that was last started here, or else the conversation's latest."""
         return await self._result(self._run, output)
 
     async def events(self) -> AsyncIterator[Event]:
         """That same run's events, from `agent_start` to `agent_end`, as they happen."""
-        record, merger = await self._reader.record(self._run), Merger()
-        position = record.first_event
+        record = await self._reader.record(self._run)
+        merger = Merger(record.first_event)
         while True:
-            news = await heartbeats(self._client, self.id)
-            for line in await self._reader.events_from(position):
-                position += 1
-                event = _wire.load_event(msgspec.json.decode(line))
+            heartbeats = await read_heartbeats(self._client, self.id)
+            for line in await self._reader.events_from(merger.position):
+                event = load_event(msgspec.json.decode(line))
                 if isinstance(event, AgentEnd):
                     record = await self._reader.ended(record.id)
                     messages = await self._reader.messages(record.first_message, record.end_message)
                     yield replace(event, messages=messages)
                     return
-                if event and (event := merger.durable(event)):
-                    yield event
-            for live in news:
-                for event in merger.live(live, position):
-                    yield event
-            if not news:
+                for unseen in merger.durable(event):
+                    yield unseen
+            for news in heartbeats:
+                for unseen in merger.live(news):
+                    yield unseen
+            if not heartbeats:
                 await self._reader.check_open()
             await asyncio.sleep(_POLL)
 
@@ -147,10 +155,11 @@ class Conversation:
             await self._signal(batch)
 
     async def pending(self) -> list[ToolCall]:
-        """The calls that await approval."""
+        """The calls that await approval, or an answer from outside."""
         return (await self._reader.status()).pending
 
     async def is_running(self) -> bool:
+        """Whether a run is under way."""
         return (await self._reader.status()).running
 
     def __repr__(self) -> str:
@@ -161,20 +170,22 @@ class Conversation:
     ) -> str:
         if not isinstance(tool_choice, str):
             raise ConfigError("tool_choice is 'auto', 'none', 'required' or the name of a tool.")
+        wanted = _as_output(output)
         command = Command(
             verb="start",
             messages=[] if prompt is None else _saved(prompt),
             run=uuid.uuid4().hex,
-            output=None if output is None else _wire.type_name(output),
+            output=_wire.type_name(wanted.type) if wanted else None,
+            needs_validator=bool(wanted and wanted.validate),
             tool_choice=tool_choice,
-            decisions={id: _decision(given) for id, given in (decisions or {}).items()},
+            decisions={id: _decision(id, given) for id, given in (decisions or {}).items()},
         )
         await self._send(command)
         self._run = ""
         return command.run
 
     async def _send(self, command: Command) -> None:
-        data = _encode(command)
+        data = encode(command)
         if len(data) > _wire.MAX_PAYLOAD:
             raise ConfigError(
                 f"The message has {len(data):,} bytes, and Temporal takes {_wire.MAX_PAYLOAD:,}. "
@@ -197,12 +208,10 @@ class Conversation:
         with unless_gone():
             await self._client.get_workflow_handle(self.id).signal(_wire.COMMAND, encode(command))
 
-    async def _result(self, run: str, output: type[OutputT] | None) -> RunResult[OutputT]:
+    async def _result(
+        self, run: str, output: type[OutputT] | Output[OutputT] | None
+    ) -> RunResult[OutputT]:
         record = await self._reader.ended(run)
-        found: tuple[Any, ...] = (record.text,) if output is None else ()
-        if output is not None and record.stop_reason is StopReason.STOP:
-            with suppress(ValueError):  # then reading `output` raises
-                found = (OutputCheck(output)._parse(record.text),)
         result: RunResult[OutputT] = RunResult(
             text=record.text,
             messages=await self._reader.messages(record.first_message, record.end_message),
@@ -210,7 +219,9 @@ class Conversation:
             cost_usd=record.cost_usd,
             stop_reason=record.stop_reason,
             pending=record.pending,
-            _output=found,
+            cost_is_estimate=record.cost_is_estimate,
+            agent_name=record.agent_name,
+            outputs=_outputs(record, _as_output(output)),
         )
         if record.failure is None:
             return result
@@ -220,7 +231,28 @@ class Conversation:
 
 
 def _saved(prompt: Prompt) -> list[Json]:
-    return [*map(dump_message, as_messages(prompt, None, time.time_ns() // 1_000_000))]
+    return [to_data(message) for message in as_messages(prompt)]
+
+
+def _as_output(given: Any) -> Output[Any] | None:
+    return given if given is None or isinstance(given, Output) else Output(given)
+
+
+def _outputs(record: RunRecord, output: Output[Any] | None) -> tuple[Any, ...]:
+    """The run's output alone, or nothing if it has none of that type."""
+    if output is None:
+        return (record.text,) if record.outputs is None else tuple(record.outputs)
+    if record.stop_reason is StopReason.STOP:
+        with suppress(ValueError):
+            return (output.parse(record.text),)
+    return ()
+
+
+def _decision(call_id: str, given: object) -> Decision:
+    try:
+        return Decision.of(given)
+    except (TypeError, RecursionError) as error:
+        raise ConfigError(f"Cannot save the decision for call {call_id!r}: {error}.") from None
 
 
 def _batches(messages: Iterable[Message]) -> Iterator[Command]:
@@ -229,8 +261,8 @@ def _batches(messages: Iterable[Message]) -> Iterator[Command]:
     for position, message in enumerate(messages):
         if not isinstance(message, Message):
             raise ConfigError(f"restore() takes messages, not {message!r:.80}.")
-        saved = dump_message(message)
-        length = len(_encode(saved))
+        saved = to_data(message)
+        length = len(encode(saved))
         total += length
         if length > _wire.MAX_PAYLOAD + 10_000 or total > _MAX_RESTORED:  # room for its ids
             raise ConfigError(
@@ -243,18 +275,3 @@ def _batches(messages: Iterable[Message]) -> Iterator[Command]:
         batch.messages.append(saved)
         size += length
     yield batch
-
-
-def _encode(value: object) -> bytes:
-    try:
-        return encode(value)
-    except TypeError as error:
-        raise ConfigError(f"Cannot send this: {error}. Keep metadata to JSON.") from None
-
-
-def _decision(given: object) -> Decision:
-    if isinstance(given, Allow):
-        return Decision(allow=True, arguments=given.arguments)
-    if isinstance(given, Deny):
-        return Decision(allow=False, reason=given.reason)
-    raise ConfigError(f"A decision is Allow() or Deny(reason), not {given!r:.80}.")

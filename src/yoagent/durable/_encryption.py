@@ -14,7 +14,7 @@ from temporalio.converter import (
     PayloadCodec,
 )
 
-from yoagent.errors import ConfigError
+from yoagent import ConfigError
 
 # Stored histories hold this format, so another one needs another name.
 ENCODING = b"binary/yoagent-aes256gcm-v1"

@@ -1,28 +1,20 @@
-"""Cuts a tool's answer down to the room that it has in the history."""
+"""Cuts a tool's outcome down to the room that it has in the history."""
 
 from msgspec.structs import replace
 
-from yoagent._saved import dump_message
-from yoagent._support.jsonio import to_plain
-from yoagent.durable._wire import Answer, Failure, encode
-from yoagent.messages import Text, ToolResultMessage
-from yoagent.tools import ToolResult
+from yoagent import Text, ToolResult, to_data
+from yoagent.durable._failure import Failure
+from yoagent.durable._wire import Outcome, as_message, encode
 
-_FRAME_BYTES = 500  # an answer's JSON, apart from its text and metadata
+_FRAME_BYTES = 500  # an outcome's JSON, apart from its text and metadata
 
 
 def fit_result(result: ToolResult, room: int) -> bytes:
-    """The encoded answer. A large one loses its attachments, and then the middle of its text."""
-    whole = ToolResultMessage(
-        result.content,
-        tool_call_id="",
-        tool_name="",
-        is_error=result.is_error,
-        metadata=result.metadata and to_plain(result.metadata),
-    )
-    answer = encode(Answer(message=dump_message(whole)))
-    if len(answer) <= room:
-        return answer
+    """The encoded outcome. A large one loses its attachments, and then the middle of its text."""
+    whole = as_message(result)
+    outcome = encode(Outcome(message=to_data(whole)))
+    if len(outcome) <= room:
+        return outcome
     text = "\n".join(
         block.text
         if isinstance(block, Text)
@@ -31,16 +23,16 @@ def fit_result(result: ToolResult, room: int) -> bytes:
     )
     metadata = whole.metadata if len(encode(whole.metadata)) <= room // 4 else {}
     text = _shorten(text, room - len(encode(metadata)) - _FRAME_BYTES)
-    return encode(Answer(message=dump_message(replace(whole, content=text, metadata=metadata))))
+    return encode(Outcome(message=to_data(replace(whole, content=text, metadata=metadata))))
 
 
 def fit_failure(failure: Failure, room: int) -> bytes:
-    """The encoded answer of a tool that raised."""
-    answer = encode(Answer(failure=failure))
-    if len(answer) <= room:
-        return answer
+    """The encoded outcome of a tool that raised."""
+    outcome = encode(Outcome(failure=failure))
+    if len(outcome) <= room:
+        return outcome
     message = _shorten(failure.message, room - _FRAME_BYTES)
-    return encode(Answer(failure=replace(failure, message=message, fields={})))
+    return encode(Outcome(failure=replace(failure, message=message, fields={}, causes=[])))
 
 
 def _shorten(text: str, room: int) -> str:

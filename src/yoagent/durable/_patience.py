@@ -15,7 +15,7 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from yoagent.errors import ConfigError
+from yoagent import ConfigError
 
 T = TypeVar("T")
 

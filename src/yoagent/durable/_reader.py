@@ -2,21 +2,18 @@
 
 from functools import partial
 
-import msgspec
 from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
     WorkflowQueryFailedError,
 )
 
-from yoagent._saved import load_message
+from yoagent import ConfigError, Message, messages_from_json
 from yoagent.durable import _wire
 from yoagent.durable._carry import DROPPED
 from yoagent.durable._documents import Header, Read, read
 from yoagent.durable._patience import cannot_replay, patiently, unless_gone
 from yoagent.durable._wire import RunRecord, Status, decode
-from yoagent.errors import ConfigError
-from yoagent.messages import Message
 
 _ORDERLY = (
     WorkflowExecutionStatus.RUNNING,
@@ -26,10 +23,13 @@ _ORDERLY = (
 
 
 class Reader:
+    """A client's queries to one conversation."""
+
     def __init__(self, client: Client, id: str) -> None:
         self._client, self.id = client, id
 
     async def ended(self, run: str) -> RunRecord:
+        """The record of a run, once it has ended. With no id, of the latest."""
         handle = self._client.get_workflow_handle(self.id)
         while not (record := await self.record(run)).ended:
             run = record.id
@@ -58,7 +58,7 @@ class Reader:
         raise ConfigError(f"There is no conversation {self.id!r}. Start it with a prompt.")
 
     async def messages(self, start: int, stop: int) -> list[Message]:
-        """Those that an execution left behind are read from the ones before it."""
+        """A range of the history. What an execution left behind is read from those before it."""
         messages: list[Message] = [DROPPED] * (stop - start)
         execution = None
         while missing := [n for n, message in enumerate(messages) if message == DROPPED]:
@@ -67,12 +67,13 @@ class Reader:
                 break
             for n, line in enumerate(found[1], missing[0]):
                 if messages[n] == DROPPED:
-                    messages[n] = load_message(msgspec.json.decode(line))
+                    (messages[n],) = messages_from_json(line)
             if (execution := found[0].previous) is None:
                 break
         return messages
 
     async def events_from(self, position: int) -> list[bytes]:
+        """The saved form of each event from that number on."""
         lines: list[bytes] = []
         execution = None
         while found := await self._read(execution, Read(what="events", start=position)):

@@ -7,12 +7,7 @@ them. What the loop made of them is known exactly only where the next execution'
 from msgspec.structs import replace
 from temporalio.client import Client
 
-from yoagent._saved import load_message
-from yoagent.durable import _wire
-from yoagent.durable._carry import Carry
-from yoagent.durable._steps import Signal, Step, read_executions
-from yoagent.durable._wire import Answer, ModelCall, ToolRequest, decode
-from yoagent.messages import (
+from yoagent import (
     AssistantMessage,
     ExtensionMessage,
     Message,
@@ -22,10 +17,23 @@ from yoagent.messages import (
     ToolResultMessage,
     UserMessage,
 )
+from yoagent.durable import _wire
+from yoagent.durable._carry import Carry
+from yoagent.durable._failure import Failure
+from yoagent.durable._steps import Signal, Step, read_executions
+from yoagent.durable._wire import (
+    ModelCall,
+    Outcome,
+    ToolRequest,
+    decode,
+    is_in_sub_agent,
+    load_message,
+)
 
 NO_RESULT = "[No result was recorded: this call was refused, interrupted or never approved.]"
 NO_PROMPT = "[The agent was told to go on here, in words that were not recorded.]"
 
+_HANDOFF = "yoagent.handoff"
 _NO_ANSWER = (StopReason.ERROR, StopReason.ABORTED, StopReason.REFUSAL)
 
 
@@ -48,16 +56,17 @@ class _Transcript:
         self._steering: list[Message] = []
         self._follow_ups: list[Message] = []
         self._runs: set[str] = set()
-        self._is_new_run = False
-        self._results: list[tuple[ToolRequest, Answer]] = []
-        self._sub_agent_answers: dict[str, list[str]] = {}
+        self._is_new_run = self._has_replied = False
+        self._agent_name: str | None = None
+        self._results: list[tuple[ToolRequest, Outcome]] = []
+        self._answers_by_tool: dict[str, list[str]] = {}
+        """Those of the tools that run in the workflow: sub-agents and hand-offs."""
 
     def take_over(self, carry: Carry) -> None:
         """Corrects the latest messages by those that were handed on."""
-        prompts, steering, follow_ups = ([*map(load_message, queue)] for queue in carry.queues)
-        self._prompts, self._steering, self._follow_ups = prompts, steering, follow_ups
+        self._prompts, self._steering, self._follow_ups = [], carry.steering(), carry.follow_ups()
         carried = {position: load_message(saved) for position, saved in carry.messages.items()}
-        self._results, self._sub_agent_answers = [], {}
+        self._results, self._answers_by_tool = [], {}
         if not self._messages or len(carried) == carry.length:
             self._messages = [carried[position] for position in sorted(carried)]
             return
@@ -77,21 +86,17 @@ class _Transcript:
         if isinstance(step, Signal):
             self._obey(step)
         elif step.name == _wire.CALL_MODEL:
-            answer = decode(step.result, Answer) if step.result else Answer()
+            answer = decode(step.result, Outcome) if step.result else Outcome()
             self._note_reply(decode(step.input, ModelCall), answer)
         elif step.name == _wire.CALL_TOOL and step.result:
             request = decode(step.input, ToolRequest)
-            if not request.agent:
-                self._results.append((request, decode(step.result, Answer)))
+            if not is_in_sub_agent(request.agent):
+                self._results.append((request, decode(step.result, Outcome)))
 
     def finish(self) -> list[Message]:
-        """The library's records are left out, as they count positions that are now different."""
+        """The messages, without the library's records: their positions are now different."""
         self._answer_calls()
-        return [
-            message
-            for message in self._messages
-            if not (isinstance(message, ExtensionMessage) and message.kind.startswith("yoagent."))
-        ]
+        return [message for message in self._messages if not _is_outdated_record(message)]
 
     def _obey(self, signal: Signal) -> None:
         command = signal.command
@@ -107,29 +112,44 @@ class _Transcript:
             if not signal.is_busy:
                 # An earlier prompt that never reached the model was rejected, and is dropped.
                 self._prompts, self._is_new_run = messages, True
+                self._results += [
+                    (ToolRequest(call_id=call_id), Outcome(message=decision.answer))
+                    for call_id, decision in command.decisions.items()
+                    if decision.answer
+                ]
 
-    def _note_reply(self, call: ModelCall, answer: Answer) -> None:
+    def _note_reply(self, call: ModelCall, answer: Outcome) -> None:
         reply = load_message(answer.message) if answer.message else AssistantMessage(())
         assert isinstance(reply, AssistantMessage)
         if answer.failure or not answer.message:
             reply = _failed(reply, answer.failure)
         if call.event is not None:
-            self._open_turn()
+            self._open_turn(call.agent_name)
             if reply.tool_calls and reply.stop_reason is StopReason.STOP:
                 reply = replace(reply, stop_reason=StopReason.TOOL_USE)
             self._messages.append(reply)
-        elif len(call.agent) == 1 and reply.stop_reason is StopReason.STOP and not reply.tool_calls:
-            self._sub_agent_answers.setdefault(call.agent[0], []).append(reply.text)
+            return
+        sub_agents = [step for step in call.agent if not step.startswith(_wire.HANDOFF)]
+        is_answer = reply.stop_reason is StopReason.STOP and not reply.tool_calls
+        if len(sub_agents) == 1 and is_answer:
+            self._answers_by_tool.setdefault(sub_agents[0], []).append(reply.text)
 
-    def _open_turn(self) -> None:
+    def _open_turn(self, agent_name: str | None) -> None:
         """Adds what the loop stored between the last reply and the next request."""
+        is_handoff = self._has_replied and agent_name != self._agent_name
+        self._has_replied, self._agent_name = True, agent_name
+        if is_handoff:
+            self._answers_by_tool[f"transfer_to_{agent_name}"] = ["Transferred."]
         self._answer_calls()
-        last = self._messages[-1] if self._messages else None
+        if is_handoff and agent_name:
+            self._messages.append(ExtensionMessage(_HANDOFF, {"to": agent_name}))
+        said = (m for m in reversed(self._messages) if not isinstance(m, ExtensionMessage))
+        last = next(said, None)
         is_new_run, self._is_new_run = self._is_new_run, False
         if isinstance(last, AssistantMessage) and last.stop_reason in _NO_ANSWER:
             is_final = last.stop_reason is StopReason.REFUSAL and self._follow_ups
             if not (is_new_run or is_final):  # that attempt was made again, and not stored
-                self._messages.pop()
+                del self._messages[self._last_reply_before(len(self._messages)) :]
                 return
             if not is_final:
                 last = None  # a failed reply is asked for again, with no further message
@@ -153,7 +173,7 @@ class _Transcript:
                     content[index] = replace(block, id=result.tool_call_id)
                     self._messages.append(result)
             self._messages[at] = replace(reply, content=tuple(content))
-        self._results, self._sub_agent_answers = [], {}
+        self._results, self._answers_by_tool = [], {}
 
     def _result_of(self, call: ToolCall, spare_id: str) -> ToolResultMessage:
         id, name = call.id or spare_id, call.name
@@ -164,16 +184,16 @@ class _Transcript:
                 return ToolResultMessage(
                     [Text(text)], tool_call_id=request.call_id, tool_name=name, is_error=True
                 )
-            result = load_message(answer.message or {})
+            result = load_message(answer.message)
             assert isinstance(result, ToolResultMessage)
             return replace(result, tool_call_id=request.call_id, tool_name=name)
         # Several calls to one sub-agent cannot be told apart, so the first gets all the answers.
-        if answers := self._sub_agent_answers.pop(name, None):
+        if answers := self._answers_by_tool.pop(name, None):
             text = "\n\n".join(answers)
             return ToolResultMessage([Text(text)], tool_call_id=id, tool_name=name)
         return ToolResultMessage([Text(NO_RESULT)], tool_call_id=id, tool_name=name, is_error=True)
 
-    def _take_result(self, call: ToolCall) -> tuple[ToolRequest, Answer] | None:
+    def _take_result(self, call: ToolCall) -> tuple[ToolRequest, Outcome] | None:
         """By the call's id, or by its arguments if the loop had to give it another id."""
         for index, (request, _) in enumerate(self._results):
             if request.call_id == call.id:
@@ -188,7 +208,13 @@ class _Transcript:
         return next((p for p in positions if isinstance(self._messages[p], AssistantMessage)), None)
 
 
-def _failed(reply: AssistantMessage, failure: _wire.Failure | None) -> AssistantMessage:
+def _is_outdated_record(message: Message) -> bool:
+    if not isinstance(message, ExtensionMessage):
+        return False
+    return message.kind.startswith("yoagent.") and message.kind != _HANDOFF
+
+
+def _failed(reply: AssistantMessage, failure: Failure | None) -> AssistantMessage:
     if failure and failure.name == "AbortedError":
         return replace(reply, stop_reason=StopReason.ABORTED)
     why = f"{failure.name}: {failure.message}" if failure else "The model call did not end."

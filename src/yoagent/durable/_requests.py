@@ -8,22 +8,27 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from temporalio.client import Client
 
-from yoagent._saved import Json, dump_message, load_message
+from yoagent import (
+    CacheConfig,
+    ConfigError,
+    Message,
+    ModelConfig,
+    StreamConfig,
+    ThinkingLevel,
+    Tool,
+    ToolContext,
+    messages_from_json,
+    to_json,
+)
 from yoagent.durable._documents import Read, read
-from yoagent.durable._wire import ToolSpec, decode, encode
-from yoagent.errors import ConfigError
-from yoagent.messages import Message
-from yoagent.models import ModelConfig, ThinkingLevel
-from yoagent.providers import CacheConfig, StreamConfig
-from yoagent.tools import Tool, ToolContext
+from yoagent.durable._wire import Json, ToolSpec, decode, encode
 
 _PLAIN = (
-    *("system_prompt", "output_schema", "max_tokens", "temperature"),
+    *("system_prompt", "system_prefix", "output_schema", "max_tokens", "temperature"),
     *("thinking_level", "cache", "purpose"),
 )
 
@@ -34,6 +39,7 @@ class _Settings(Struct, kw_only=True, omit_defaults=True):
     tools: list[ToolSpec]
     tool_choice: Literal["auto", "none", "required"] | int
     system_prompt: str
+    system_prefix: str = ""
     output_schema: Json | None
     max_tokens: int | None
     temperature: float | None
@@ -49,6 +55,7 @@ def spec_of(tool: Tool) -> ToolSpec:
         parameters=tool.parameters,
         read_only=tool.read_only,
         needs_approval=bool(tool.needs_approval),  # a function cannot travel, so it always asks
+        is_outside=tool.is_outside,
     )
 
 
@@ -58,14 +65,21 @@ class RemoteTool(Tool):
     __slots__ = ("toolset",)
 
     def __init__(self, spec: ToolSpec, toolset: int | None = None) -> None:
-        super().__init__(execute=self._refuse, **msgspec.structs.asdict(spec))
+        super().__init__(
+            spec.name,
+            spec.description,
+            spec.parameters,
+            None if spec.is_outside else self._refuse,
+            read_only=spec.read_only,
+            needs_approval=spec.needs_approval,
+        )
         self.toolset = toolset
 
     async def _refuse(self, arguments: Json, context: ToolContext[Any]) -> None:
         raise ConfigError(f"On Temporal only the loop can run {self.name}.")
 
 
-class Outgoing:
+class OutgoingRequest:
     """A request in its workflow. It is encoded only if asked for, so a replay pays nothing."""
 
     def __init__(self, request: StreamConfig, models: Sequence[ModelConfig]) -> None:
@@ -80,6 +94,10 @@ class Outgoing:
             )
 
     def lines_after(self, count: int, digest: str) -> tuple[int, list[bytes]]:
+        """The lines that a worker lacks, and the number of the first.
+
+        The worker has `count` lines with this digest, which may be of another request.
+        """
         request, choice = self._request, self._request.tool_choice
         names = [tool.name for tool in request.tools]
         settings = _Settings(
@@ -88,12 +106,12 @@ class Outgoing:
             tool_choice=names.index(choice.name) if isinstance(choice, Tool) else choice,
             **{name: getattr(request, name) for name in _PLAIN},
         )
-        lines = [encode(settings), *[encode(dump_message(m)) for m in request.messages]]
+        lines = [encode(settings), *[to_json(m).encode() for m in request.messages]]
         start = count if hashlib.sha256(b"".join(lines[:count])).hexdigest() == digest else 0
         return start, lines[start:]
 
 
-class Incoming:
+class IncomingRequest:
     """A conversation's last request on this worker."""
 
     _config: StreamConfig
@@ -115,7 +133,7 @@ class Incoming:
             self._config = self._load(decode(lines.pop(0), _Settings))
         self._digest.update(news)
         self.size += len(news)
-        self._messages += [load_message(msgspec.json.decode(line)) for line in lines]
+        self._messages += messages_from_json(b"[%b]" % b",".join(lines))
         return replace(self._config, messages=list(self._messages))
 
     def _load(self, settings: _Settings) -> StreamConfig:

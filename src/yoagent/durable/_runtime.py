@@ -1,49 +1,79 @@
-"""The loop's `Runtime` in a workflow: Temporal's clock and chance, and an activity per call."""
+"""The loop's `Runtime` in a workflow: Temporal's clock and random numbers, and its activities."""
 
 import asyncio
-import copy
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, Self
 
-from msgspec.structs import replace
+from msgspec import Struct
 from temporalio import workflow
 
-from yoagent._saved import load_message
-from yoagent.cancel import CancellationToken
+from yoagent import (
+    AgentSpec,
+    AssistantMessage,
+    CancellationToken,
+    ConfigError,
+    Delta,
+    Extension,
+    LimitError,
+    ModelConfig,
+    NetworkError,
+    RunContext,
+    Runtime,
+    StreamConfig,
+    Tool,
+    ToolContext,
+    ToolError,
+    ToolResult,
+    ToolResultMessage,
+    Toolset,
+)
 from yoagent.durable import _wire
-from yoagent.durable._calls import REPEATS, Calls, RemoteToolset
+from yoagent.durable._calls import SAFE_ATTEMPTS, Calls
 from yoagent.durable._capacity import room_for_result
 from yoagent.durable._carry import DROPPED
-from yoagent.durable._requests import Outgoing, RemoteTool
-from yoagent.durable._wire import ToolRequest, encode
-from yoagent.errors import ConfigError, LimitError, NetworkError, ToolError
-from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
-from yoagent.loop import Inbox, LoopConfig, Runtime, Toolset
-from yoagent.loop._execution import CallContext
-from yoagent.loop._run import Run
-from yoagent.loop._toolbox import gather_tools
-from yoagent.messages import AssistantMessage, Message, Text, Thinking, ToolCall, ToolResultMessage
-from yoagent.providers import StreamConfig
-from yoagent.providers._base import Emit
-from yoagent.providers._repair import INTERRUPTED, portable_id
-from yoagent.toolkits import SubAgentTool
-from yoagent.toolkits._tool_search._catalog import SEARCH
-from yoagent.toolkits._tool_search._toolset import _Deferred
-from yoagent.tools import Tool, ToolContext, ToolResult, tool
+from yoagent.durable._recording import Recording
+from yoagent.durable._requests import OutgoingRequest, RemoteTool
+from yoagent.durable._wire import Json, ModelCall, Path, ToolRequest, encode, load_message
+from yoagent.runtime import INTERRUPTED, CallContext, Checkpoint, OutputReader, deltas_of
+
+
+class Host(Struct, frozen=True):
+    """What the runtimes of one run and of its sub-agents share."""
+
+    calls: Calls
+    recording: Recording
+    between_turns: Callable[[Checkpoint], Awaitable[None]]
+    listings: dict[tuple[Path, int], tuple[list[Tool], str]] = {}
+    """Each toolset's tools and instructions. It is asked once, as every answer is stored."""
 
 
 class WorkflowRuntime(Runtime):
-    """Serves one agent or sub-agent. Sleeps and timers are asyncio's, which Temporal provides."""
+    """Serves one agent. Sleeps and timers are asyncio's, which Temporal provides."""
 
-    def __init__(self, calls: Calls, path: _wire.Path = ()) -> None:
+    def __init__(self, host: Host, path: Path = (), above: "WorkflowRuntime | None" = None) -> None:
         super().__init__()
-        self._calls, self._path = calls, path
-        self._agent = calls.registration.agents[path]
+        self._host, self._path = host, path
+        self._agent = host.calls.registration.agent_at(path)
+        self._is_sub_agent = _wire.is_in_sub_agent(path)
+        self._after_handoff: dict[str, Self] = {}
+        self.has_rules: bool = bool(above and above.has_rules) or any(
+            "before_tool" in Extension.hooks_of(extension) for extension in self._agent.extensions
+        )
+        """Whether a hook may judge the arguments of its calls."""
 
-    def config(self, inbox: Inbox) -> LoopConfig:
-        """The agent's settings for one run, with nothing in them that does I/O."""
-        config = self._agent.config
-        return replace(config, tools=self._adapt(gather_tools(config.tools)), inbox=inbox)
+    def for_agent(self, spec: AgentSpec) -> Self:
+        step = f"{_wire.HANDOFF}{spec.name}"
+        if step not in self._agent.neighbours:
+            return self
+        if step not in self._after_handoff:
+            self._after_handoff[step] = type(self)(self._host, (*self._path, step), self)
+        return self._after_handoff[step]
+
+    def for_sub_agent(self, tool: Tool) -> Runtime:
+        if not (tool.name in self._agent.neighbours and self._is_listed(tool)):
+            raise ConfigError(f"On Temporal, list the sub-agent {tool.name} in `tools`.")
+        return WorkflowRuntime(self._host, (*self._path, tool.name), self)
 
     def now(self) -> float:
         return workflow.time()
@@ -52,29 +82,51 @@ class WorkflowRuntime(Runtime):
         return workflow.random().random()
 
     def new_call_id(self) -> str:
-        return portable_id(workflow.random().randbytes(8))
+        return _wire.call_id(workflow.random().randbytes(8))
+
+    def model_for(self, model: ModelConfig) -> ModelConfig:
+        if model not in self._agent.models:
+            return model
+        return self._host.recording.models_of(self._agent)[self._agent.models.index(model)]
+
+    async def recorded(self, kind: str, choice: Json | None) -> Json | None:
+        return await self._host.recording.choice(kind, choice)
+
+    async def between_turns(self, checkpoint: Checkpoint) -> None:
+        if not self._is_sub_agent:
+            await self._host.between_turns(checkpoint)
 
     async def call_model(
-        self, config: StreamConfig, emit: Emit, cancel: CancellationToken
+        self, config: StreamConfig, emit: Callable[[Delta], object], cancel: CancellationToken
     ) -> AssistantMessage:
-        calls, is_seen = self._calls, config.purpose == "turn" and not self._path
-        number, event = next(calls.numbers), calls.next_event if is_seen else None
-        calls.requests[number] = Outgoing(config, self._agent.models)
-        call = encode(_wire.ModelCall(agent=self._path, request=number, event=event))
+        calls = self._host.calls
+        is_turn_of_conversation = config.purpose == "turn" and not self._is_sub_agent
+        call = ModelCall(
+            agent=self._path,
+            request=next(calls.request_numbers),
+            event=calls.next_event if is_turn_of_conversation else None,
+            hide_deltas=bool(self._agent.hiding_extensions("after_model")),
+            agent_name=self._agent.spec.name,
+        )
+        models = self._host.recording.models_of(self._agent)
+        calls.requests[call.request] = OutgoingRequest(config, models)
         try:
-            answer, cancelled = await calls.run(_wire.CALL_MODEL, call, path=self._path, attempts=1)
+            outcome, was_cancelled = await calls.run(
+                _wire.CALL_MODEL, encode(call), path=self._path, attempts=1
+            )
         finally:
-            del calls.requests[number]
-        reply = load_message(answer.message or {}) if answer else AssistantMessage(())
+            del calls.requests[call.request]
+
+        reply = load_message(outcome.message) if outcome else AssistantMessage(())
         assert isinstance(reply, AssistantMessage)
-        for delta in _deltas(reply):
+        for delta in deltas_of(reply):  # the fragments themselves travel only in heartbeats
             emit(delta)
-        if cancelled:
+        if was_cancelled:
             raise asyncio.CancelledError
-        if answer is None:
+        if outcome is None:
             raise NetworkError("The worker was lost during the model call.")
-        if answer.failure:
-            raise answer.failure.error()
+        if outcome.failure:
+            raise outcome.failure.error()
         return reply
 
     async def call_tool(
@@ -82,117 +134,111 @@ class WorkflowRuntime(Runtime):
     ) -> ToolResult:
         assert isinstance(context, CallContext)
         reader = _reader_of_dropped(tool, arguments, context.run)
-        if not reader and self._runs_here(tool, context.run):
+        if not (tool.does_io or reader):
             return await tool.run(arguments, context)
+        if not (reader or isinstance(tool, RemoteTool) or self._is_listed(tool)):
+            raise ConfigError(f"On Temporal a hook cannot add {tool.name}. List it in `tools`.")
+        _, reply = _latest_reply(context.run)
+        is_judged = self.has_rules or bool(tool.needs_approval)
         request = ToolRequest(
             agent=self._path,
-            toolset=None if reader else self._toolset_of(tool),
+            toolset=tool.toolset if isinstance(tool, RemoteTool) else None,
             reader=reader,
             name=tool.name,
             arguments=arguments,
             call_id=context.call_id,
-            key=f"{workflow.info().workflow_id}/{_place(context)}",
-            hide_errors=context.run.config.tool_errors == "hide",
-            room=room_for_result(len(_last_reply(context.run.history).tool_calls)),
-            hide_progress=bool(self._path),
+            key=f"{workflow.info().workflow_id}/{_place(context.run, context.call_id)}",
+            hide_errors=context.tool_errors == "hide",
+            room=room_for_result(len(reply.tool_calls)),
+            hide_progress=self._is_sub_agent or bool(self._agent.hiding_extensions("after_tool")),
+            must_be_exact=isinstance(tool, RemoteTool) and is_judged,
         )
-        if len(data := encode(request)) > _wire.MAX_PAYLOAD:
+        is_safe = tool.read_only or tool.name in self._host.calls.registration.idempotent
+        return await self._run_tool(request, attempts=SAFE_ATTEMPTS if is_safe else 1)
+
+    def open_toolset(self, toolset: Toolset) -> AbstractAsyncContextManager[object]:
+        return nullcontext()  # each worker holds them open
+
+    async def list_tools(self, toolset: Toolset, ctx: RunContext[Any]) -> Sequence[Tool]:
+        if toolset.parts:
+            return await toolset.list_tools(ctx)
+        tools, _ = await self._listing(toolset)
+        return tools
+
+    async def toolset_instructions(self, toolset: Toolset, ctx: RunContext[Any]) -> str:
+        if toolset.parts:
+            return await toolset.instructions(ctx)
+        _, instructions = await self._listing(toolset)
+        return instructions
+
+    def _is_listed(self, tool: Tool) -> bool:
+        """Whether it is one of the agent's own tools, or a copy of one."""
+        listed = self._agent.tools.get(tool.name)
+        return listed is not None and listed.execute is tool.execute
+
+    async def _run_tool(self, request: ToolRequest, attempts: int) -> ToolResult:
+        data = encode(request)
+        if len(data) > _wire.MAX_PAYLOAD:
             raise ToolError("Not run: the arguments are too large for Temporal.")
-        repeats = tool.read_only or tool.name in self._calls.registration.idempotent
-        attempts = REPEATS if repeats else 1
         try:
-            answer, _ = await self._calls.run(  # a result that beats an abort is kept
+            outcome, _ = await self._host.calls.run(  # a result that beats an abort is kept
                 _wire.CALL_TOOL,
                 data,
                 path=self._path,
                 attempts=attempts,
                 room=request.room,
-                summary=tool.name,
+                summary=request.name,
             )
         except LimitError as error:
             raise ToolError(f"Not run: {error}") from None
-        if answer is None:
+        if outcome is None:
             raise ToolError(INTERRUPTED)
-        if answer.failure:
-            raise answer.failure.error()
-        result = load_message(answer.message or {})
-        assert isinstance(result, ToolResultMessage)
-        return ToolResult(
-            result.content or None, metadata=result.metadata, is_error=result.is_error
+        if outcome.failure:
+            raise outcome.failure.error()
+        return _wire.load_result(outcome.message)
+
+    async def _listing(self, toolset: Toolset) -> tuple[list[Tool], str]:
+        number = [id(known) for known in self._agent.toolsets].index(id(toolset))
+        if listing := self._host.listings.get((self._path, number)):
+            return listing
+        request = encode(ToolRequest(agent=self._path, toolset=number))
+        outcome, was_cancelled = await self._host.calls.run(
+            _wire.LIST_TOOLS, request, path=self._path, attempts=SAFE_ATTEMPTS
         )
-
-    def _runs_here(self, tool: Tool, run: Run) -> bool:
-        """Those that do no I/O of their own, and need the run."""
-        if isinstance(tool, SubAgentTool) and tool.name in self._agent.children:
-            return True
-        search = run.toolset_context().state.get(SEARCH)
-        return tool in (run.view and run.view.reader, search and search.catalog.search_tool)
-
-    def _toolset_of(self, tool: Tool) -> int | None:
-        if isinstance(tool, RemoteTool):
-            return tool.toolset
-        known = self._agent.tools.get(tool.name)
-        if known is None or known._execute is not tool._execute:
-            raise ConfigError(f"On Temporal a hook cannot add {tool.name}. List it in `tools`.")
-        return None
-
-    def _adapt(self, sources: Sequence[Tool | Toolset]) -> list[Tool | Toolset]:
-        adapted: list[Tool | Toolset] = []
-        for source in sources:
-            if isinstance(source, _Deferred):
-                if (inner := self._adapt(source._sources)) != source._sources:
-                    source = _Deferred(
-                        inner, source._about, source._max_results, source._max_loaded
-                    )
-            elif isinstance(source, Toolset):
-                number = [id(known) for known in self._agent.toolsets].index(id(source))
-                source = RemoteToolset(self._calls, ToolRequest(agent=self._path, toolset=number))
-            elif isinstance(source, SubAgentTool) and source is self._agent.tools[source.name]:
-                source = self._sub_agent(source)
-            adapted.append(source)
-        return adapted
-
-    def _sub_agent(self, original: SubAgentTool) -> SubAgentTool:
-        """A copy whose own calls are activities too."""
-        runtime = WorkflowRuntime(self._calls, (*self._path, original.name))
-        twin = copy.copy(original)
-        twin._agent = copy.copy(original._agent)
-        twin._agent._config, twin._agent._runtime = runtime.config(Inbox()), runtime
-        twin._execute = tool(twin._delegate).run
-        return twin
+        if was_cancelled:
+            raise asyncio.CancelledError
+        if outcome is None:
+            raise NetworkError("Every worker that was asked for a toolset's tools was lost.")
+        if outcome.failure:
+            raise outcome.failure.error()
+        tools: list[Tool] = [RemoteTool(spec, number) for spec in outcome.tools]
+        return self._host.listings.setdefault((self._path, number), (tools, outcome.instructions))
 
 
 def _reader_of_dropped(
-    tool: Tool, arguments: dict[str, Any], run: Run
+    tool: Tool, arguments: Json, run: RunContext[Any]
 ) -> tuple[int, int, int] | None:
-    """A result that an earlier execution left behind can be read only by an activity."""
-    view, wanted = run.view, arguments.get("call_id")
-    if not (view and tool is view.reader and DROPPED in run.history):
+    """A `ToolRequest.reader`, if the call reads a result that an earlier execution left behind."""
+    if not isinstance(tool, OutputReader) or DROPPED not in run.messages:
         return None
-    if any(isinstance(m, ToolResultMessage) and m.tool_call_id == wanted for m in run.history):
+    results = (message for message in run.messages if isinstance(message, ToolResultMessage))
+    if any(result.tool_call_id == arguments.get("call_id") for result in results):
         return None
-    return len(run.history), view.result_chars, view.config.max_result_lines
+    return len(run.messages), tool.chars, tool.lines
 
 
-def _last_reply(history: Sequence[Message]) -> AssistantMessage:
-    return next(m for m in reversed(history) if isinstance(m, AssistantMessage))
+def _latest_reply(run: RunContext[Any]) -> tuple[int, AssistantMessage]:
+    """The reply whose calls are being answered, and its position."""
+    messages = run.messages
+    for position in reversed(range(len(messages))):
+        if isinstance(reply := messages[position], AssistantMessage):
+            return position, reply
+    raise AssertionError("A call has a reply.")
 
 
-def _place(context: CallContext) -> str:
-    """With the reply's position, since a model may use an id again once compaction hides it."""
-    run = context.run
-    back = next(n for n, m in enumerate(reversed(run.history), 1) if type(m) is AssistantMessage)
-    own = f"{len(run.history) - back}/{context.call_id}"
-    return f"{_place(run.parent)}/{own}" if run.parent else own
-
-
-def _deltas(reply: AssistantMessage) -> Iterator[Delta]:
-    """One for each block. The fragments themselves travel only in heartbeats."""
-    for index, block in enumerate(reply.content):
-        if isinstance(block, Text):
-            yield TextDelta(block.text, index)
-        elif isinstance(block, Thinking):
-            yield ThinkingDelta(block.thinking, index)
-        elif isinstance(block, ToolCall):
-            arguments = encode(block.arguments).decode()
-            yield ToolCallDelta(arguments, index, tool_call_id=block.id, tool_name=block.name)
+def _place(run: RunContext[Any], call_id: str) -> str:
+    """Names a call. A model may use an id again once compaction hides it, but not a position."""
+    position, _ = _latest_reply(run)
+    if run.parent and run.parent_call_id:
+        return f"{_place(run.parent, run.parent_call_id)}/{position}/{call_id}"
+    return f"{position}/{call_id}"

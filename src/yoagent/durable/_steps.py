@@ -9,12 +9,12 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 
+from yoagent import ConfigError
 from yoagent.durable import _wire
 from yoagent.durable._carry import Carry
 from yoagent.durable._documents import parse
 from yoagent.durable._patience import needs_codec, unless_gone
 from yoagent.durable._wire import Command, decode
-from yoagent.errors import ConfigError
 
 
 class Signal(Struct):

@@ -1,34 +1,41 @@
-"""A conversation as a workflow. It runs the ordinary loop, and waits for commands in between."""
+"""A conversation as a workflow. It runs the ordinary loop, and waits for commands in between.
 
+To keep its history short it moves, by continue-as-new, to a new execution. `_carry.py` has what it
+takes along.
+"""
+
+import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from typing import ClassVar, NoReturn
 
-from msgspec.structs import replace
 from temporalio import workflow
 
-from yoagent._records import pending_calls
-from yoagent._saved import dump_message, load_message, to_json
+from yoagent import ConfigError, Event, Inbox, Message, to_data, to_json
 from yoagent.durable import _wire
 from yoagent.durable._blueprint import Registration
-from yoagent.durable._calls import Calls
+from yoagent.durable._calls import UNTIL_IT_WORKS, Calls
 from yoagent.durable._carry import Carry, Progress, still_needed
 from yoagent.durable._documents import Header, Read, page, parse, place
-from yoagent.durable._runtime import WorkflowRuntime
-from yoagent.durable._wire import PAGE, Command, Failure, RunRecord, Status, decode, encode
-from yoagent.errors import ConfigError
-from yoagent.events import AgentEnd, AgentStart, Event
-from yoagent.loop import Allow, Deny, Inbox
-from yoagent.loop._entry import drive, plan
-from yoagent.loop._request import compact_now
-from yoagent.loop._run import Run
-from yoagent.messages import Message, StopReason
-from yoagent.providers._repair import final_reply
+from yoagent.durable._failure import Failure
+from yoagent.durable._recording import Recording
+from yoagent.durable._runs import CurrentRun
+from yoagent.durable._runtime import Host
+from yoagent.durable._wire import (
+    PAGE,
+    Command,
+    RunRecord,
+    Status,
+    decode,
+    encode,
+    load_message,
+)
+from yoagent.runtime import Checkpoint, pending_calls
 
 # Changing any of these changes what a history must hold, and strands running conversations.
 _MAX_EVENTS = 10_000
-_MAX_CARRY = 12_000_000  # bytes. An execution grows to twice its carry, and Temporal allows 50 MB.
 _MAX_BYTES = 24_000_000  # leaves room for the largest turn
+_MAX_CARRY = 12_000_000  # bytes. An execution grows to twice its carry.
 _SETTLE_AFTER = 3_600.0  # seconds
 _RUNS_KEPT = 20
 
@@ -36,49 +43,48 @@ logger = logging.getLogger("yoagent")
 
 
 class ConversationWorkflow:
+    """One execution of a conversation."""
+
     registration: ClassVar[Registration]
 
     def __init__(self) -> None:
         self._calls = Calls(self.registration)
+        self._recording = Recording(self._calls)
         self._inbox = Inbox()
         self._history: list[Message] = []
         self._events: list[Event] = []
         self._runs: list[RunRecord] = []
+        self._current: CurrentRun | None = None
         self._first_event = self._carried_bytes = 0
-        self._early: list[bytes] | None = []
-        """Commands that came before the carry was loaded."""
-        self._current: tuple[Run, Progress, Callable[[], Awaitable[object]]] | None = None
-        self._carry = b""
+        self._early_commands: list[bytes] = []
+        """Those that came before the carry was loaded."""
+        self._next_carry = b""
         self._real_place = ""
-        self._is_moving = self._is_closed = False
+        self._settle_timer: asyncio.TimerHandle | None = None
+        self._has_taken_over = self._has_settled = self._is_moving = self._is_closed = False
 
     @workflow.run
     async def run(self, carry: bytes | None) -> None:
-        await self._take_over(carry)
+        self._take_over(carry or await self._fetch_carry())
         while self._current or not self._is_closed:
             if self._current:
-                await self._work(*self._current)
-            elif self._events and self._is_long():
+                await self._work(self._current)
+            elif self._has_settled:
                 await self._move()
             else:
-                # Once it has moved, a waiting conversation has nothing that new code must replay.
-                settle = _SETTLE_AFTER if self._events else None
-                try:
-                    await workflow.wait_condition(self._has_work, timeout=settle)
-                except TimeoutError:
-                    if not self._has_work():
-                        await self._move()
+                await workflow.wait_condition(self._has_work)
+        self._unsettle()
         await workflow.wait_condition(workflow.all_handlers_finished)
 
     @workflow.signal(name=_wire.COMMAND)
     def command(self, data: bytes) -> None:
         self._note_place()
-        if self._early is not None:
-            self._early.append(data)
+        if not self._has_taken_over:
+            self._early_commands.append(data)
             return
         try:
             self._obey(decode(data, Command))
-        except ValueError as error:  # raising would stop the conversation for good
+        except (ValueError, ConfigError) as error:  # raising would stop the conversation for good
             logger.warning("Ignored a command that is not valid: %s", error)
 
     @workflow.update(name=_wire.WAIT, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
@@ -86,12 +92,13 @@ class ConversationWorkflow:
         """Returns when it is worth asking about that run again."""
         self._note_place()
         await workflow.wait_condition(
-            lambda: self._early is None and (self._is_moving or not self._is_running(run))
+            lambda: self._has_taken_over and (self._is_moving or not self._is_running(run))
         )
 
     @workflow.query(name=_wire.READ)
     def read(self, data: bytes) -> bytes | str | None:
-        if self._early is not None:
+        """A page of a document. `_documents.py` says why the answer may be a place, or None."""
+        if not self._has_taken_over:
             return None
         what, info = decode(data, Read), workflow.info()
         # The other documents are asked for only by those who know that they are real.
@@ -107,6 +114,7 @@ class ConversationWorkflow:
             self._real_place = place()
 
     def _lines(self, what: Read) -> tuple[int, Iterable[bytes]]:
+        """The number of a document's first line, and its lines."""
         match what.what:
             case "messages":
                 messages = self._history[what.start : what.stop]
@@ -118,7 +126,7 @@ class ConversationWorkflow:
             case "request":
                 return self._calls.requests[int(what.name)].lines_after(what.start, what.digest)
             case "carry":
-                return 0, [self._carry]
+                return 0, [self._next_carry]
         status = Status(
             running=self._current is not None,
             pending=pending_calls(self._history),
@@ -128,164 +136,137 @@ class ConversationWorkflow:
         return 0, [encode(status)]
 
     def _record(self, id: str) -> RunRecord | None:
-        """With no id, the latest run that really began."""
-        runs = reversed(self._runs)
-        return next((run for run in runs if (run.id == id if id else not run.refused)), None)
+        """The record of the run with this id. With no id, of the latest that was not refused."""
+        if id:
+            return next((run for run in self._runs if run.id == id), None)
+        return next((run for run in reversed(self._runs) if not run.refused), None)
 
     def _is_running(self, id: str) -> bool:
-        return self._current is not None and self._current[1].command.run == id
+        return self._current is not None and self._current.record.id == id
 
     def _has_work(self) -> bool:
-        return self._current is not None or self._is_closed
+        return self._current is not None or self._is_closed or self._has_settled
 
     def _obey(self, command: Command) -> None:
         messages = [load_message(saved) for saved in command.messages]
-        if command.verb == "steer":
-            self._inbox.steer(*messages)
-        elif command.verb == "follow_up":
-            self._inbox.follow_up(*messages)
-        elif command.verb == "restore":
-            if not self._runs and command.position == len(self._history):
-                self._history += messages
-        elif command.verb != "start":
-            self._is_closed |= command.verb == "close"
-            if self._current:
-                self._current[0].cancel.cancel()
-        elif not self._record(command.run):  # else the client sent it twice
-            record = RunRecord(
-                id=command.run, first_message=len(self._history), first_event=self._calls.next_event
-            )
-            progress = Progress(command=replace(command, messages=[]), started=workflow.time())
-            self._begin(record, progress, messages)
-            self._runs.append(record)
-            if len(self._runs) > _RUNS_KEPT:
-                del self._runs[1 if self._runs[0] is self._record("") else 0]
+        match command.verb:
+            case "start":
+                self._start(command)
+            case "steer":
+                self._inbox.steer(*messages)
+            case "follow_up":
+                self._inbox.follow_up(*messages)
+            case "restore":
+                if not self._runs and command.position == len(self._history):
+                    self._history += messages
+            case "abort" | "close":
+                self._is_closed |= command.verb == "close"
+                if self._current:
+                    self._current.cancel.cancel()
 
-    def _begin(self, record: RunRecord, progress: Progress, prompt: list[Message]) -> None:
-        command, outputs = progress.command, self.registration.outputs
-        try:
-            if self._has_work():
-                raise ConfigError(
-                    "This conversation is closed."
-                    if self._is_closed
-                    else "This conversation is already running. Use steer() or follow_up()."
-                )
-            if command.output and command.output not in outputs:
-                raise ConfigError(
-                    f"The workers do not know the output type {command.output}. "
-                    "List it in DurableAgent(outputs=...)."
-                )
-            runtime = WorkflowRuntime(self._calls)
-            run = Run(
-                self._history,
-                runtime.config(self._inbox),
-                runtime,
-                output=outputs.get(command.output or ""),
-                tool_choice=command.tool_choice,
-            )
-            decisions = {
-                id: Allow(given.arguments) if given.allow else Deny(given.reason)
-                for id, given in command.decisions.items()
-            }
-            self._current = run, progress, plan(run, prompt or None, decisions)
-            command.decisions = {}
-        except ConfigError as error:
-            record.refused, record.ended, record.failure = True, True, Failure.of(error)
+    def _start(self, command: Command) -> None:
+        if self._record(command.run):  # the client sent it twice
+            return
+        record = RunRecord(
+            id=command.run, first_message=len(self._history), first_event=self._calls.next_event
+        )
+        if self._is_closed:
+            _refuse(record, "This conversation is closed.")
+        elif self._current:
+            _refuse(record, "This conversation is already running. Use steer() or follow_up().")
+        else:
+            self._current = CurrentRun(command, record)
+        if len(self._runs) >= _RUNS_KEPT:
+            oldest_is_latest = self._runs[0] is self._record("")  # all since were refused
+            del self._runs[1 if oldest_is_latest else 0]
+        self._runs.append(record)
 
-    async def _work(
-        self, run: Run, progress: Progress, turns: Callable[[], Awaitable[object]]
-    ) -> None:
-        record, limits = self._record(progress.command.run), run.config.limits
-        assert record
-        run.config.limits = replace(limits, max_duration=None)  # its clock spans executions
-
-        def log(event: Event) -> None:
-            self._note_place()
-            if isinstance(event, AgentEnd):  # a client reads them from the history
-                event = replace(event, messages=())
-            if not (isinstance(event, AgentStart) and progress.turn):
-                self._events.append(event)
-                self._calls.next_event += 1
-
-        async def steps() -> None:
-            progress.restore(run)
-            await turns()
-
-        run.sink, run.between_turns = log, lambda: self._between_turns(run, progress)
-        withdraw = None
-        if limits.max_duration is not None:
-            left = max(progress.started + limits.max_duration - workflow.time(), 0.001)
-            late = limits._reached("max_duration")
-            withdraw = run.runtime.call_later(left, lambda: run.fail(late))
-        try:
-            await drive(run, steps)
-        except Exception as error:
-            record.failure = Failure.of(error)
-        if withdraw:
-            withdraw()
-        result = run.result or run.conclude()
-        record.ended, record.end_message = True, len(self._history)
-        record.text, record.usage, record.cost_usd = result.text, result.usage, result.cost_usd
-        record.stop_reason, record.pending = result.stop_reason, list(result.pending)
+    async def _work(self, run: CurrentRun) -> None:
+        await self._recording.start()
+        host = Host(self._calls, self._recording, self._between_turns)
+        await run.carry_out(host, self._history, self._inbox, self._log)
         self._current = None
+        if run.record.refused or self._is_closed:
+            return
+        if self._is_long():
+            await self._move()
+        self._settle_timer = asyncio.get_running_loop().call_later(_SETTLE_AFTER, self._settle)
+
+    def _settle(self) -> None:
+        """After a long wait it moves, so that it has nothing left that new code must replay."""
+        self._has_settled, self._settle_timer = True, None
+
+    def _unsettle(self) -> None:
+        if self._settle_timer:
+            self._settle_timer.cancel()
+        self._has_settled, self._settle_timer = False, None
+
+    def _log(self, event: Event) -> None:
+        self._unsettle()
+        self._note_place()
+        self._events.append(event)
+        self._calls.next_event += 1
 
     def _is_long(self) -> bool:
         info = workflow.info()
-        # Twice the carry, or a large one would be handed on after every turn.
         size = info.get_current_history_size()
-        has_grown = size > 2 * self._carried_bytes
-        if not has_grown and size > _MAX_BYTES:
-            return workflow.patched("yoagent.large-carry")
-        is_due = info.is_continue_as_new_suggested() and has_grown
-        return is_due or info.get_current_history_length() > _MAX_EVENTS
+        if info.get_current_history_length() > _MAX_EVENTS:
+            return True
+        # Twice the carry, or a large one would be handed on after every turn.
+        if size > 2 * self._carried_bytes:
+            return info.is_continue_as_new_suggested()
+        return size > _MAX_BYTES and workflow.patched("yoagent.large-carry")
 
-    async def _between_turns(self, run: Run, progress: Progress) -> None:
-        if not self._is_long() or run.cancel.cancelled or pending_calls(self._history):
+    async def _between_turns(self, checkpoint: Checkpoint) -> None:
+        if not self._is_long():
             return
-        while len(encode(still_needed(self._history))) > _MAX_CARRY and await compact_now(run):
+        run = self._current
+        assert run is not None
+        while len(encode(still_needed(self._history))) > _MAX_CARRY and await checkpoint.compact():
             pass
-        # Only where a run that is given the history alone would do the same next.
-        called = run.reply is not None and run.reply.stop_reason is StopReason.TOOL_USE
-        if (called or final_reply(self._history)) and not run.cancel.cancelled:
-            progress.note(run)
-            await self._move(progress)
+        if not run.cancel.cancelled:  # a carry cannot hold an abort
+            await self._move(Progress(command=run.command.to_go_on(), state=checkpoint.state()))
 
     async def _move(self, progress: Progress | None = None) -> NoReturn:
         """Nothing here waits for the server, so no command can come in between."""
         self._is_moving = True
         await workflow.wait_condition(workflow.all_handlers_finished)
-        prompts, steering, follow_ups = ([*map(dump_message, queue)] for queue in self._queues())
-        self._carry = encode(
-            Carry(
-                length=len(self._history),
-                messages=still_needed(self._history),
-                queues=(prompts, steering, follow_ups),
-                events=self._calls.next_event,
-                runs=self._runs,
-                progress=progress,
-            )
+        steering, follow_ups = list(self._inbox.steering), list(self._inbox.follow_ups)
+        carry = Carry(
+            length=len(self._history),
+            messages=still_needed(self._history),
+            queues=([], to_data(steering), to_data(follow_ups)),
+            events=self._calls.next_event,
+            runs=self._runs,
+            progress=progress,
         )
-        workflow.continue_as_new(self._carry if len(self._carry) <= PAGE else None)
+        self._next_carry = encode(carry)
+        workflow.continue_as_new(self._next_carry if len(self._next_carry) <= PAGE else None)
 
-    async def _take_over(self, data: bytes | None) -> None:
-        if data is None:  # too large for one payload
-            previous, document, size = workflow.info().continued_run_id, b"", PAGE
-            while size == PAGE:
-                part = await self._calls.start(
-                    _wire.FETCH_CARRY, previous, len(document), attempts=0
-                )
-                document, size = document + part, len(part)
-            _, (data,) = parse(document)
+    async def _fetch_carry(self) -> bytes:
+        """One that was too large for a payload, from the previous execution."""
+        previous, document, size = workflow.info().continued_run_id, b"", PAGE
+        while size == PAGE:
+            part = await self._calls.start(
+                _wire.FETCH_CARRY, previous, len(document), attempts=UNTIL_IT_WORKS
+            )
+            document, size = document + part, len(part)
+        _, (carry,) = parse(document)
+        return carry
+
+    def _take_over(self, data: bytes) -> None:
         carry = decode(data, Carry)
         self._history, self._runs, self._carried_bytes = carry.history(), carry.runs, len(data)
         self._first_event = self._calls.next_event = carry.events
-        for queue, saved in zip(self._queues(), carry.queues, strict=True):
-            queue += map(load_message, saved)
-        if carry.progress and (record := self._record(carry.progress.command.run)):
-            self._begin(record, carry.progress, [])
-        early, self._early = self._early or [], None
-        for command in early:
+        self._inbox.steer(*carry.steering())
+        self._inbox.follow_up(*carry.follow_ups())
+        if (progress := carry.progress) and (record := self._record(progress.command.run)):
+            state = progress.run_state(self.registration.agents[0].spec.model, workflow.time())
+            self._current = CurrentRun(progress.command.to_go_on(), record, state)
+        self._has_taken_over = True
+        for command in self._early_commands:
             self.command(command)
 
-    def _queues(self) -> tuple[list[Message], ...]:
-        return self._inbox._prompts, self._inbox._steering, self._inbox._follow_ups
+
+def _refuse(record: RunRecord, why: str) -> None:
+    record.refused, record.ended, record.failure = True, True, Failure.of(ConfigError(why))
