@@ -10,6 +10,7 @@ nav:
       - The command: command.md
   - Agents:
       - agent.md
+      - specs.md
       - tools.md
       - approval.md
       - long-runs.md
@@ -38,6 +39,7 @@ nav:
       - performance.md
       - benchmarks.md
       - rust.md
+      - changelog.md
       - contributing.md
   - API reference:
       - api.md # scripts/_site.py adds a page for each public module
@@ -51,7 +53,7 @@ validation:
   anchors: warn
 
 hooks: [scripts/_site.py]
-watch: [README.md, CONTRIBUTING.md, examples, src]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, examples, src]
 
 theme:
   name: material

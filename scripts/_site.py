@@ -1,7 +1,7 @@
 """MkDocs hooks. Pages are written for a git host, and these make a site of them.
 
-The README, CONTRIBUTING.md and each linked source file become pages, and the API reference is
-made from each public module's `__all__`.
+The README, CHANGELOG.md, CONTRIBUTING.md and each linked source file become pages, and the API
+reference is made from each public module's `__all__`.
 """
 
 import importlib
@@ -17,7 +17,11 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).resolve().parents[1]
-ROOT_PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"}
+ROOT_PAGES = {
+    "README.md": "index.md",
+    "CHANGELOG.md": "changelog.md",
+    "CONTRIBUTING.md": "contributing.md",
+}
 MODULES = (
     "toolkits",
     "extensions",

@@ -17,10 +17,11 @@ TESTS = Path(__file__).resolve().parents[1]
 def start(script, *arguments, cwd, **variables):
     # A proxy on loopback would be a way out.
     inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    path = os.pathsep.join([str(TESTS), str(TESTS.parent / "src")])
     return subprocess.Popen(
         [sys.executable, "-W", "error", "-m", "docs.offline", script, *arguments],
         cwd=cwd,
-        env=inherited | {"PYTHONPATH": str(TESTS), "HOME": str(cwd)} | variables,
+        env=inherited | {"PYTHONPATH": path, "HOME": str(cwd)} | variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
