@@ -54,7 +54,9 @@ class OutputReader(Tool):
     __slots__ = ("_history", "chars", "lines")
 
     def __init__(self, history: Sequence[Message], chars: int, lines: int) -> None:
-        self._history, self.chars, self.lines = history, chars, lines
+        self._history = history
+        self.chars = chars
+        self.lines = lines
         properties = {
             "call_id": {"type": "string"},
             "offset": {"type": "integer", "description": "The first character to read, from 0."},

@@ -45,7 +45,9 @@ class Output(Generic[OutputT]):
             self._shape = Shape(type)
         except TypeError as error:
             raise ConfigError(f"{type!r} cannot be an output type: {error}.") from None
-        self.type, self.validate, self.retries = type, validate, retries
+        self.type = type
+        self.validate = validate
+        self.retries = retries
         schema, definitions = self._shape.schema, self._shape.definitions
         self._is_wrapped = schema.get("type") != "object"  # servers need an object at the root
         if self._is_wrapped:

@@ -46,7 +46,7 @@ class TransferTool(Tool):
         return f"Transferred. You are now the {self.target} agent: carry on from here."
 
 
-class Instructions(msgspec.Struct, frozen=True):
+class ResolvedPrompt(msgspec.Struct, frozen=True):
     """A system prompt whose functions have been called."""
 
     text: str
@@ -66,9 +66,9 @@ class ActiveAgent:
         tools += map(TransferTool, spec.handoffs)
         self.fixed_tools: Mapping[str, Tool] = {tool.name: tool for tool in tools}
         self.toolsets = [source for source in spec.tools if isinstance(source, Toolset)]
-        self._instructions: Instructions | None = None
+        self._instructions: ResolvedPrompt | None = None
 
-    async def instructions(self, spec: AgentSpec, context: RunContext[Any]) -> Instructions:
+    async def instructions(self, spec: AgentSpec, context: RunContext[Any]) -> ResolvedPrompt:
         if self._instructions is None:
             self._instructions = await _call_instructions(spec, context)
         return self._instructions
@@ -80,7 +80,7 @@ class ActiveAgent:
         return self._instructions.text, self._instructions.static_prefix
 
     def restore_instructions(self, written: tuple[str, str] | None) -> None:
-        self._instructions = Instructions(*written) if written else None
+        self._instructions = ResolvedPrompt(*written) if written else None
 
     def forget_instructions(self) -> None:
         self._instructions = None
@@ -186,10 +186,10 @@ class Team:
                 yield f"{prefix}{number}", self._context_of(extension)
 
 
-async def _call_instructions(spec: AgentSpec, context: RunContext[Any]) -> Instructions:
+async def _call_instructions(spec: AgentSpec, context: RunContext[Any]) -> ResolvedPrompt:
     given = spec.system_prompt
     if isinstance(given, str):
-        return Instructions(given, "")
+        return ResolvedPrompt(given, "")
     texts: list[str] = []
     static_prefix: str | None = None
     for part in [given] if callable(given) else given:
@@ -199,7 +199,7 @@ async def _call_instructions(spec: AgentSpec, context: RunContext[Any]) -> Instr
         if not isinstance(text, str | None):
             raise ConfigError(f"A system_prompt function must return text, not {text!r:.80}.")
         texts.append(text or "")
-    return Instructions(join_paragraphs(texts), static_prefix or "")
+    return ResolvedPrompt(join_paragraphs(texts), static_prefix or "")
 
 
 def join_paragraphs(texts: Sequence[str]) -> str:

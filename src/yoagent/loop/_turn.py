@@ -9,7 +9,7 @@ from yoagent.loop._attempt import apply_before_model
 from yoagent.loop._compaction import compact, plan_if_full, plan_to_halve
 from yoagent.loop._run import Run
 from yoagent.loop._spec import AgentSpec
-from yoagent.loop._team import Instructions, join_paragraphs
+from yoagent.loop._team import ResolvedPrompt, join_paragraphs
 from yoagent.loop._toolbox import ToolChoice, resolve_choice
 from yoagent.providers import StreamConfig
 from yoagent.tools import Tool
@@ -93,11 +93,11 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
     )
 
 
-async def _with_toolset_instructions(run: Run, own: Instructions) -> Instructions:
+async def _with_toolset_instructions(run: Run, own: ResolvedPrompt) -> ResolvedPrompt:
     texts = [own.text]
     for toolset in run.team.active.toolsets:
         texts.append(await run.agent_runtime.toolset_instructions(toolset, run.team.context))
-    return Instructions(join_paragraphs(texts), own.static_prefix)
+    return ResolvedPrompt(join_paragraphs(texts), own.static_prefix)
 
 
 def _with_history(run: Run, draft: StreamConfig, end: int | None = None) -> StreamConfig:
