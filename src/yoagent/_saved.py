@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from yoagent._support import jsonio
-from yoagent.errors import ConfigError
+from yoagent.errors import ConfigError, FailureCause
 from yoagent.events import Event
 from yoagent.messages import (
     AssistantMessage,
@@ -33,6 +33,7 @@ Json = dict[str, Any]
 UNKNOWN_ROLE = "yoagent.unknown_role"
 _REQUIRED: Any = object()
 _STOP_NAMES = {reason: reason.value for reason in StopReason} | {StopReason.TOOL_USE: "toolUse"}
+_CAUSES = {cause.value: cause for cause in FailureCause}
 _STOP_REASONS = {name: reason for reason, name in _STOP_NAMES.items()}
 
 
@@ -155,6 +156,8 @@ def dump_message(message: Message) -> Json:
             provider=message.provider,
             usage=_dump_usage(message.usage) | unknown.pop("usage", {}),
             errorMessage=message.error_message,
+            failureCause=message.failure_cause,
+            errorType=message.error_type,
             api=message.api,
             responseId=message.response_id,
             costUsd=message.cost_usd,
@@ -229,12 +232,17 @@ def _load_reply_fields(reader: _KnownKeys) -> Json:
     stop = take("stopReason", str)
     if stop not in _STOP_REASONS:
         reader.left["stopReason"] = stop
+    cause = take("failureCause", str, None)
+    if cause is not None and cause not in _CAUSES:
+        reader.left["failureCause"], cause = cause, FailureCause.OTHER
     return {
         "stop_reason": _STOP_REASONS.get(stop, StopReason.STOP),
         "usage": usage,
         "model": take("model", str),
         "provider": take("provider", str),
         "error_message": take("errorMessage", str, None, alias="error_message"),
+        "failure_cause": _CAUSES.get(cause),
+        "error_type": take("errorType", str, None),
         "api": take("api", str, None),
         "response_id": take("responseId", str, None),
         "cost_usd": take("costUsd", float, None),

@@ -15,11 +15,42 @@ YoagentError
     AbortedError          raised by a provider when `cancel` fires
 """
 
+import enum
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from yoagent.messages import Usage
     from yoagent.result import RunResult
+
+
+class FailureCause(enum.StrEnum):
+    """Why a model call failed, as far as the response shows. Later releases may add more."""
+
+    CONTEXT_OVERFLOW = "context_overflow"
+    """The request has more tokens than the window holds."""
+    TOKEN_RATE = "token_rate"
+    """This one request has more tokens than the account may send in a minute."""
+    REQUEST_SIZE = "request_size"
+    """The request has too many bytes."""
+    OUTPUT_LIMIT = "output_limit"
+    """The request allows a longer reply than the model can give."""
+    ATTACHMENT = "attachment"
+    """An attachment is unreadable, too large or one too many."""
+    REJECTED = "rejected"
+    """The server turned the request down, in words that we do not know."""
+    BAD_SAMPLE = "bad_sample"
+    """The model wrote a malformed call. Asking again may give a good one."""
+    UNUSABLE_REPLY = "unusable_reply"
+    """The reply cannot be used, and is not asked for again."""
+    UNAVAILABLE = "unavailable"
+    """The server is limiting us, overloaded or failing."""
+    NETWORK = "network"
+    AUTH = "auth"
+    UNKNOWN_MODEL = "unknown_model"
+    QUOTA = "quota"
+    """The account is out of money or quota."""
+    CONTENT_POLICY = "content_policy"
+    OTHER = "other"
 
 
 class YoagentError(Exception):
@@ -63,9 +94,14 @@ class ToolError(YoagentError):
 class ProviderError(YoagentError):
     """A model call failed.
 
-    `status` is the HTTP status, `retry_after` the seconds that the server asked us to wait,
-    and `usage` what the failed attempt is known to have consumed.
+    `cause` says why, and follows from the class and `status` unless it is given. `status` is the
+    HTTP status, `retry_after` the seconds that the server asked us to wait, and `usage` what the
+    failed attempt is known to have consumed. `window` is the most tokens that the server says it
+    takes.
     """
+
+    cause: FailureCause = FailureCause.OTHER
+    window: int | None = None
 
     def __init__(
         self,
@@ -74,27 +110,42 @@ class ProviderError(YoagentError):
         status: int | None = None,
         retry_after: float | None = None,
         usage: "Usage | None" = None,
+        cause: FailureCause | None = None,
+        window: int | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
         self.usage = usage
+        self.window = window
+        if cause is not None:
+            self.cause = FailureCause(cause)
+        elif self.cause is FailureCause.OTHER and status is not None:
+            self.cause = _cause_of_status(status)
 
 
 class RateLimitedError(ProviderError):
     """The server is limiting us, overloaded or failing. Retried."""
 
+    cause = FailureCause.UNAVAILABLE
+
 
 class NetworkError(ProviderError):
     """No connection, a silent server or a reply that was cut. Retried."""
+
+    cause = FailureCause.NETWORK
 
 
 class AuthError(ProviderError):
     """The server refused the credentials."""
 
+    cause = FailureCause.AUTH
+
 
 class ContextOverflowError(ProviderError):
     """The conversation does not fit the model's context window."""
+
+    cause = FailureCause.CONTEXT_OVERFLOW
 
 
 class ApiError(ProviderError):
@@ -103,3 +154,20 @@ class ApiError(ProviderError):
 
 class AbortedError(ProviderError):
     """The cancellation token fired."""
+
+
+def _cause_of_status(status: int) -> FailureCause:
+    match status:
+        case 401 | 403 | 407:
+            return FailureCause.AUTH
+        case 402:
+            return FailureCause.QUOTA
+        case 404 | 410:
+            return FailureCause.UNKNOWN_MODEL
+        case 413:
+            return FailureCause.REQUEST_SIZE
+        case 451:
+            return FailureCause.CONTENT_POLICY
+    if status in (408, 429) or status >= 500:
+        return FailureCause.UNAVAILABLE
+    return FailureCause.REJECTED if status >= 400 and status != 405 else FailureCause.OTHER

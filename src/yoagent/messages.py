@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, get_a
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
-from yoagent._overflow import is_overflow_report
+from yoagent._hints import cause_in_text
 from yoagent._support.media import sniff
-from yoagent.errors import ConfigError
+from yoagent.errors import ConfigError, FailureCause
 
 
 class _Block(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
@@ -212,6 +212,10 @@ class AssistantMessage(_ContentMessage, frozen=True, kw_only=True):
     cost_is_estimate: bool = False
     """Whether `cost_usd` rests on our own count of tokens, because `usage` is incomplete."""
     error_message: str | None = None
+    failure_cause: FailureCause | None = None
+    """Why it ended with ERROR. None in a reply that version 0.1 stored."""
+    error_type: str | None = None
+    """The class name of the exception that it failed with."""
     model: str = ""
     """The id that was asked for."""
     provider: str = ""
@@ -233,7 +237,10 @@ class AssistantMessage(_ContentMessage, frozen=True, kw_only=True):
 
     def is_context_overflow(self) -> bool:
         """Whether this reply failed because the conversation did not fit the window."""
-        return self.stop_reason is StopReason.ERROR and is_overflow_report(self.error_message or "")
+        if self.stop_reason is not StopReason.ERROR:
+            return False
+        cause = self.failure_cause or cause_in_text(self.error_message or "")
+        return cause == FailureCause.CONTEXT_OVERFLOW
 
 
 class ToolResultMessage(_ContentMessage, frozen=True, kw_only=True):

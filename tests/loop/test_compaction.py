@@ -21,7 +21,7 @@ from yoagent import (
     messages_from_json,
     to_json,
 )
-from yoagent.context._estimate import stated_window
+from yoagent._hints import stated_window
 from yoagent.testing import MockProvider, call
 
 from support.checks import (

@@ -9,11 +9,15 @@ import pytest
 from yoagent import (
     Agent,
     ApiError,
+    AssistantMessage,
     AuthError,
     ContextOverflowError,
+    FailureCause,
     ProviderError,
     RateLimitedError,
     complete,
+    messages_from_json,
+    to_json,
 )
 
 from support.checks import NO_RETRY
@@ -144,3 +148,47 @@ async def test_an_endless_error_body_is_not_read_to_its_end(server):
 async def test_a_200_that_is_no_stream(body, words):
     with pytest.raises(ApiError, match=words):
         await decode(claude(), body)
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "cause"),
+    [
+        (400, "Range of input length should be [1, 7000]", "context_overflow"),
+        (429, "Request too large for gpt-4o in org-1 on tokens per min (TPM)", "token_rate"),
+        (429, "Too many tokens, please wait", "unavailable"),
+        (413, "Zxq", "request_size"),
+        (400, "Range of max_tokens should be [1, 8192]", "output_limit"),
+        (400, "One side exceeds the limit of 8000 pixels", "attachment"),
+        (500, "image input is not supported", "attachment"),
+        (400, "Bad file. See the documentation.", "rejected"),
+        (400, "tool_use_failed", "bad_sample"),
+        (400, "The provided model identifier is invalid.", "unknown_model"),
+        (404, "Zxq", "unknown_model"),
+        (400, "Content Exists Risk", "content_policy"),
+        (401, "prompt is too long", "auth"),
+        (402, "prompt is too long", "quota"),
+    ],
+)
+async def test_the_cause_is_on_the_error_and_is_stored_with_the_reply(server, status, words, cause):
+    server.otherwise = failure(status, {"error": {"message": words}})
+    agent = Agent(claude(server.url), api_key="k", retry=NO_RETRY)
+    with pytest.raises(ProviderError) as raised:
+        await agent.run("Hi")
+    reply = messages_from_json(to_json(agent.messages))[-1]
+    assert raised.value.cause is reply.failure_cause is FailureCause(cause)
+    assert reply.error_type == type(raised.value).__name__
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_overflow"),
+    [
+        ({"errorMessage": "ContextOverflowError: HTTP 400"}, True),
+        ({"errorMessage": "prompt is too long"}, True),
+        ({"errorMessage": "RateLimitedError: prompt is too long"}, False),
+        ({"errorMessage": "prompt is too long", "failureCause": "from_a_later_version"}, False),
+    ],
+)
+def test_replies_of_other_versions_keep_their_meaning_and_their_form(keys, is_overflow):
+    saved = json.loads(to_json(AssistantMessage([], stop_reason="error"))) | keys
+    (reply,) = messages_from_json(json.dumps(saved))
+    assert reply.is_context_overflow() == is_overflow and json.loads(to_json(reply)) == saved

@@ -21,12 +21,6 @@ BYTES_PER_TOKEN = 4
 _FRAMING = 6  # tokens around a message or a call
 _IMAGE = 1_600  # vendors scale a picture down to about this, whatever its size in bytes
 _PDF_PAGE = 2_000
-_STATED_WINDOW = (
-    r"(?i)> ?([\d,]+) maximum"
-    r"|(?:context (?:length|size|window)|prompt length|tokens allowed|token limit|the limit)"
-    r"(?: is| of)?(?: only)?[ :(]+([\d,]{3,})"
-    r"|with ([\d,]+) maximum context"
-)
 
 
 def text_tokens(text: str) -> int:
@@ -64,10 +58,3 @@ def message_tokens(message: Message) -> int:
 def tool_tokens(tools: Iterable[Tool]) -> int:
     described = [(tool.name, tool.description, tool.parameters) for tool in tools]
     return 2 * _FRAMING * len(described) + len(jsonio.encode(described)) // BYTES_PER_TOKEN
-
-
-def stated_window(overflow: str) -> int | None:
-    """The window that an overflow error names, if it names one."""
-    match = re.search(_STATED_WINDOW, overflow)
-    digits = "".join(filter(None, match.groups())).replace(",", "") if match else ""
-    return int(digits) if 0 < len(digits) < 10 and int(digits) >= 256 else None

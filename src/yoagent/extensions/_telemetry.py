@@ -4,7 +4,6 @@ Other code's spans nest under ours because ours is made the current one in the r
 tool's task is created just after `tool_start`, and so inherits that tool's span.
 """
 
-import re
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -167,9 +166,7 @@ class _Spans:
         if self._takes_content(span):
             span.set_attributes(gen_ai.reply_content(reply))
         if reply.stop_reason is StopReason.ERROR:
-            words = reply.error_message or ""
-            named = re.fullmatch(r"(\w+Error): (.*)", words, re.DOTALL)
-            self._fail(span, *(named.groups() if named else (_UNKNOWN_ERROR, words)))
+            self._fail(span, reply.error_type or _UNKNOWN_ERROR, reply.error_message or "")
         self._end_chat(span, gen_ai.of_reply(reply))
 
     def _end_summary(self, ctx: RunContext[Any], *, failed: bool) -> None:

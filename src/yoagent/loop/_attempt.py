@@ -7,11 +7,19 @@ from contextlib import AsyncExitStack
 from msgspec import Struct
 from msgspec.structs import replace
 
+from yoagent._hints import cause_in_text
 from yoagent._records import Spend
 from yoagent._saved import check_storable
 from yoagent.cancel import CancellationToken
 from yoagent.context._estimate import BYTES_PER_TOKEN, content_tokens
-from yoagent.errors import AbortedError, ApiError, ConfigError, ContextOverflowError
+from yoagent.errors import (
+    AbortedError,
+    ApiError,
+    ConfigError,
+    ContextOverflowError,
+    FailureCause,
+    ProviderError,
+)
 from yoagent.loop._deltas import DeltaStream
 from yoagent.loop._run import Run
 from yoagent.loop._stop import is_interruption
@@ -101,6 +109,9 @@ async def _call_model(
         reply, error = _failed(empty, deltas.partial_content(), raised), raised
         has_raised = True
     deltas.close(() if error else reply.content)
+    if reply.stop_reason is StopReason.ERROR:
+        cause = error.cause if isinstance(error, ProviderError) else FailureCause.OTHER
+        reply = replace(reply, failure_cause=FailureCause(cause), error_type=type(error).__name__)
 
     # A request that was turned away is free, even where the price is unknown.
     cost, is_estimate = reply.cost_usd, False
@@ -161,8 +172,10 @@ def _checked(reply: object) -> AssistantMessage:
 
 def _error_in(reply: AssistantMessage) -> Exception | None:
     if reply.stop_reason is StopReason.ERROR:
-        kind = ContextOverflowError if reply.is_context_overflow() else ApiError
-        return kind(reply.error_message or "The reply failed.", usage=reply.usage)
+        words = reply.error_message or "The reply failed."
+        cause = reply.failure_cause or cause_in_text(words)  # a custom provider may give none
+        kind = ContextOverflowError if cause == FailureCause.CONTEXT_OVERFLOW else ApiError
+        return kind(words, usage=reply.usage, cause=cause)
     return AbortedError() if reply.stop_reason is StopReason.ABORTED else None
 
 

@@ -9,11 +9,11 @@ from yoagent._records import COMPACTION
 from yoagent._saved import storable
 from yoagent._support.awaitables import resolved
 from yoagent.cancel import CancellationToken
-from yoagent.context._estimate import BYTES_PER_TOKEN, stated_window, text_tokens
+from yoagent.context._estimate import BYTES_PER_TOKEN, text_tokens
 from yoagent.context._note import summary_request
 from yoagent.context._plan import Plan, dump_plan, load_plan, plan_compaction, plan_keeping
 from yoagent.context._view import NOTE, View
-from yoagent.errors import ConfigError
+from yoagent.errors import ConfigError, ProviderError
 from yoagent.events import Compaction
 from yoagent.loop._attempt import apply_before_model, attempt_aside
 from yoagent.loop._run import Run
@@ -48,7 +48,7 @@ async def plan_to_halve(run: Run, request: StreamConfig) -> Plan | None:
     return await _recorded(run, view, plan)
 
 
-async def plan_after_overflow(run: Run, request: StreamConfig, error: Exception) -> Plan | None:
+async def plan_after_overflow(run: Run, request: StreamConfig, error: ProviderError) -> Plan | None:
     """A compaction for a request that was too long. If none helps, `error` is made to say so."""
     if (view := _current_view(run)) is None:
         return None
@@ -56,7 +56,7 @@ async def plan_after_overflow(run: Run, request: StreamConfig, error: Exception)
     tokens = view.tokens(overhead)
     least = max(view.window // _MOST_SHRINKAGE, _LEAST_GUESSED_WINDOW)
     guess = max(int(tokens * 0.9), view.accepted, least)
-    window = min(stated_window(str(error)) or guess, view.window)
+    window = min(error.window or guess, view.window)
     budget = min(_budget(view, window, request), tokens * 0.9)
     if plan := await _plan(run, view, budget, overhead, has_overflowed=True):
         windows = view.record.windows | {view.window_key: window}

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from yoagent._saved import check_storable
-from yoagent.errors import ApiError
+from yoagent.errors import ApiError, FailureCause
 from yoagent.loop._attempt import Attempt, CallIds
 from yoagent.loop._decisions import Retry
 from yoagent.loop._deltas import DeltaStream, deltas_of
@@ -41,9 +41,10 @@ def without_unreviewed(run: Run, attempt: Attempt) -> Attempt:
     if not run.hooks.holds_deltas:
         return attempt
     reply, error = replace(attempt.reply, content=()), attempt.error
-    if attempt.had_calls and type(error) is ApiError:  # it quotes arguments that are not JSON
+    may_quote_call = attempt.had_calls or reply.failure_cause is FailureCause.BAD_SAMPLE
+    if may_quote_call and type(error) is ApiError:
         reply = replace(reply, error_message=_UNUSABLE)
-        error = ApiError(_UNUSABLE, status=error.status, usage=error.usage)
+        error = ApiError(_UNUSABLE, status=error.status, usage=error.usage, cause=error.cause)
     return replace(attempt, reply=reply, error=error)
 
 
@@ -73,8 +74,13 @@ def _stopped_in_review(run: Run, reply: AssistantMessage) -> AssistantMessage:
     if not isinstance(failure, Exception):
         return _emptied(reply, StopReason.ABORTED)
     # Only the class, since the exception's words may quote the reply.
-    words = f"The reply was withheld, because the run ended with {type(failure).__name__}."
-    return replace(_emptied(reply, StopReason.ERROR), error_message=words)
+    name = type(failure).__name__
+    return replace(
+        _emptied(reply, StopReason.ERROR),
+        error_message=f"The reply was withheld, because the run ended with {name}.",
+        failure_cause=FailureCause.OTHER,
+        error_type=name,
+    )
 
 
 def _emptied(reply: AssistantMessage, stop_reason: StopReason) -> AssistantMessage:

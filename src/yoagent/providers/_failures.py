@@ -9,12 +9,13 @@ from typing import Any
 
 import msgspec
 
-from yoagent._overflow import mentions_overflow
+from yoagent._hints import hinted_cause, stated_window
 from yoagent._support.secrets import public_url
 from yoagent.errors import (
     ApiError,
     AuthError,
     ContextOverflowError,
+    FailureCause,
     ProviderError,
     RateLimitedError,
 )
@@ -104,37 +105,42 @@ def _error_from(
     label = f"HTTP {http_status}" if http_status else "Error in the stream"
     if name := next((c for c in codes if c and not c.isdigit() and c != "error"), None):
         label += f" ({redact(name)[:_MAX_CODE]})"
-    error_class = _classify(status, codes, explanation, headers.get("x-should-retry"))
+    error_class, cause = _classify(status, codes, explanation, headers.get("x-should-retry"))
+    is_about_tokens = cause in (FailureCause.CONTEXT_OVERFLOW, FailureCause.TOKEN_RATE)
     return error_class(
         f"{label}: {explanation or 'no explanation given'}",
         status=status,
         retry_after=_retry_after(headers, objects, explanation),
+        cause=cause,
+        window=stated_window(explanation) if is_about_tokens else None,
     )
 
 
 def _classify(
     status: int | None, codes: list[str], explanation: str, should_retry: str | None
-) -> type[ProviderError]:
-    """Our class for an error. The first test that fits decides."""
+) -> tuple[type[ProviderError], FailureCause | None]:
+    """An error's class, and its cause unless the status gives that. The first test decides."""
     known = {re.sub(r"[^a-z]|(error|exception)$", "", code.lower()) for code in codes}
     transient = ApiError if should_retry == "false" else RateLimitedError
+    is_busy = status in (429, 503, 529) or bool(known & _BUSY)
+    hint = hinted_cause(f"{explanation} {' '.join(codes)}", is_rate_limit=is_busy)
     if status == 402 or known & _OUT_OF_QUOTA:
-        return ApiError
+        return ApiError, FailureCause.QUOTA
     if any("perday" in code for code in known):  # Google's daily quota will not be back soon
-        return ApiError
-    if status in (429, 503, 529):
-        return transient
-    if known & _BUSY and status != 413:  # a 413 is one request that is over the quota by itself
-        return transient
+        return ApiError, FailureCause.QUOTA
+    if is_busy and status != 413:  # a 413 is one request that is over the quota by itself
+        return transient, hint or FailureCause.UNAVAILABLE
     if status in (401, 403) or known & _BAD_KEY or re.search(_BAD_KEY_WORDS, explanation):
-        return AuthError
-    if mentions_overflow(f"{explanation} {' '.join(codes)}"):
-        return ContextOverflowError
+        return AuthError, None
+    if hint is FailureCause.CONTEXT_OVERFLOW:
+        return ContextOverflowError, hint
     if should_retry == "true":
-        return transient
+        return transient, hint
+    if status is None and known & _FAILING:
+        return transient, hint or FailureCause.UNAVAILABLE
     if status is None:
-        return transient if known & _FAILING else ApiError
-    return transient if status == 408 or status >= 500 else ApiError
+        return ApiError, hint or FailureCause.REJECTED
+    return (transient if status == 408 or status >= 500 else ApiError), hint
 
 
 def _objects_in(value: object, depth: int = 6) -> Iterator[dict[str, Any]]:

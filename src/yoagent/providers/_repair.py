@@ -13,8 +13,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from yoagent._call_states import held_call_ids
+from yoagent._hints import cause_in_text
 from yoagent._support import jsonio
-from yoagent.errors import ConfigError
+from yoagent.errors import ConfigError, FailureCause
 from yoagent.messages import (
     AssistantMessage,
     Content,
@@ -37,9 +38,6 @@ Sendable = UserMessage | AssistantMessage | ToolResultMessage
 M = TypeVar("M", bound=Sendable)
 
 INTERRUPTED = "The call was interrupted. It may have partly run: check before you repeat it."
-_BLAMES_ATTACHMENT = re.compile(
-    r"(?i)ApiError: HTTP (413|(400|415|422).*\b(image|pdf|document|file|media|mime|multimodal))"
-)
 _ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _UNFINISHED = (StopReason.ERROR, StopReason.ABORTED)
 _NO_OUTPUT = (Text("(no output)"),)
@@ -140,7 +138,7 @@ class Repair:
             if (
                 type(failed) is AssistantMessage
                 and (failed.provider, failed.model) == (self._model.provider, self._model.id)
-                and _BLAMES_ATTACHMENT.match(failed.error_message or "")
+                and _blames_attachment(failed)
             ):
                 return [*map(_without_attachments, following[:end]), *following[end:]]
         return following
@@ -234,6 +232,11 @@ def _with_edit_told(result: ToolResultMessage) -> ToolResultMessage:
     arguments = jsonio.encode(result.arguments).decode()
     note = Text(f"\n[The call was edited, and ran with these arguments: {arguments}]")
     return replace(result, content=(*result.content, note), arguments=None)
+
+
+def _blames_attachment(reply: AssistantMessage) -> bool:
+    cause = reply.failure_cause or cause_in_text(reply.error_message or "")
+    return cause in (FailureCause.ATTACHMENT, FailureCause.REQUEST_SIZE)
 
 
 def _without_attachments(message: Message) -> Message:

@@ -6,6 +6,8 @@ from collections.abc import Container, Mapping
 
 import msgspec
 
+from yoagent._hints import hinted_cause
+from yoagent.errors import FailureCause
 from yoagent.events import TextDelta, ThinkingDelta, ToolCallDelta
 from yoagent.messages import AssistantMessage, Content, StopReason, Text, Thinking, ToolCall, Usage
 from yoagent.models import ModelConfig
@@ -147,6 +149,9 @@ class Reply:
         self.response_id: str | None = None
         self.stop_reason = StopReason.STOP
         self.error_message: str | None = None
+        self.failure_cause: FailureCause | None = None
+        self.broken_call_cause = FailureCause.BAD_SAMPLE
+        """What a finished call with unusable arguments counts as. A protocol may change it."""
         self._emit = emit
         self._used_ids = used_ids
         self._own_ids: set[str] = set()
@@ -186,7 +191,9 @@ class Reply:
             shown = self.redact(reason)
             logger.warning("Unknown stop reason %r from %r; taken as a stop.", shown, self.model)
         self.stop_reason = meanings.get(reason, StopReason.STOP)
-        self.error_message = None
+        self.error_message = self.failure_cause = None
+        if self.stop_reason is StopReason.ERROR:
+            self.failure_cause = hinted_cause(reason) or FailureCause.UNUSABLE_REPLY
         if self.stop_reason in (StopReason.REFUSAL, StopReason.ERROR):
             what = "is unusable" if self.stop_reason is StopReason.ERROR else "was refused"
             self.error_message = f"The reply {what} ({reason}){f': {detail}' if detail else '.'}"
@@ -222,12 +229,20 @@ class Reply:
             if model.cost and self.usage.total_tokens
             else None,
             error_message=self.redact("\n".join(problems)) if problems else None,
+            failure_cause=self._cause_of_error() if stop is StopReason.ERROR else None,
             model=model.id,
             provider=model.provider,
             api=str(model.api),
             response_id=self.response_id,
             prefix_digest=self._prefix_digest,
         )
+
+    def _cause_of_error(self) -> FailureCause:
+        if self.failure_cause:
+            return self.failure_cause
+        if self.stop_reason in (StopReason.STOP, StopReason.TOOL_USE):
+            return self.broken_call_cause
+        return FailureCause.UNUSABLE_REPLY  # the same output limit would cut it off again
 
 
 def _as_text(call: CallDraft) -> Text:

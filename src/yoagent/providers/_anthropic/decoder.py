@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from yoagent.errors import FailureCause
 from yoagent.messages import StopReason, Usage
 from yoagent.providers._base import Json
 from yoagent.providers._decoder import SseDecoder, expect
@@ -75,6 +76,7 @@ class MessagesDecoder(SseDecoder):
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
+        reply.broken_call_cause = FailureCause.UNUSABLE_REPLY  # on Messages it ends the run
         self._open: dict[int | None, Draft | None] = {}  # None: a block that is not for us
 
     def handle(self, event: _Event) -> bool:
