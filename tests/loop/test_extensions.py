@@ -3,10 +3,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from yoagent import Agent, Allow, Ask, ConfigError, Deny, Extension, ModelConfig
+from yoagent import Agent, AgentSpec, Allow, Ask, ConfigError, Deny, Extension, ModelConfig
 from yoagent.testing import MockProvider, call
 
-from support.checks import assert_balanced, assert_every_call_answered, results_in, scripted
+from support.checks import (
+    Recorder,
+    assert_balanced,
+    assert_every_call_answered,
+    results_in,
+    scripted,
+)
 
 HOOKS = ["on_input", "before_model", "before_tool", "after_tool", "on_stop", "on_event"]
 
@@ -150,3 +156,23 @@ async def test_a_hook_that_edits_arguments_in_place_does_not_edit_the_history(ho
     agent = scripted(call("echo", text="x"), "ok", tools=[echo], extensions=[inject])
     _, reply, result, _ = (await agent.run("Go")).messages
     assert (reply.tool_calls[0].arguments, result.text) == ({"text": "x"}, "token")
+
+
+async def test_a_rule_sees_and_can_edit_what_a_later_hook_has_made_of_a_call(hooks):
+    def shorten(ctx, call):
+        return Allow({"text": call.arguments["text"][:3]})
+
+    pad = hooks(before_tool=lambda ctx, call: Allow({"text": call.arguments["text"] + "-padded"}))
+    extensions = [hooks(before_tool=shorten), pad]
+    agent = scripted(call("echo", text="x"), "ok", tools=[echo], extensions=extensions)
+    assert results_in((await agent.run("Go")).messages)[0].text == "x-p"
+
+
+async def test_the_listeners_of_an_agent_that_takes_over_get_a_start_and_an_end():
+    seen, model = Recorder(), ModelConfig.mock()
+    last = AgentSpec(model, name="last")
+    middle = AgentSpec(model, name="middle", handoffs=[last], extensions=[seen])
+    script = call("transfer_to_middle"), call("transfer_to_last"), "ok"
+    await scripted(*script, handoffs=[middle]).run("Go")
+    assert_balanced(seen.events)
+    assert [event.turn for event in seen.of("turn_start")] == [2]

@@ -8,7 +8,7 @@ from yoagent._records import RunState
 from yoagent._support.typevars import OutputT
 from yoagent.cancel import CancellationToken
 from yoagent.errors import AbortedError, ConfigError, YoagentError
-from yoagent.events import AgentEnd, AgentStart, Compaction, Event
+from yoagent.events import AgentEnd, Compaction, Event
 from yoagent.loop._arguments import checked_arguments
 from yoagent.loop._call_records import late_counts
 from yoagent.loop._config import LoopConfig
@@ -151,7 +151,7 @@ async def prepare_compaction(run: Run, done: Callable[[Compaction], object]) -> 
 async def drive(run: Run, steps: Steps) -> RunResult[Any]:
     """Carry out the steps between `agent_start` and `agent_end`. Raises the run's failure."""
     history, first_new = run.history, len(run.history.messages)
-    run.events.emit(AgentStart())
+    run.events.start()
     ending = Ending()
     withdraw_timer = run.start_time_limit()
     with run.stop.guard():
@@ -163,7 +163,7 @@ async def drive(run: Run, steps: Steps) -> RunResult[Any]:
     await run.events.finish_listeners()
     await run.writer.add()
     result = run.conclude(ending, history.messages[first_new:])
-    run.events.emit(_agent_end(result, run.stop.failure))
+    run.events.end(_agent_end(result, run.stop.failure))
     await run.events.finish_listeners()
     await run.writer.save()  # what listeners recorded at the very end
     if not history.calls.is_paused:

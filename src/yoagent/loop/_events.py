@@ -5,7 +5,7 @@ import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
-from yoagent.events import Event
+from yoagent.events import AgentEnd, AgentStart, Event
 from yoagent.loop._hooks import Hook
 from yoagent.loop._stop import Stop
 
@@ -57,6 +57,7 @@ class Events:
         "_parent",
         "_queue",
         "_sink",
+        "_started",
         "_stop",
         "_task",
     )
@@ -71,6 +72,8 @@ class Events:
         self._queue = consumer if isinstance(consumer, EventQueue) else None
         self._sink = consumer.put if isinstance(consumer, EventQueue) else consumer
         self._listeners: Sequence[Hook] = ()
+        self._started: dict[int, Hook] | None = None
+        """Once the run has begun: the listeners that have had `agent_start`, by their context."""
         self._nested: list[Event] | None = None
         """While listeners are being told of an event: those that they emit themselves."""
         self._awaited: deque[Awaitable[object]] | None = None
@@ -78,7 +81,24 @@ class Events:
         self._task: asyncio.Task[None] | None = None
 
     def listen(self, listeners: Sequence[Hook]) -> None:
+        """Tell these of what follows. One that joins after a hand-off first gets `agent_start`."""
         self._listeners = listeners
+        if self._started is None:
+            return
+        for listener in listeners:
+            if id(listener.context) not in self._started:
+                self._started[id(listener.context)] = listener
+                self._tell(listener, AgentStart())
+
+    def start(self) -> None:
+        """Emit `agent_start`."""
+        self._started = {id(listener.context): listener for listener in self._listeners}
+        self.emit(AgentStart())
+
+    def end(self, event: AgentEnd) -> None:
+        """Emit `agent_end`, also to listeners whose agent has handed off."""
+        self._listeners = list((self._started or {}).values())
+        self.emit(event)
 
     def emit(self, event: Event) -> None:
         if self._sink:

@@ -5,7 +5,6 @@ calls. An exception inside `run.stop.guard()` stops the run, but the code after 
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -30,60 +29,63 @@ async def take_turns(
     run: Run, prompts: Sequence[Message], decisions: Decisions, tool_choice: ToolChoice
 ) -> Ending:
     """Go on until the model has its last word, a call is held, or the run is stopped."""
-    history, inbox = run.history, run.config.inbox
     # With no prompt, the history may already end in an answer. Then the model need not speak.
-    reply = None if prompts else final_reply(history.messages)
-    is_reply_due = reply is None
-    undelivered: list[Message] = []
+    reply = None if prompts else final_reply(run.history.messages)
+    answer = reply  # None for as long as the model has something to reply to
+    incoming: list[Message] = []
 
     with run.stop.guard():
-        undelivered = await screen(run, prompts)
-        if history.calls.is_paused:
+        incoming = await screen(run, prompts)
+        if run.history.calls.is_paused:
             await _resume_turn(run, decisions, has_new_prompt=bool(prompts))
 
-        while not run.stop.is_stopped and not history.calls.is_paused:
-            objection: list[Message] = []
-            if not (is_reply_due or inbox) and reply:
-                objection, outputs = await _review_answer(run, reply)
-                if not (objection or inbox):
-                    return Ending(reply, outputs)
+        while _may_go_on(run):
+            if answer and not run.config.inbox:
+                outcome = await _review_answer(run, answer)
+                if isinstance(outcome, UserMessage):
+                    answer, incoming = None, [outcome]
+                elif not run.config.inbox:  # a message may have come during the review
+                    return outcome
             run.account.check(run.config.spec.limits)
 
-            incoming, undelivered = [*undelivered, *objection], []
-            new_reply, is_reply_due = await _take_turn(run, incoming, tool_choice, is_reply_due)
-            reply = new_reply or reply
+            new_reply, answer = await _take_turn(run, incoming, tool_choice, answer)
+            reply, incoming = new_reply or reply, []
             if tool_choice != "none":  # a call that was forced on every turn would never end
                 tool_choice = "auto"
-            await _between_turns(run, is_reply_due)
+            await _between_turns(run, answer)
 
-    if undelivered and not history.calls.is_paused:  # stopped before its turn, and not lost
-        await run.writer.add(*undelivered)
+    if reply is None and not run.history.calls.is_paused:
+        await run.writer.add(*incoming)  # a prompt that was stopped before its turn is not lost
     return Ending(reply)
 
 
+def _may_go_on(run: Run) -> bool:
+    return not (run.stop.is_stopped or run.history.calls.is_paused)
+
+
 async def _take_turn(
-    run: Run, incoming: Sequence[Message], tool_choice: ToolChoice, is_reply_due: bool
-) -> tuple[AssistantMessage | None, bool]:
-    """One reply and its calls. Returns the reply, and whether the model must speak again."""
+    run: Run, incoming: Sequence[Message], tool_choice: ToolChoice, answer: AssistantMessage | None
+) -> tuple[AssistantMessage | None, AssistantMessage | None]:
+    """One reply and its calls. Returns the reply, and the answer that the run may end with."""
     number = run.account.state.turn + 1
     run.account.set_turn(number)
     run.events.emit(TurnStart(turn=number))
     reply: AssistantMessage | None = None
     results: list[ToolResultMessage] = []
-    must_speak_again = False
 
     with run.stop.guard():
         await run.writer.add(*incoming)
-        if await deliver_queued(run, is_reply_due=is_reply_due or bool(incoming)):
+        if await deliver_queued(run, is_reply_due=answer is None):
             turn, reply, retry = await get_reply(run, tool_choice)
             if retry:
                 await run.writer.add(_from_library(run, retry.reason))
             else:
                 results = await answer_new_calls(run, turn, reply)
-            must_speak_again = bool(retry or (results and reply.stop_reason is StopReason.TOOL_USE))
+            must_speak_again = retry or (results and reply.stop_reason is StopReason.TOOL_USE)
+            answer = None if must_speak_again else reply
 
     await _end_turn(run, reply, results)
-    return reply, must_speak_again
+    return reply, answer
 
 
 async def _resume_turn(run: Run, decisions: Decisions, *, has_new_prompt: bool) -> None:
@@ -117,46 +119,43 @@ async def _end_turn(
     run.team.activate(run.history.agent_name)
 
 
-async def _review_answer(
-    run: Run, reply: AssistantMessage
-) -> tuple[list[Message], tuple[Any, ...]]:
-    """Check a final answer with the `on_stop` hooks, and then against the output type.
+async def _review_answer(run: Run, reply: AssistantMessage) -> Ending | UserMessage:
+    """Check an answer with the `on_stop` hooks, and then against the output type.
 
-    Returns (objection, outputs): a message that keeps the run going, or else the typed output.
-    Each holds one item or none, because None is a valid output.
+    Returns how the run ends, or an objection that keeps it going.
     """
     for hook in run.hooks["on_stop"]:
         with run.stop.token.scope():
             objection = await hook(reply)
         if isinstance(objection, UserMessage):
             check_storable(objection)
-            return [replace(objection, source="library")], ()
+            return replace(objection, source="library")
         if objection:
-            return [_from_library(run, objection)], ()
+            return _from_library(run, objection)
 
     if (output := run.output) is None:
-        return [], ()
+        return Ending(reply)
     with run.stop.token.scope():
         checked = await check_answer(output, run.team.context, reply)
     if not isinstance(checked, Retry):
-        return [], checked
+        return Ending(reply, checked)
     tries = run.account.count_correction()
     if tries > output.retries:
         problem = f"The output is still invalid after {tries} tries: {checked.reason}"
         raise OutputError(problem, text=reply.text)
     advice = "Reply with only the corrected JSON object."
-    return [_from_library(run, f"That answer is not valid: {checked.reason}\n{advice}")], ()
+    return _from_library(run, f"That answer is not valid: {checked.reason}\n{advice}")
 
 
 def _from_library(run: Run, text: str) -> UserMessage:
     return UserMessage(text.strip() or "Try again.", source="library", timestamp=run.timestamp())
 
 
-async def _between_turns(run: Run, is_reply_due: bool) -> None:
+async def _between_turns(run: Run, answer: AssistantMessage | None) -> None:
     """Offer the runtime a checkpoint, unless the history alone would not show what comes next."""
-    if run.stop.is_stopped or run.history.calls.is_paused:
+    if not _may_go_on(run):
         return
-    if is_reply_due or final_reply(run.history.messages):
+    if answer is None or final_reply(run.history.messages):
         await run.writer.flush()
         await run.runtime.between_turns(_Checkpoint(run))
 

@@ -4,6 +4,7 @@ The arguments are validated first. So every rule, and the person, sees the value
 will get, and nobody is asked about a call that cannot run.
 """
 
+from collections import deque
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from yoagent._support.awaitables import resolved
 from yoagent._support.jsonio import to_plain
 from yoagent.errors import ConfigError
 from yoagent.events import ApprovalRequested
-from yoagent.loop._arguments import Arguments, checked_arguments, edit, validate
+from yoagent.loop._arguments import Arguments, checked_arguments, edit, is_same, validate
 from yoagent.loop._decisions import Allow, Ask, Decisions, Deny
 from yoagent.loop._hooks import Hook
 from yoagent.loop._run import Run
@@ -126,19 +127,22 @@ def _go_ahead(tool: Tool, arguments: Arguments) -> Verdict:
 async def _consult_hooks(
     run: Run, turn: Turn, call: Call, tool: Tool, arguments: Arguments, *, may_edit: bool
 ) -> tuple[Arguments, list[Ask]]:
-    """The arguments as the `before_tool` hooks leave them, and each hook's wish to ask."""
+    """The arguments as the `before_tool` hooks leave them, and each hook's wish to ask.
+
+    A hook that has not seen the latest edit is asked again. Each may edit once, so this ends.
+    """
     hooks = run.hooks["before_tool"]
-    answers: list[Allow | Ask | None] = []
-    last_editor = 0
-    for position, hook in enumerate(hooks):
-        answer, wanted = await _ask_hook(run, hook, call, arguments)
-        answers.append(answer)
-        if may_edit and wanted != arguments.shown:
-            arguments, last_editor = _edited(run, turn, tool, arguments, wanted), position
-    # Hooks before the last editor saw older arguments, so they judge the final ones again.
-    for position, hook in enumerate(hooks[:last_editor]):
-        answers[position], _ = await _ask_hook(run, hook, call, arguments)
-    return arguments, [answer for answer in answers if isinstance(answer, Ask)]
+    answers: dict[Hook, Allow | Ask | None] = {}
+    editors = set(hooks) if may_edit else set()
+    to_ask = deque(hooks)
+    while to_ask:
+        hook = to_ask.popleft()
+        answers[hook], wanted = await _ask_hook(run, hook, call, arguments)
+        if hook in editors and not is_same(wanted, arguments.shown):
+            editors.remove(hook)
+            arguments = _edited(run, turn, tool, arguments, wanted)
+            to_ask += [other for other in hooks if other is not hook and other not in to_ask]
+    return arguments, [answer for answer in answers.values() if isinstance(answer, Ask)]
 
 
 async def _ask_hook(
