@@ -84,7 +84,7 @@ async def fine() -> str:
         (call("fail", how="tool"), "raise", "Try B."),
         (call("fail", how="bug"), "show", "KeyError: 'secret'"),
         (call("fail", how="bug"), "hide", "KeyError"),
-        (call("fail", how=1), "raise", "Invalid arguments: `how`: Expected `str`, got `int`."),
+        (call("fail", how=[1]), "raise", "Invalid arguments: `how`: Expected `str`, got `array`."),
         (call("nope"), "raise", "Unknown tool `nope`. The tools are: fail, fine."),
         (call("fail", how="cancel"), "show", None),
     ],

@@ -1,10 +1,18 @@
-"""JSON encoding. A lone surrogate cannot stop it."""
+"""JSON encoding and decoding. A lone surrogate cannot stop either."""
 
+import json
+import math
+from collections import deque
+from collections.abc import ItemsView, KeysView, Mapping, ValuesView
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
+COLLECTIONS = (list, tuple, set, frozenset, deque, range, KeysView, ValuesView, ItemsView)
+"""The types whose JSON form is an array."""
+
+_MAX_NESTING = 100
 _encode = msgspec.json.Encoder().encode
 
 
@@ -14,6 +22,47 @@ def encode(value: object) -> bytes:
         return _encode(value)
     except UnicodeEncodeError:
         return _encode(_scrub(value))
+
+
+def decode(text: str | bytes, *, allow_line_breaks: bool = False) -> Any:
+    """The data that JSON text holds, with U+FFFD for lone surrogates. Raises `ValueError`.
+
+    `allow_line_breaks` takes a raw line break or tab inside a string as itself.
+    """
+    try:
+        return msgspec.json.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError as error:
+        try:
+            return _scrub(decode_with_surrogates(text, allow_line_breaks=allow_line_breaks))
+        except (ValueError, RecursionError):
+            raise error from None
+
+
+def decode_with_surrogates(text: str | bytes, *, allow_line_breaks: bool = False) -> Any:
+    """Slower than msgspec, which refuses the half of a pair that JSON's grammar allows."""
+    return json.loads(
+        text, strict=not allow_line_breaks, parse_float=_finite, parse_constant=_finite
+    )
+
+
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{number} is not a JSON number")
+    return value
+
+
+def is_too_deep(text: str, value: object) -> bool:
+    """Whether `value`, decoded from `text`, is nested too deeply to be safely encoded again."""
+    if len(text) < 2 * _MAX_NESTING:
+        return False
+    level: list[Any] = [value]
+    for _ in range(_MAX_NESTING):
+        nested = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
+        if not (level := [item for items in nested for item in items]):
+            return False
+    return True
 
 
 def well_formed(text: str) -> str:
@@ -30,10 +79,28 @@ def to_plain(value: Any) -> Any:
 
 def _plain_form(value: Any) -> Any:
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
+        return value.model_dump(mode="json", by_alias=True)  # the names that it is read by
     if isinstance(value, PurePath):
         return str(value)
+    if hasattr(value, "dtype") and hasattr(value, "tolist") and not hasattr(value, "index"):
+        return _numpy_form(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, COLLECTIONS):
+        return list(value)
+    if isinstance(value, str):
+        return str.__str__(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def _numpy_form(value: Any) -> Any:
+    """An array or a scalar. Times become text, as `tolist` would make bare numbers of some."""
+    kind = getattr(value.dtype, "kind", None)
+    if kind in ("M", "m"):
+        return value.astype(str).tolist()
+    if kind == "f" and value.dtype.itemsize != 8:  # by its digits, or 0.1 becomes 0.10000000149
+        return value.astype(str).astype(float).tolist()
+    return value.tolist()
 
 
 def _scrub(value: Any) -> Any:

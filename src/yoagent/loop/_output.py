@@ -1,20 +1,17 @@
 """Typed output: the schema for a request, and the checking of an answer."""
 
-import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic
-
-import msgspec
 
 from yoagent._support.awaitables import resolved
 from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError, OutputError
+from yoagent.loop._answer_json import find_json
 from yoagent.loop._context import RunContext
 from yoagent.loop._decisions import Retry
 from yoagent.messages import AssistantMessage, StopReason
-from yoagent.tools._schema import Shape
-
-_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.IGNORECASE)
+from yoagent.tools._mending import mend
+from yoagent.tools._schema import TypeAdapter
 
 
 class Output(Generic[OutputT]):
@@ -27,7 +24,7 @@ class Output(Generic[OutputT]):
         retries: How many answers may be sent back before the run raises `OutputError`.
     """
 
-    __slots__ = ("_is_wrapped", "_shape", "retries", "schema", "type", "validate")
+    __slots__ = ("_adapter", "_is_wrapped", "retries", "schema", "type", "validate")
 
     def __init__(
         self,
@@ -42,13 +39,13 @@ class Output(Generic[OutputT]):
         if validate is not None and not callable(validate):
             raise ConfigError(f"validate is a function of (ctx, value), not {validate!r:.80}.")
         try:
-            self._shape = Shape(type)
+            self._adapter = TypeAdapter(type)
         except TypeError as error:
             raise ConfigError(f"{type!r} cannot be an output type: {error}.") from None
         self.type = type
         self.validate = validate
         self.retries = retries
-        schema, definitions = self._shape.schema, self._shape.definitions
+        schema, definitions = self._adapter.schema, self._adapter.definitions
         self._is_wrapped = schema.get("type") != "object"  # servers need an object at the root
         if self._is_wrapped:
             schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
@@ -57,15 +54,22 @@ class Output(Generic[OutputT]):
 
     def parse(self, text: str) -> OutputT:
         """The value that a reply's text holds. Raises `ValueError`. It does not call `validate`."""
-        # A model that is only asked for JSON, and not held to it, tends to fence it.
-        fenced = [] if text.lstrip().startswith(("{", "[")) else _FENCED.findall(text)
+        data = find_json(text)
+        if self._is_wrapped and not (isinstance(data, dict) and "value" in data):
+            data = {"value": data}
         try:
-            data = msgspec.json.decode(fenced[0] if len(fenced) == 1 else text)
-            if self._is_wrapped and isinstance(data, dict) and "value" in data:
-                data = data["value"]
-            value: OutputT = self._shape.convert(data)
+            return self._mended_if_need_be(data)
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
+
+    def _mended_if_need_be(self, data: Any) -> OutputT:
+        try:
+            return self._converted(data)
+        except ValueError:
+            return self._converted(mend(data, self.schema))
+
+    def _converted(self, data: Any) -> OutputT:
+        value: OutputT = self._adapter.convert(data["value"] if self._is_wrapped else data)
         return value
 
     def __repr__(self) -> str:

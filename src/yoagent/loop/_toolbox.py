@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeAlias
 from yoagent.errors import ConfigError
 from yoagent.loop._context import RunContext
 from yoagent.tools import Tool, tool
+from yoagent.tools._function import FunctionTool
 
 
 class Toolset:
@@ -66,10 +67,12 @@ def gather_tools(tools: Tools) -> list[Tool | Toolset]:
 
 
 def _flatten(item: object) -> Iterator[Tool | Toolset]:
+    if callable(item) and not isinstance(item, Tool | Toolset):
+        item = tool(item)
+    if isinstance(item, FunctionTool):
+        item.check_bound()
     if isinstance(item, Tool | Toolset):
         yield item
-    elif callable(item):
-        yield tool(item)
     elif isinstance(item, Iterable) and not isinstance(item, str | dict):
         for member in item:
             yield from _flatten(member)
@@ -87,7 +90,7 @@ def resolve_choice(
         return "none"
     if choice == "required" and tools:
         return "required"
-    if callable(choice):
+    if callable(choice) and not isinstance(choice, Tool):
         choice = tool(choice)
     name = choice.name if isinstance(choice, Tool) else choice
     if name not in tools:

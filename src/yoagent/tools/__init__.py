@@ -1,6 +1,8 @@
 """Tools: what a model may call, and how a typed function becomes one."""
 
 from yoagent.tools._context import ToolContext
-from yoagent.tools._tool import Tool, ToolResult, tool
+from yoagent.tools._function import tool
+from yoagent.tools._result import ToolResult
+from yoagent.tools._tool import Tool
 
 __all__ = ["Tool", "ToolContext", "ToolResult", "tool"]

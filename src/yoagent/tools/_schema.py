@@ -10,47 +10,63 @@ import sys
 import typing
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-from types import UnionType
 from typing import Any
 
 import msgspec
 
 from yoagent._support import jsonio
 from yoagent._support.json_schema import map_subschemas, options_of
+from yoagent.tools._unions import UNIONS, Rewriter, StandIn
 
 Json = dict[str, Any]
 
 _PREFIX = "#/$defs/"
 _SCALARS = (str, int, bool)
-_UNIONS = (typing.Union, UnionType)
 _DROPPED = ("title", "discriminator")  # one only costs tokens, the other points into `$defs`
 
 
-class Shape:
-    """What a model must write to give a `kind`. Raises `TypeError` if JSON cannot express one."""
+class TypeAdapter:
+    """A Python type's JSON Schema, and the conversion of JSON data to that type.
+
+    Raises `TypeError` if JSON cannot express the type.
+    """
 
     def __init__(self, kind: Any) -> None:
-        members = typing.get_args(kind) if typing.get_origin(kind) in _UNIONS else ()
+        members = typing.get_args(kind) if typing.get_origin(kind) in UNIONS else ()
         if str in members and Path in members:  # any string would do for both
             kind = functools.reduce(operator.or_, [m for m in members if m is not Path])
         self._kind = kind
-        self._adapter: Any = None
+        self._pydantic: Any = None
         self.definitions: Json = {}
         """The `$defs` of recursive types. Others are inlined, which small models handle better."""
         try:
             if _is_pydantics(kind):
-                self._adapter = sys.modules["pydantic"].TypeAdapter(kind)
-                schema = self._adapter.json_schema()
+                self._pydantic = sys.modules["pydantic"].TypeAdapter(kind)
+                schema = self._pydantic.json_schema()
             else:
-                schema = msgspec.json.schema(kind, schema_hook=self._describe)
+                schema = self._msgspec_schema()
         except Exception as error:  # pydantic has classes of its own
             raise TypeError(str(error).partition("\n")[0]) from None
         self.schema = self._resolved(schema)
+
+    def _msgspec_schema(self) -> Json:
+        rewriter = Rewriter()
+        self._kind = rewriter.rewrite(self._kind)
+        members = [member for stand_in in rewriter.stand_ins for member in stand_in.members]
+        (schema, *rest), definitions = msgspec.json.schema_components(
+            [self._kind, *members], schema_hook=self._describe, ref_template=_PREFIX + "{name}"
+        )
+        for stand_in in rewriter.stand_ins:
+            options = [rest.pop(0) for _ in stand_in.members]
+            definitions[stand_in.__name__] = {"anyOf": options} if options[1:] else options[0]
+        return schema | {"$defs": definitions}
 
     def _resolved(self, schema: Json) -> Json:
         return _inline(schema, schema.pop("$defs", {}), self.definitions, ())
 
     def _describe(self, kind: type) -> Json:
+        if isinstance(kind, StandIn):
+            return {"$ref": _PREFIX + kind.__name__}
         if hasattr(kind, "model_json_schema"):  # a pydantic model inside a dataclass, say
             return self._resolved(kind.model_json_schema())
         if issubclass(kind, PurePath):
@@ -61,10 +77,10 @@ class Shape:
         """Raises `ValueError`. Models quote numbers, so "3" passes as an int."""
         if type(value) is self._kind and self._kind in _SCALARS:
             return value
-        if self._adapter is None:
-            return msgspec.convert(value, self._kind, strict=False, str_keys=True, dec_hook=_build)
+        if self._pydantic is None:
+            return _convert(value, self._kind, False)
         try:
-            return self._adapter.validate_json(jsonio.encode(value))  # JSON rules, if strict too
+            return self._pydantic.validate_json(jsonio.encode(value))  # JSON rules, if strict too
         except sys.modules["pydantic"].ValidationError as error:
             places = [("".join(f".{step}" for step in e["loc"]), e["msg"]) for e in error.errors()]
             raise ValueError("; ".join(f"{why} - at `${at}`" for at, why in places[:20])) from None
@@ -132,7 +148,13 @@ def _inline(schema: Json, definitions: Json, recursive: Json, path: tuple[str, .
     return target | result
 
 
+def _convert(value: Any, kind: Any, is_strict: bool) -> Any:
+    return msgspec.convert(value, kind, strict=is_strict, str_keys=True, dec_hook=_build)
+
+
 def _build(kind: Any, value: Any) -> Any:
+    if isinstance(kind, StandIn):
+        return kind.read(value, _convert)
     if hasattr(kind, "model_validate_json"):
         return kind.model_validate_json(jsonio.encode(value))  # JSON rules, in strict models too
     return kind(value)

@@ -13,7 +13,8 @@ from yoagent._support.jsonio import to_plain
 from yoagent.errors import ConfigError, ToolError
 from yoagent.tools._context import ToolContext
 from yoagent.tools._docstring import parse_docstring
-from yoagent.tools._schema import Shape, unknown_keys
+from yoagent.tools._mending import mend
+from yoagent.tools._schema import TypeAdapter, unknown_keys
 
 _EMPTY = inspect.Parameter.empty
 
@@ -27,8 +28,8 @@ class _Parameter:
             kind, self.is_required = Annotated[kind, default], default.is_required()
             self._make_default = functools.partial(default.get_default, call_default_factory=True)
         notes = typing.get_args(kind)[1:] if typing.get_origin(kind) is Annotated else ()
-        self.shape = Shape(kind)
-        self.schema = dict(self.shape.schema)
+        self.adapter = TypeAdapter(kind)
+        self.schema = dict(self.adapter.schema)
         if description := next((note for note in notes if isinstance(note, str)), description):
             self.schema["description"] = description
         if default is not _EMPTY and default is not None:
@@ -37,7 +38,7 @@ class _Parameter:
 
     def value_of(self, arguments: dict[str, Any], name: str) -> Any:
         if name in arguments:
-            return self.shape.convert(arguments[name])
+            return self.adapter.convert(arguments[name])
         if self.is_required:
             raise ValueError("it is required")
         return self._make_default()
@@ -49,10 +50,11 @@ class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         source = _source_of(function)
         self.name: str = getattr(source, "__name__", type(source).__name__)
-        self.description, described = parse_docstring(inspect.getdoc(source) or "")
-        if not inspect.isroutine(source):
+        self.description, described = _documentation_of(source)
+        if not inspect.isroutine(source) and not hasattr(source, "__wrapped__"):
             source = getattr(source, "__init__" if isinstance(source, type) else "__call__")
-        self.is_async = inspect.iscoroutinefunction(source)
+        self.is_async = inspect.iscoroutinefunction(source) or inspect.isasyncgenfunction(source)
+        self.is_generator = any(map(inspect.isgeneratorfunction, (source, inspect.unwrap(source))))
         self._parameters: dict[str, _Parameter] = {}
         self._context: str | None = None
         self._positional: list[str] = []
@@ -107,11 +109,20 @@ class Signature:
             "required": [name for name, parameter in parameters if parameter.is_required],
             "additionalProperties": False,
         }
-        definitions = {k: v for _, p in parameters for k, v in p.shape.definitions.items()}
+        definitions = {k: v for _, p in parameters for k, v in p.adapter.definitions.items()}
         return schema | {"$defs": definitions} if definitions else schema
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Each parameter's value, defaults included, or a `ToolError` that lists every problem."""
+        """Each parameter's value, defaults included, or a `ToolError` that lists every problem.
+
+        Only arguments that fail are mended, so a type's own validators see what the model wrote.
+        """
+        try:
+            return self._values_of(arguments)
+        except ToolError:
+            return self._values_of(mend(arguments, self.schema))
+
+    def _values_of(self, arguments: dict[str, Any]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         # A misspelt option must not leave the tool acting on its default.
         problems = list(unknown_keys(arguments, self.schema, ""))
@@ -138,6 +149,16 @@ def _source_of(function: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
     return function
+
+
+def _documentation_of(source: Any) -> tuple[str, dict[str, str]]:
+    """The description, and that of each parameter. An object's `__call__` outranks its class."""
+    description, parameters = parse_docstring(inspect.getdoc(source) or "")
+    call = inspect.getattr_static(type(source), "__call__", None)
+    if inspect.isfunction(call) and call.__doc__ and not hasattr(source, "__name__"):
+        own_description, own_parameters = parse_docstring(call.__doc__)
+        return own_description or description, parameters | own_parameters
+    return description, parameters
 
 
 def _members(kind: Any) -> tuple[Any, ...]:

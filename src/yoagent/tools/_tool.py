@@ -1,59 +1,21 @@
-"""`Tool`, and the results that it gives."""
+"""`Tool`: a name, a schema and what to do with a call."""
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeAlias, TypedDict, Unpack, overload
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias
 
-from yoagent._support import jsonio
 from yoagent._support.awaitables import resolved
-from yoagent._support.jsonio import to_plain
-from yoagent._support.threads import run_blocking
 from yoagent.errors import ConfigError
-from yoagent.messages import File, Image, Text
 from yoagent.tools._context import ToolContext
-from yoagent.tools._signature import signature_of
+from yoagent.tools._mending import mend
+from yoagent.tools._result import ToolResult, as_tool_result
 
 NeedsApproval: TypeAlias = (
     bool | Callable[[dict[str, Any]], object] | Callable[[Any, dict[str, Any]], object]
 )
 
 _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-
-
-class ToolResult:
-    """A tool's answer, for when plain text or data is not enough.
-
-    `content` is anything that a tool may return. `metadata` is JSON for the application: it is
-    saved with the result and never sent to the model.
-    """
-
-    __slots__ = ("content", "is_error", "metadata")
-
-    def __init__(
-        self, content: object, *, metadata: dict[str, Any] | None = None, is_error: bool = False
-    ) -> None:
-        self.content = _to_blocks(content)
-        self.metadata = metadata or {}
-        self.is_error = is_error
-
-    def __repr__(self) -> str:
-        return f"ToolResult({self.content!r}, metadata={self.metadata}, is_error={self.is_error})"
-
-
-def _to_blocks(value: object) -> Sequence[Text | Image | File]:
-    if value is None:
-        return ()
-    if isinstance(value, str):
-        return (Text(jsonio.well_formed(value)),)
-    if isinstance(value, Text | Image | File):
-        return (value,)
-    if isinstance(value, list | tuple) and any(isinstance(v, Text | Image | File) for v in value):
-        return tuple(block for item in value for block in _to_blocks(item))
-    try:
-        return (Text(jsonio.encode(to_plain(value)).decode()),)
-    except TypeError as error:
-        raise TypeError(f"a tool must return text, JSON-like data or blocks: {error}") from None
 
 
 class Tool:
@@ -69,7 +31,8 @@ class Tool:
         needs_approval: True holds every call for a decision. A function, sync or async, of
             `(arguments)` or `(ctx, arguments)` holds those for which it returns true.
         validate: Gives the values that `execute` will act on, or raises `ToolError`. It is called
-            before any rule sees a call. By default the arguments are taken as they are.
+            before any rule sees a call. By default, slips with only one reading are mended by
+            the schema, such as a list sent as a JSON string, and nothing is refused.
         does_io: False promises that the tool reaches the outside world only through the loop.
             A durable runtime then runs it in place.
     """
@@ -125,7 +88,11 @@ class Tool:
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The values that a call with these arguments acts on. Raises `ToolError`."""
-        return self._validate(arguments) if self._validate else arguments
+        return self._validate(arguments) if self._validate else self._mended(arguments)
+
+    def _mended(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        mended: dict[str, Any] = mend(arguments, self.parameters)
+        return mended
 
     async def requires_approval(self, ctx: object, arguments: dict[str, Any]) -> bool:
         """What `needs_approval` says of one call. A call that the rule trips over is held."""
@@ -144,8 +111,9 @@ class Tool:
         """Call the tool as the loop does. Its exceptions, `ToolError` too, are not caught."""
         if self._execute is None:
             raise ConfigError(f"{self.name} has no function: it is answered with Answer(result).")
-        value = await self._execute(arguments, context or ToolContext())
-        return value if isinstance(value, ToolResult) else ToolResult(value)
+        if self._validate is None:
+            arguments = self._mended(arguments)
+        return as_tool_result(await self._execute(arguments, context or ToolContext()))
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
@@ -159,43 +127,3 @@ def _takes_context(rule: Callable[..., object]) -> bool:
     except ValueError:  # a built-in with no signature
         pass
     return False
-
-
-class _Options(TypedDict, total=False):
-    name: str
-    description: str
-    read_only: bool
-    needs_approval: NeedsApproval
-    does_io: bool
-
-
-@overload
-def tool(function: Callable[..., object], /, **options: Unpack[_Options]) -> Tool: ...
-@overload
-def tool(**options: Unpack[_Options]) -> Callable[[Callable[..., object]], Tool]: ...
-def tool(
-    function: Callable[..., object] | None = None, /, **options: Unpack[_Options]
-) -> Tool | Callable[[Callable[..., object]], Tool]:
-    """Make a `Tool` of a typed function. Also a decorator, with or without options.
-
-    `name` and `description` replace the function's own. The other options are `Tool`'s.
-    """
-    if function is None:
-        return lambda target: tool(target, **options)
-    signature = signature_of(function)
-
-    async def execute(arguments: dict[str, Any], context: ToolContext[Any]) -> object:
-        positional, named = signature.bind(arguments, context)
-        if signature.is_async:
-            value = function(*positional, **named)
-        else:
-            value = await run_blocking(lambda: function(*positional, **named))
-        return await resolved(value)
-
-    inferred: Any = {"name": signature.name, "description": signature.description}
-    return Tool(
-        parameters=to_plain(signature.schema),  # a copy, so that editing one tool changes no other
-        execute=execute,
-        validate=signature.validate,
-        **inferred | options,
-    )

@@ -1,0 +1,75 @@
+"""`ToolResult`, and how whatever a tool returns becomes its blocks."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from yoagent._support import jsonio
+from yoagent.messages import File, Image, Text
+
+
+class ToolResult:
+    """A tool's answer, for when plain text or data is not enough.
+
+    `content` is anything that a tool may return. `metadata` is JSON for the application: it is
+    saved with the result and never sent to the model.
+    """
+
+    __slots__ = ("content", "is_error", "metadata")
+
+    def __init__(
+        self, content: object, *, metadata: dict[str, Any] | None = None, is_error: bool = False
+    ) -> None:
+        self.content = _to_blocks(content)
+        self.metadata = metadata or {}
+        self.is_error = is_error
+
+    def __repr__(self) -> str:
+        return f"ToolResult({self.content!r}, metadata={self.metadata}, is_error={self.is_error})"
+
+
+def as_tool_result(value: object) -> ToolResult:
+    return value if isinstance(value, ToolResult) else ToolResult(value)
+
+
+def _to_blocks(value: object) -> Sequence[Text | Image | File]:
+    if value is None:
+        return ()
+    if isinstance(value, str):
+        return (Text(jsonio.well_formed(value)),)
+    if isinstance(value, Text | Image | File):
+        return (value,)
+    if isinstance(value, list | tuple) and any(isinstance(v, Text | Image | File) for v in value):
+        return tuple(block for item in value for block in _to_blocks(item))
+    text = _as_json(value)
+    attachments: list[Image | File] = []
+    if '"provider_metadata"' in text:  # every block has this key, so other data is not walked
+        text = _as_json(_without_blocks(value, attachments))
+    return (Text(text), *attachments)
+
+
+def _as_json(value: object) -> str:
+    try:
+        return jsonio.encode(jsonio.to_plain(value)).decode()
+    except TypeError as error:
+        raise TypeError(f"a tool must return text, JSON-like data or blocks: {error}") from None
+
+
+def _without_blocks(value: Any, attachments: list[Image | File]) -> Any:
+    """A copy in which each image or file is a numbered mention. They go into `attachments`."""
+    if isinstance(value, Text):
+        return value.text
+    if isinstance(value, Image | File):
+        attachments.append(value)
+        return f"[Attachment {len(attachments)}, which follows]"
+    if isinstance(value, msgspec.Struct):
+        value = {it.encode_name: getattr(value, it.name) for it in msgspec.structs.fields(value)}
+    elif dataclasses.is_dataclass(value):
+        value = {it.name: getattr(value, it.name) for it in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _without_blocks(item, attachments) for key, item in value.items()}
+    if isinstance(value, jsonio.COLLECTIONS):
+        return [_without_blocks(item, attachments) for item in value]
+    return value
