@@ -15,6 +15,8 @@ nav:
       - approval.md
       - long-runs.md
       - sessions.md
+      - stores.md
+      - partial-output.md
       - testing.md
   - Models:
       - models.md

@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("support")
 from support.recordings import SHARED  # noqa: E402
 from support.server import Server  # noqa: E402
 
-pytest_plugins = ["support.real_model"]
+pytest_plugins = ["support.databases", "support.real_model"]
 
 _CREDENTIALS = ("ANTHROPIC_", "AWS_", "AZURE_", "CLOUDSDK_", "GCLOUD_", "GOOGLE_", "YOAGENT_")
 _IN_SHARED = {"streams": "recorded vendor responses", "openapi": "third-party API specs"}

@@ -17,6 +17,7 @@ SPENT = "yoagent.spent"  # how version 0.1 ended a paused sub-agent's history: a
 HANDOFF = "yoagent.handoff"  # `to` names the agent that answers from here on
 COMPACTION = "yoagent.compaction"  # what requests carry from here on
 RESET = "yoagent.reset"  # in a session: a new conversation starts here
+REWIND = "yoagent.rewind"  # in a session: the conversation goes on from its first `keep` messages
 
 Json = dict[str, Any]
 

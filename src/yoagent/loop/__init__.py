@@ -21,6 +21,7 @@ from yoagent.loop._inbox import Inbox
 from yoagent.loop._keys import ApiKey, ApiKeys
 from yoagent.loop._options import Limits, RetryConfig
 from yoagent.loop._output import Output
+from yoagent.loop._partial import PartialOutput
 from yoagent.loop._prompt import Prompt, as_messages
 from yoagent.loop._run import Run
 from yoagent.loop._runtime import Checkpoint, Runtime
@@ -49,6 +50,7 @@ __all__ = [
     "Limits",
     "LoopConfig",
     "Output",
+    "PartialOutput",
     "Prompt",
     "Retry",
     "RetryConfig",

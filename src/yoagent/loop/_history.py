@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from yoagent._call_states import CallTable, last_exchange_start
-from yoagent._records import COMPACTION, HANDOFF, RESET
+from yoagent._records import COMPACTION, HANDOFF, RESET, REWIND
 from yoagent._saved import check_storable
 from yoagent.context import CompactionConfig
 from yoagent.context._view import View
@@ -40,11 +40,11 @@ class History:
         """The history that `store` holds, or that starts with `given` if it holds none."""
         for message in given:
             check_storable(message)
-        new_cursor = getattr(store, "new_cursor", None)  # a `Session`, which can be read at once
+        new_cursor = getattr(store, "new_cursor", None)  # so that two agents cannot share a place
         history = cls(given, new_cursor() if new_cursor else store, [])
         history.is_loaded = False
-        if new_cursor:
-            history._adopt(history._store.load_now())
+        if load_now := getattr(history._store, "load_now", None):  # a `Session`
+            history._adopt(load_now())
         return history
 
     async def load(self) -> None:
@@ -116,7 +116,7 @@ class History:
     def _adopt(self, stored: Sequence[Message]) -> None:
         if self.is_loaded:  # by another task, or by a reset, while the store was being read
             return
-        stored = _since_reset(stored)
+        stored = _without_rewound(_since_reset(stored))
         if stored and self.messages:
             raise ConfigError("The session already holds a conversation. Leave `messages` out.")
         given = self.messages
@@ -152,6 +152,16 @@ class History:
 def _since_reset(messages: Sequence[Message]) -> Sequence[Message]:
     position = _last_record(messages, RESET, len(messages))
     return messages if position is None else messages[position + 1 :]
+
+
+def _without_rewound(messages: Sequence[Message]) -> list[Message]:
+    kept: list[Message] = []
+    for message in messages:
+        if isinstance(message, ExtensionMessage) and message.kind == REWIND:
+            del kept[message.data["keep"] :]
+        else:
+            kept.append(message)
+    return kept
 
 
 def _agent_before(messages: Sequence[Message], end: int) -> str | None:

@@ -1,14 +1,15 @@
 """A run as an async iterator of its events."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Generic, Self
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Generic, Self
 
 from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError
-from yoagent.events import Event
+from yoagent.events import Event, MessageEnd, MessageStart, TextDelta
 from yoagent.loop._entry import Steps, drive
 from yoagent.loop._events import EventQueue
+from yoagent.loop._partial import PartialOutput
 from yoagent.loop._run import Run
 from yoagent.result import RunResult
 
@@ -33,6 +34,29 @@ class RunStream(Generic[OutputT]):
         if self._run is None or self._run.result is None:
             raise ConfigError("The run has not ended. Read `result` after the `async with` block.")
         return self._run.result
+
+    async def partial_output(self) -> AsyncIterator[Any]:
+        """The typed answer so far, as plain data, each time that it has grown.
+
+        It reads the run's events, so use it in place of `async for event in run`. Values are not
+        validated, and they start again after a retry. It needs the `partial` extra.
+        """
+        events = aiter(self)
+        assert self._run
+        run, partial = self._run, None
+        specs = [run.config.spec, *run.config.spec.team.values()]
+        if not (run.output or any(spec.output for spec in specs)):
+            raise ConfigError("This run has no typed output. Give `output=` to `agent.stream`.")
+        async for event in events:
+            if isinstance(event, MessageStart) and event.message.role == "assistant":
+                partial = PartialOutput(run.output) if run.output else None
+            elif partial and isinstance(event, TextDelta):
+                if partial.add(event.delta):
+                    yield partial.value
+            elif partial and isinstance(event, MessageEnd):
+                if partial.finish(event.message.text):
+                    yield partial.value
+                partial = None
 
     async def __aenter__(self) -> Self:
         if self._run is not None:
