@@ -167,7 +167,7 @@ def bedrock(words: list[str], call: Call) -> Iterator[bytes]:
 
 SPEAKERS: dict[str, Speaker] = {
     "anthropic:claude-opus-5-5": anthropic,
-    "openai:gpt-5.5": chat,
+    "openai:gpt-5.2": chat,
     "openai-responses:gpt-6-sol": responses,
     "azure:gpt-6-luna": responses,
     "google:gemini-3.8-flash": gemini,

@@ -10,6 +10,8 @@ from support.server import Server  # noqa: E402
 pytest_plugins = ["support.databases", "support.real_model"]
 
 _CREDENTIALS = ("ANTHROPIC_", "AWS_", "AZURE_", "CLOUDSDK_", "GCLOUD_", "GOOGLE_", "YOAGENT_")
+# A variable that gives an address would send a test's requests there.
+_ADDRESSES = ("OPENAI_", "GROQ_", "CEREBRAS_", "OLLAMA_")
 _IN_SHARED = {"streams": "recorded vendor responses", "openapi": "third-party API specs"}
 
 
@@ -28,7 +30,7 @@ def pytest_terminal_summary(terminalreporter):
 def no_real_credentials(monkeypatch, tmp_path_factory):
     """No test may find a developer's key, or ask a cloud's metadata service for one."""
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name.startswith(_CREDENTIALS):
+        if name.endswith("_API_KEY") or name.startswith(_CREDENTIALS + _ADDRESSES):
             monkeypatch.delenv(name)
     nowhere = str(tmp_path_factory.getbasetemp() / "no-credentials")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG"):

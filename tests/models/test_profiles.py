@@ -67,12 +67,12 @@ async def test_q5_think_tags_only_where_known(spec, splits):
 async def test_q6_a_strict_server_gets_a_minimal_body():
     options = {"system_prompt": "Be brief.", "thinking_level": "high"}
     minimal = {"model", "stream", "messages", "max_tokens"}
-    assert set(await request_for(parse("mistral:mistral-large-4"), **options)) == minimal
+    assert set(await request_for(parse("mistral:codestral-latest"), **options)) == minimal
     proxy = ModelConfig.openai_compat("http://127.0.0.1:1", "gpt-5.5", "proxy")
     body = await request_for(proxy, **options)
     assert set(body) == minimal | {"stream_options"}
     assert body["messages"][0]["role"] == "system"
-    body = await request_for(parse("openai:gpt-5.5"), **options)
+    body = await request_for(parse("openai:gpt-5.2"), **options)
     assert (body["messages"][0]["role"], body["max_completion_tokens"]) == ("developer", 64_000)
 
 
@@ -103,6 +103,11 @@ async def test_t9_fable_gets_the_native_format_and_no_forced_tool():
         ("anthropic:claude-fable-5-1", "off"),
         ("openrouter:anthropic/claude-fable-5.1", "off"),
         ("openrouter:anthropic/claude-haiku-4.5", "low"),
+        ("anthropic:claude-sonnet-5-5", "off"),
+        ("anthropic:claude-opus-6", "off"),
+        ("anthropic:claude-mythos-5-2", "off"),
+        ("openrouter:anthropic/claude-opus-5.6", "off"),
+        ("meta:muse-spark-1.3", "off"),
         ("zai:glm-5.3", "off"),
         ("deepseek:deepseek-v4-pro", "low"),
         ("qwen:qwen3.8-max", "low"),
@@ -118,8 +123,17 @@ async def test_t9_forcing_is_refused_before_the_server_does(spec, level):
     [
         ("openai:gpt-4o", "high", {}),
         ("openai:gpt-5", "max", {"reasoning_effort": "high"}),
-        ("openai:gpt-5.5", "max", {"reasoning_effort": "xhigh"}),
+        ("openai:gpt-5.2", "max", {"reasoning_effort": "xhigh"}),
         ("xai:grok-4.7", "max", {"reasoning_effort": "xhigh"}),
+        ("openai:gpt-5.5", "max", {"reasoning": {"effort": "xhigh", "summary": "auto"}}),
+        ("openai:gpt-5.5-pro", "low", {"reasoning": {"effort": "medium", "summary": "auto"}}),
+        ("openai:gpt-5-pro", "low", {"reasoning": {"effort": "high", "summary": "auto"}}),
+        ("mistral:mistral-large-4", "low", {"reasoning_effort": "low"}),
+        ("mistral:mistral-large-5", "max", {"reasoning_effort": "high"}),
+        ("mistral:mistral-medium-latest", "low", {"reasoning_effort": "high"}),
+        ("mistral:mistral-small-2603", "medium", {"reasoning_effort": "high"}),
+        ("mistral:mistral-small-2506", "medium", {}),
+        ("mistral:zai-glm-5-3", "medium", {"reasoning_effort": "high"}),
         ("xai:grok-4-fast", "high", {}),
         ("groq:openai/gpt-oss-20b", "low", {"reasoning_effort": "low"}),
         ("groq:llama-3.3-70b-versatile", "low", {}),

@@ -82,7 +82,8 @@ async def test_max_tokens_order(agent, model, sent):
 )
 async def test_thinking_levels(level, effort, budget):
     body = await request_for(claude(), thinking_level=level)
-    assert (body["thinking"], body["output_config"]) == ({"type": "adaptive"}, {"effort": effort})
+    assert body["thinking"] == {"type": "adaptive", "display": "summarized"}
+    assert body["output_config"] == {"effort": effort}
     legacy = claude(id="claude-sonnet-4-5", compat=AnthropicCompat.legacy())
     body = await request_for(legacy, thinking_level=level, max_tokens=2048, temperature=0.2)
     assert body["thinking"] == {"type": "enabled", "budget_tokens": budget}

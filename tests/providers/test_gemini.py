@@ -144,7 +144,7 @@ async def test_options():
     [("low", None, 8192), ("medium", None, 16384), ("high", None, 32768), ("high", 100, 100)],
 )
 async def test_a_thinking_budget_leaves_room_for_the_answer(level, asked, limit):
-    model = ModelConfig.google("gemini-2.5-pro", base_url="http://127.0.0.1:1")
+    model = ModelConfig.google("gemini-2.5-pro", base_url="http://127.0.0.1:1", max_tokens=8192)
     body = await sent(model, thinking_level=ThinkingLevel(level), max_tokens=asked)
     assert body["generationConfig"]["maxOutputTokens"] == limit
 

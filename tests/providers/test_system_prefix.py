@@ -47,7 +47,7 @@ async def test_chat_completions_splits_the_prompt_only_to_mark_it():
     assert uncached["messages"][0]["content"] == plain["messages"][0]["content"] == PREFIX + REST
 
 
-@pytest.mark.parametrize("spec", ["openai:gpt-5.5", "openai-responses:gpt-6-sol"])
+@pytest.mark.parametrize("spec", ["openai:gpt-5.2", "openai-responses:gpt-6-sol"])
 async def test_openais_cache_key_depends_on_the_prefix_alone(spec):
     async def key_for(prefix, rest):
         model = ModelConfig.parse(spec, base_url=URL)

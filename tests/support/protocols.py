@@ -80,7 +80,7 @@ class Dialect:
 
 DIALECTS = [
     Dialect("anthropic:claude-opus-5-5", claude_says, assert_valid_anthropic_request),
-    Dialect("openai:gpt-5.5", _chat_says, assert_valid_chat_completions_request),
+    Dialect("openai:gpt-5.2", _chat_says, assert_valid_chat_completions_request),
     Dialect("openai-responses:gpt-6-sol", _responses_says, assert_valid_responses_request),
     Dialect("azure:gpt-6-luna", _responses_says, assert_valid_responses_request),
     Dialect(

@@ -31,7 +31,7 @@ from yoagent.loop import (
     prepare_turns,
 )
 from yoagent.messages import Message, ToolCall
-from yoagent.models import ModelConfig, ThinkingLevel
+from yoagent.models import ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._enums import ThinkingOption
 from yoagent.result import RunResult
 from yoagent.session import SessionStore
@@ -148,6 +148,7 @@ class Agent(Generic[Deps]):
         *,
         output: type[OutputT] | Output[OutputT] | None = None,
         tool_choice: ToolChoice = "auto",
+        settings: ModelSettings | None = None,
         decisions: Decisions | None = None,
     ) -> RunResult[OutputT]:
         """Send a prompt, and go on until the model has no more tools to call.
@@ -161,10 +162,11 @@ class Agent(Generic[Deps]):
             output: A type for the answer, which `result.output` then has, or an `Output`.
             tool_choice: "auto", "none", "required" or one of the tools. Only the first turn is
                 forced.
+            settings: For this run. Each one that is set replaces the agent's.
             decisions: `Allow`, `Deny` or `Answer` for pending calls, by id.
         """
         return await self._run_to_end(
-            lambda run: prepare_turns(run, prompt, decisions, tool_choice), output
+            lambda run: prepare_turns(run, prompt, decisions, tool_choice), output, settings
         )
 
     def run_sync(
@@ -173,11 +175,18 @@ class Agent(Generic[Deps]):
         *,
         output: type[OutputT] | Output[OutputT] | None = None,
         tool_choice: ToolChoice = "auto",
+        settings: ModelSettings | None = None,
         decisions: Decisions | None = None,
     ) -> RunResult[OutputT]:
         """`run`, for code that is not async. It works inside a running loop too, and blocks it."""
         return block_on(
-            lambda: self.run(prompt, output=output, tool_choice=tool_choice, decisions=decisions),
+            lambda: self.run(
+                prompt,
+                output=output,
+                tool_choice=tool_choice,
+                settings=settings,
+                decisions=decisions,
+            ),
             self.abort,
         )
 
@@ -187,6 +196,7 @@ class Agent(Generic[Deps]):
         *,
         output: type[OutputT] | Output[OutputT] | None = None,
         tool_choice: ToolChoice = "auto",
+        settings: ModelSettings | None = None,
         decisions: Decisions | None = None,
     ) -> RunStream[OutputT]:
         """`run`, with its events. A run that fails yields `agent_end` and then raises."""
@@ -194,16 +204,17 @@ class Agent(Generic[Deps]):
         def prepare(run: Run) -> Awaitable[Steps]:
             return prepare_turns(run, prompt, decisions, tool_choice)
 
-        return RunStream(lambda queue: self._begin(prepare, output, queue), self._release)
+        return RunStream(lambda queue: self._begin(prepare, output, settings, queue), self._release)
 
     async def resume(
         self,
         decisions: Decisions | None = None,
         *,
         output: type[OutputT] | Output[OutputT] | None = None,
+        settings: ModelSettings | None = None,
     ) -> RunResult[OutputT]:
         """`run` with no prompt. A conversation that already ends in an answer returns that."""
-        return await self.run(output=output, decisions=decisions)
+        return await self.run(output=output, settings=settings, decisions=decisions)
 
     def steer(self, text: Prompt) -> None:
         """Queue a message for the next turn boundary. Safe from any thread."""
@@ -284,16 +295,23 @@ class Agent(Generic[Deps]):
         return self._history
 
     async def _run_to_end(
-        self, prepare: Callable[[Run], Awaitable[Steps]], output: object = None
+        self,
+        prepare: Callable[[Run], Awaitable[Steps]],
+        output: object = None,
+        settings: ModelSettings | None = None,
     ) -> RunResult[Any]:
-        run, steps = await self._begin(prepare, output, None)
+        run, steps = await self._begin(prepare, output, settings, None)
         try:
             return await drive(run, steps)
         finally:
             self._release(run)
 
     async def _begin(
-        self, prepare: Callable[[Run], Awaitable[Steps]], output: object, queue: EventQueue | None
+        self,
+        prepare: Callable[[Run], Awaitable[Steps]],
+        output: object,
+        settings: ModelSettings | None,
+        queue: EventQueue | None,
     ) -> tuple[Run, Steps]:
         """Claims the agent for a new run. Whoever drives that run releases it."""
         if not self._busy.acquire(blocking=False):
@@ -302,7 +320,14 @@ class Agent(Generic[Deps]):
                 "or make another Agent for another conversation."
             )
         try:
-            run = Run(self._config, self._history, Runtime(), output=output, consumer=queue)
+            run = Run(
+                self._config,
+                self._history,
+                Runtime(),
+                output=output,
+                settings=settings,
+                consumer=queue,
+            )
             self._run = run
             return run, await prepare(run)
         except BaseException:

@@ -13,7 +13,7 @@ from yoagent.loop import (
     request_reply,
 )
 from yoagent.messages import AssistantMessage, Message
-from yoagent.models import ModelConfig, ThinkingLevel
+from yoagent.models import ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._enums import ThinkingOption
 from yoagent.providers import CacheConfig, ProviderRegistry
 from yoagent.providers._base import Streams
@@ -30,6 +30,7 @@ async def complete(
     thinking_level: ThinkingOption = ThinkingLevel.OFF,
     max_tokens: int | None = None,
     temperature: float | None = None,
+    settings: ModelSettings | None = None,
     cache: CacheConfig | bool = True,
     retry: RetryConfig | None = None,
     fallback: Iterable[ModelConfig | str] = (),
@@ -48,6 +49,7 @@ async def complete(
         thinking_level=thinking_level,
         max_tokens=max_tokens,
         temperature=temperature,
+        settings=settings,
         cache=cache,
         retry=retry,
         compaction=False,

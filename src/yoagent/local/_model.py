@@ -82,6 +82,7 @@ class LocalModel:
             if api == ApiProtocol.ANTHROPIC_MESSAGES
             else OpenAiCompat(
                 supports_json_schema=api == ApiProtocol.OPENAI_COMPLETIONS,
+                hides_json_schema=True,
                 supports_forced_tool_choice=can_force,
             ),
         )

@@ -25,6 +25,7 @@ from yoagent.loop._spec import AgentSpec
 from yoagent.loop._toolbox import ToolChoice
 from yoagent.loop._turn import compact_now
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message, StopReason
+from yoagent.models import ModelSettings
 from yoagent.result import RunResult
 
 Steps: TypeAlias = Callable[[], Awaitable[Ending]]
@@ -41,6 +42,7 @@ async def agent_loop(
     runtime: Runtime | None = None,
     output: type[OutputT] | Output[OutputT] | None = None,
     tool_choice: ToolChoice = "auto",
+    settings: ModelSettings | None = None,
     decisions: Decisions | None = None,
     state: RunState | None = None,
 ) -> RunResult[OutputT]:
@@ -53,7 +55,9 @@ async def agent_loop(
             that a pause left in `messages`, or zero.
     """
     history = History(messages, config.session, config.unsaved)
-    run = Run(config, history, runtime or Runtime(), output=output, consumer=emit)
+    run = Run(
+        config, history, runtime or Runtime(), output=output, settings=settings, consumer=emit
+    )
     steps = await prepare_turns(run, prompt, decisions, tool_choice, state)
     withdraw = (cancel or CancellationToken()).on_cancel(run.stop.token.cancel)
     try:
@@ -70,6 +74,7 @@ async def agent_loop_continue(
     cancel: CancellationToken | None = None,
     runtime: Runtime | None = None,
     output: type[OutputT] | Output[OutputT] | None = None,
+    settings: ModelSettings | None = None,
     decisions: Decisions | None = None,
     state: RunState | None = None,
 ) -> RunResult[OutputT]:
@@ -82,6 +87,7 @@ async def agent_loop_continue(
         cancel=cancel,
         runtime=runtime,
         output=output,
+        settings=settings,
         decisions=decisions,
         state=state,
     )

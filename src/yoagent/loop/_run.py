@@ -16,11 +16,13 @@ from yoagent.loop._history import History
 from yoagent.loop._hooks import Hooks
 from yoagent.loop._output import Output, as_output
 from yoagent.loop._runtime import Runtime
+from yoagent.loop._spec import AgentSpec
 from yoagent.loop._stop import Stop
 from yoagent.loop._team import Team
 from yoagent.loop._writer import Writer
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message, StopReason
-from yoagent.models import ModelConfig
+from yoagent.models import ModelConfig, ModelSettings
+from yoagent.models._settings import checked_settings
 from yoagent.providers import EncoderCache
 from yoagent.result import RunResult
 
@@ -54,6 +56,7 @@ class Run:
         runtime: Runtime,
         *,
         output: object = None,
+        settings: ModelSettings | None = None,
         consumer: EventQueue | Callable[[Event], object] | None = None,
         parent: ParentCall | None = None,
     ) -> None:
@@ -68,6 +71,7 @@ class Run:
         self.result: RunResult[Any] | None = None
         """Ready by `agent_end`."""
         self._output = as_output(output)
+        self._settings = checked_settings(settings)
         self._runtime_for: tuple[object, Runtime] = None, runtime  # made again when a spec changes
 
     @property
@@ -96,6 +100,12 @@ class Run:
     @property
     def depth(self) -> int:
         return self.parent.run.depth + 1 if self.parent else 0
+
+    def settings_for(self, spec: AgentSpec) -> ModelSettings | None:
+        """The agent's settings, with this run's over them."""
+        if spec.settings and self._settings:
+            return spec.settings | self._settings
+        return self._settings or spec.settings
 
     def timestamp(self) -> int:
         return int(self.runtime.now() * 1000)

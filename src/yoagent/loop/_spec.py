@@ -14,9 +14,10 @@ from yoagent.loop._keys import ApiKeys, Keyring
 from yoagent.loop._options import Limits, RetryConfig
 from yoagent.loop._output import Output, as_output
 from yoagent.loop._toolbox import Tools, Toolset, gather_tools
-from yoagent.models import ModelConfig, ThinkingLevel
+from yoagent.models import ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._config import as_model
 from yoagent.models._enums import ThinkingOption, parse_enum
+from yoagent.models._settings import checked_settings
 from yoagent.providers import CacheConfig, ProviderRegistry
 from yoagent.providers._base import Streams
 from yoagent.tools import Tool
@@ -42,6 +43,7 @@ class RunOptions(TypedDict, total=False):
     thinking_level: ThinkingOption
     max_tokens: int | None
     temperature: float | None
+    settings: ModelSettings | None
     cache: CacheConfig | bool
     retry: RetryConfig | None
     limits: Limits | None
@@ -79,6 +81,7 @@ class AgentSpec:
         output: A type for the answer, or an `Output`.
         api_key: A key, or a function that returns one, for the origin of `model` alone. Or a
             mapping to those from provider names or origins. Other models read their variable.
+        settings: `top_p`, `stop`, the service tier and the like.
         cache: False turns prompt caching off.
         compaction: How requests are kept within the window. False sends the whole history.
         fallback: Models to go on with, in order, when retries run out or a reply is refused.
@@ -103,6 +106,7 @@ class AgentSpec:
         thinking_level: ThinkingOption = ThinkingLevel.OFF,
         max_tokens: int | None = None,
         temperature: float | None = None,
+        settings: ModelSettings | None = None,
         cache: CacheConfig | bool = True,
         retry: RetryConfig | None = None,
         limits: Limits | None = None,
@@ -123,6 +127,7 @@ class AgentSpec:
         self.thinking_level = parse_enum(ThinkingLevel, thinking_level)
         self.max_tokens = max_tokens
         self.temperature = temperature
+        self.settings = checked_settings(settings)
         self.cache = cache if isinstance(cache, CacheConfig) else CacheConfig(enabled=cache)
         self.retry = retry or RetryConfig()
         self.limits = limits or Limits()

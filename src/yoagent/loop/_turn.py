@@ -86,6 +86,7 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
         output_schema=output.schema if output else None,
         max_tokens=spec.max_tokens,
         temperature=spec.temperature,
+        settings=run.settings_for(spec),
         thinking_level=spec.thinking_level,
         cache=spec.cache,
         drain=run.events.drain,

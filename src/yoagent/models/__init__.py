@@ -4,6 +4,7 @@ from yoagent.models._compat import AnthropicCompat, GoogleCompat, OpenAiCompat
 from yoagent.models._config import ModelConfig, ProviderInfo
 from yoagent.models._cost import CostConfig, CostTier
 from yoagent.models._enums import ApiProtocol, ThinkingLevel
+from yoagent.models._settings import ModelSettings
 
 __all__ = [
     "AnthropicCompat",
@@ -12,6 +13,7 @@ __all__ = [
     "CostTier",
     "GoogleCompat",
     "ModelConfig",
+    "ModelSettings",
     "OpenAiCompat",
     "ProviderInfo",
     "ThinkingLevel",

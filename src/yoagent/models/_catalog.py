@@ -1,62 +1,135 @@
-"""The limits and prices of known models: `catalog.json`, under the user's own price file."""
+"""Reads `catalog.json`, which `scripts/catalog` writes. Only the rows asked for are decoded."""
 
 import functools
+import time
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from yoagent.models._cost import CostConfig
-from yoagent.models._prices import Override, overrides
-from yoagent.models._quirks.ids import bare_id
-from yoagent.models._vendors import Vendor
+from yoagent.models._cost import CostConfig, CostTier
+from yoagent.models._quirks.ids import lineage, spellings
 
 
-class Entry(Struct, frozen=True, forbid_unknown_fields=True):
-    provider: str
-    id: str
-    name: str
-    cost: CostConfig
-    context_window: int | None = None
-    max_tokens: int | None = None
+class _Rates(Struct, array_like=True):
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
 
 
-class _Catalog(Struct):
-    models: list[Entry]
+class _Price(Struct, array_like=True):
+    rates: _Rates
+    tiers: dict[int, _Rates] = {}
+    service_tiers: dict[str, "_Price"] = {}
+
+    def as_cost(self) -> CostConfig:
+        asdict = msgspec.structs.asdict
+        return CostConfig(
+            **asdict(self.rates),
+            tiers=tuple(
+                CostTier(**asdict(rates), above_prompt_tokens=start)
+                for start, rates in self.tiers.items()
+            ),
+            service_tiers={name: it.as_cost() for name, it in self.service_tiers.items()},
+        )
+
+
+class Entry(Struct, array_like=True):
+    """One model at one provider."""
+
+    context_window: int | None
+    max_output: int | None = None
+    traits: str = ""
+    """A letter each: `r` it reasons, `i` it reads images, `t` text only, `x` it is retired."""
+    price: _Price | None = None
+    name: str = ""
+    later_prices: dict[str, _Price] = {}
+    """Announced changes, by their first day, in order."""
+
+    def cost(self) -> CostConfig | None:
+        """Today's price."""
+        price = self.price
+        for first_day, later in self.later_prices.items():
+            if first_day <= _today():
+                price = later
+        return price.as_cost() if price else None
+
+
+class _File(Struct):
+    models: dict[str, Raw]
+
+
+def _today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
 
 
 @functools.cache
-def catalog() -> dict[str, Entry]:
+def _sections() -> dict[str, Raw]:
     data = Path(__file__).with_name("catalog.json").read_bytes()
-    return {entry.id: entry for entry in msgspec.json.decode(data, type=_Catalog).models}
+    return msgspec.json.decode(data, type=_File).models
 
 
-def known_fields(vendor: Vendor, provider: str, model_id: str) -> dict[str, Any]:
-    """Whatever is known of a model's name, limits and price at this provider."""
-    bare = bare_id(model_id)
-    fields: dict[str, Any] = {}
-    if vendor.has_makers_limits and (entry := catalog().get(bare)):
-        known = msgspec.structs.asdict(entry)
-        fields = {key: known[key] for key in ("context_window", "max_tokens", "cost") if known[key]}
-        if model_id == entry.id:
-            fields["name"] = entry.name
-        _override(fields, entry.provider, bare)
-        # A fine-tune has its base model's limits, but not its price.
-        if entry.provider not in (provider, vendor.resells) or model_id.startswith("ft:"):
-            del fields["cost"]
-    _override(fields, provider, model_id.lower(), bare)
-    return fields
+@functools.lru_cache(maxsize=32)
+def _rows(provider: str) -> dict[str, tuple[str, Raw]]:
+    """Each model's id as its provider writes it, and its row, by that id in lower case."""
+    rows = msgspec.json.decode(_sections().get(provider, b"{}"), type=dict[str, Raw])
+    return {id.lower(): (id, row) for id, row in rows.items()}
 
 
-def _override(fields: dict[str, Any], provider: str, *ids: str) -> None:
-    table = overrides()
-    found = (table.get((provider.lower(), id)) for id in ids)
-    override = next(filter(None, found), Override())
-    if override.cost:
-        fields["cost"] = override.cost
-    if override.context_window:
-        fields["context_window"] = override.context_window
-    if most := override.max_output:
-        # Asking for the most that a model can write leaves less of the window for the prompt.
-        fields["max_tokens"] = min(fields.get("max_tokens") or min(-(-most // 2), 64_000), most)
+@functools.lru_cache(maxsize=256)
+def find(provider: str, model_id: str) -> Entry | None:
+    """The provider's entry for this id, or for the model of which it is a snapshot."""
+    rows = _rows(provider)
+    for name in spellings(model_id):
+        if name in rows:
+            return msgspec.json.decode(rows[name][1], type=Entry)
+    return None
+
+
+def current_ids(provider: str) -> list[str]:
+    """The provider's models that are not known to be retired, without fine-tunes."""
+    return [
+        id
+        for id, row in _rows(provider).values()
+        if "x" not in msgspec.json.decode(row, type=Entry).traits and not id.startswith("ft:")
+    ]
+
+
+@functools.lru_cache(maxsize=64)
+def predecessor(providers: Iterable[str], bare: str) -> Entry | None:
+    """The newest fully known model of this one's family that is not newer than it."""
+    own = lineage(bare)
+    if own is None:
+        return None
+    brand = own.family.partition("-")[0]
+    relatives = [
+        (other, entry)
+        for provider in providers
+        for id in _rows(provider)
+        if id.startswith(brand) and (other := lineage(id)) and other.version <= own.version
+        if (entry := find(provider, id)) and entry.context_window and entry.max_output
+    ]
+    relatives = [it for it in relatives if it[0].family == own.family] or relatives
+    if not relatives:
+        return None
+    newest_major = max(other.version[0] for other, _ in relatives)
+
+    def likeness(position: int) -> tuple[bool, tuple[int, int], int]:
+        other = relatives[position][0]
+        # A new `-mini` is like the last one, unless that line ended generations ago.
+        is_same_line = other.variant == own.variant and other.version[0] >= newest_major - 1
+        return is_same_line, other.version, -len(other.variant)
+
+    return relatives[max(range(len(relatives)), key=likeness)][1]
+
+
+def nearest_ids(provider: str, model_id: str) -> list[str]:
+    """Up to three known ids that this one may be a slip for. None at all if it is known."""
+    import difflib  # only errors need it
+
+    if find(provider, model_id):
+        return []
+    known = {id.lower(): id for id in current_ids(provider)}
+    return [known[id] for id in difflib.get_close_matches(model_id.lower()[:200], known, 3, 0.5)]

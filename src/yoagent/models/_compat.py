@@ -21,6 +21,8 @@ class AnthropicCompat(Struct, kw_only=True, tag="anthropic", repr_omit_defaults=
     supports_xhigh_effort: bool = True
     """False sends `high` for the level `xhigh`."""
     supports_forced_tool_choice: bool = True
+    raw_predict: bool = False
+    """Name the model in the path and the version in the body, as Vertex AI wants."""
 
     @classmethod
     def legacy(cls, **flags: Any) -> Self:
@@ -44,15 +46,23 @@ class OpenAiCompat(Struct, kw_only=True, tag="openai", repr_omit_defaults=True):
     supports_store: bool = False
     """Send `store: false`."""
     supports_prompt_cache_key: bool = False
+    supports_prompt_cache_options: bool = False
+    """With `cache=False`, tell the server not to write to its cache, which it would bill."""
     supports_cache_control: bool = False
     """Mark cache points as Anthropic does, for gateways that pass them on."""
     supports_json_schema: bool = False
     """Typed output uses `response_format`. Otherwise the schema goes in the system prompt."""
     json_schema_with_tools: bool = True
     """False where `response_format` is refused beside tools, or keeps them from being called."""
+    hides_json_schema: bool = False
+    """The server enforces a schema unseen, so one with descriptions goes in the prompt too."""
     supports_forced_tool_choice: bool = True
+    supports_tool_choice_none: bool = True
+    """False leaves the tools out of a request that may not call them."""
+    seed_field: Literal["seed", "random_seed"] = "seed"
     supports_reasoning_effort: bool = False
     """Send the thinking level as `reasoning_effort`."""
+    min_reasoning_effort: Literal["low", "medium", "high"] = "low"
     max_reasoning_effort: Effort = "high"
     skipped_efforts: tuple[str, ...] = ()
     """Levels that the model does not have. They are sent as `high`."""
@@ -61,6 +71,8 @@ class OpenAiCompat(Struct, kw_only=True, tag="openai", repr_omit_defaults=True):
     forces_tools_while_thinking: bool = True
     replays_reasoning_content: bool = False
     """Send the model's thinking back as plain text (`reasoning_content` on Chat Completions)."""
+    thinking_in_content: Literal["tags", "chunks"] | None = None
+    """Send thinking back inside `content`: between `<think>` tags, or as Mistral's chunks."""
     inline_think_tags: bool = False
     """A reply that opens with `<think>` holds thinking up to `</think>`."""
     requires_assistant_after_tool_result: bool = False
@@ -70,6 +82,10 @@ class OpenAiCompat(Struct, kw_only=True, tag="openai", repr_omit_defaults=True):
     """Call ids from other models that do not match are mapped to ones that do."""
     encrypted_reasoning: bool = True
     """Responses: ask for reasoning in encrypted form, so that it can be sent back."""
+    reasoning_summary: bool = True
+    """Responses: ask for a summary of the reasoning, which is all that can be shown of it."""
+    instructions_as_message: bool = False
+    """Responses: send the system prompt as a first `developer` message, where it is cached."""
 
 
 class GoogleCompat(Struct, kw_only=True, tag="google", repr_omit_defaults=True):

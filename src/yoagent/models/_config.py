@@ -8,17 +8,17 @@ from msgspec import Struct
 from yoagent.errors import ConfigError
 from yoagent.messages import File, Image
 from yoagent.models import _saved
-from yoagent.models._catalog import catalog
+from yoagent.models._addresses import ADDRESS_VARIABLES
+from yoagent.models._catalog import current_ids
 from yoagent.models._compat import AnthropicCompat, GoogleCompat, OpenAiCompat
 from yoagent.models._fields import Options, PresetOptions
 from yoagent.models._infer import infer_fields
 from yoagent.models._keys import KEY_VARIABLES
 from yoagent.models._presets import Presets
-from yoagent.models._vendors import VENDORS
+from yoagent.models._vendors import MAKERS, VENDORS
 
 Flags = TypeVar("Flags", AnthropicCompat, OpenAiCompat, GoogleCompat)
 
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
@@ -30,6 +30,8 @@ class ProviderInfo(Struct, frozen=True, kw_only=True):
     """Where its key is looked for, in order. Empty if it takes none from the environment."""
     default_model: str
     """An id to start with."""
+    address_variable: str | None = None
+    """The variable that replaces its address, if there is one."""
 
 
 class ModelConfig(Presets):
@@ -52,8 +54,9 @@ class ModelConfig(Presets):
 
     @classmethod
     def presets(cls) -> list[Self]:
-        """A new config for each model in the catalog."""
-        return [cls.parse(f"{entry.provider}:{entry.id}") for entry in catalog().values()]
+        """A new config for each current model in the catalog, but for routers' and clouds'."""
+        hosts = (*MAKERS, "groq", "cerebras")
+        return [cls.parse(f"{name}:{id}") for name in hosts for id in current_ids(name)]
 
     @staticmethod
     def providers() -> list[ProviderInfo]:
@@ -63,6 +66,7 @@ class ModelConfig(Presets):
                 name=name,
                 key_variables=KEY_VARIABLES.get(name, ()),
                 default_model=vendor.default_model,
+                address_variable=ADDRESS_VARIABLES[name][0] if name in ADDRESS_VARIABLES else None,
             )
             for name, vendor in VENDORS.items()
             if vendor.provider is None
@@ -109,4 +113,4 @@ def is_text(attachment: Image | File) -> bool:
 def can_read(model: ModelConfig, attachment: Image | File) -> bool:
     if attachment.mime_type == "application/pdf":
         return model.pdf_input
-    return is_text(attachment) or (model.image_input and attachment.mime_type in _IMAGE_TYPES)
+    return is_text(attachment) or (model.image_input and attachment.mime_type in model.image_types)

@@ -17,6 +17,8 @@ class _Rates(Struct, frozen=True, kw_only=True):
     cache_read: Rate | None = None
     """None or zero bills cached tokens as input. The same goes for `cache_write`."""
     cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
+    """A write that lasts an hour. None is twice `input`, as for every Claude model."""
 
 
 class CostTier(_Rates, frozen=True, kw_only=True):
@@ -29,9 +31,14 @@ class CostConfig(_Rates, frozen=True, kw_only=True):
     """What a model costs."""
 
     tiers: tuple[CostTier, ...] = ()
+    service_tiers: dict[str, "CostConfig"] = {}
+    """The prices of the tiers that are not the standard one, such as "flex" and "priority"."""
 
-    def cost_usd(self, usage: Usage) -> float:
-        """The price of one request."""
+    def __hash__(self) -> int:
+        return hash((self.input, self.output, self.tiers))
+
+    def cost_usd(self, usage: Usage, *, cache_write_1h: int = 0) -> float:
+        """The price of one request. `cache_write_1h` of its cache writes last an hour."""
         prompt = usage.input + usage.cache_read + usage.cache_write
         reached = [tier for tier in self.tiers if prompt > tier.above_prompt_tokens]
         rates: _Rates = max(reached, key=lambda t: t.above_prompt_tokens) if reached else self
@@ -39,5 +46,6 @@ class CostConfig(_Rates, frozen=True, kw_only=True):
             usage.input * rates.input
             + usage.output * rates.output
             + usage.cache_read * (rates.cache_read or rates.input)
-            + usage.cache_write * (rates.cache_write or rates.input)
+            + (usage.cache_write - cache_write_1h) * (rates.cache_write or rates.input)
+            + cache_write_1h * (rates.cache_write_1h or 2 * rates.input)
         ) / 1e6

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from yoagent.errors import ConfigError
+from yoagent.models._addresses import checked_url
 
 # These go into a host or a path, where a stray dot or slash would send the key elsewhere.
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,62}[a-z0-9])?"
@@ -16,8 +17,7 @@ def azure_url(resource: str | None = None) -> str:
         return f"https://{_checked('`resource`', resource, _LABEL)}.openai.azure.com"
     if not (url := _variable("AZURE_OPENAI_ENDPOINT")):
         raise _missing("Azure", "resource", "AZURE_OPENAI_ENDPOINT")
-    if not url.lower().startswith(("https://", "http://")):
-        raise ConfigError("AZURE_OPENAI_ENDPOINT must be a URL: https://NAME.openai.azure.com.")
+    checked_url("AZURE_OPENAI_ENDPOINT", url)
     return url
 
 
@@ -36,10 +36,23 @@ def vertex_url(project: str | None = None, location: str | None = None) -> str:
 
 def bedrock_url(region: str | None = None) -> str:
     if region is None and (url := _variable("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")):
+        checked_url("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", url)
         return url
     region = _setting("Bedrock", "region", region, ("AWS_REGION", "AWS_DEFAULT_REGION"))
     domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
     return f"https://bedrock-runtime.{region}.{domain}"
+
+
+def claude_url(cloud: str, base_url: str, resource: str | None) -> str:
+    """Where Azure or Vertex serves Claude, given where it serves its own models."""
+    if cloud == "vertex":
+        return base_url.replace("/publishers/google/", "/publishers/anthropic/")
+    if resource is not None and base_url == azure_url(resource):
+        base_url = base_url.replace(".openai.azure.com", ".services.ai.azure.com")
+    address, _, query = base_url.strip().partition("?")
+    root = re.sub(r"(?<!/)/(openai|anthropic|api/projects)(/.*)?$", "", address.rstrip("/"))
+    kept = "&".join(pair for pair in query.split("&") if not pair.startswith("api-version="))
+    return f"{root}/anthropic/v1" + (f"?{kept}" if kept else "")
 
 
 CLOUD_URLS: dict[str, Callable[..., str]] = {

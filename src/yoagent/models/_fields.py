@@ -20,8 +20,10 @@ class Traits(TypedDict, total=False):
     cost: CostConfig | None
     headers: dict[str, str]
     image_input: bool
+    image_types: tuple[str, ...]
     pdf_input: bool
     accepts_sampling_params: bool
+    unsupported_settings: tuple[str, ...]
     extra_body: dict[str, Any]
     connect_timeout: float
     idle_timeout: float
@@ -66,9 +68,12 @@ class Fields(Struct, kw_only=True):
     compat: CompatField = None  # type: ignore[assignment]
     """An `AnthropicCompat`, `OpenAiCompat` or `GoogleCompat`. None takes the defaults."""
     image_input: bool = True
+    image_types: tuple[str, ...] = ("image/png", "image/jpeg", "image/gif", "image/webp")
     pdf_input: bool = True
     accepts_sampling_params: bool = True
-    """False leaves `temperature` out of requests."""
+    """False leaves `temperature`, `top_p`, `top_k` and both penalties out of requests."""
+    unsupported_settings: tuple[str, ...] = ()
+    """Fields of `ModelSettings` that the server refuses for this model. They are left out."""
     extra_body: dict[str, Any] = {}
     """Merged into every request body, objects key by key. A value of None removes a field."""
     connect_timeout: float = 30.0

@@ -1,24 +1,25 @@
-"""Works out a model's fields: its vendor, then the rules, then the catalog, then keywords."""
+"""Works out a model's fields: its vendor, the catalog, the rules, the price file, then keywords."""
 
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from yoagent.errors import ConfigError
-from yoagent.models._catalog import known_fields
+from yoagent.models._addresses import address_from_environment
 from yoagent.models._compat import (
     COMPAT_KINDS,
     AnthropicCompat,
     Compat,
     OpenAiCompat,
 )
-from yoagent.models._endpoints import CLOUD_URLS
+from yoagent.models._endpoints import CLOUD_URLS, claude_url
 from yoagent.models._enums import ApiProtocol, parse_enum
 from yoagent.models._fields import Fields
+from yoagent.models._known import ROOM_TO_REASON, apply_override, look_up
 from yoagent.models._quirks import claude
 from yoagent.models._quirks.hosts import HOST_RULES, is_unsupported
 from yoagent.models._quirks.ids import bare_id
-from yoagent.models._quirks.rules import FAMILIES, accepts_sampling, settings_for
+from yoagent.models._quirks.rules import accepts_sampling, family_rules, settings_for
 from yoagent.models._vendors import ANY_SERVER, VENDORS
 
 _MAX_ID_LENGTH = 2_048  # that of a Bedrock ARN
@@ -39,21 +40,49 @@ def infer_fields(
             "%s serves %r over a protocol that yoagent does not speak to it.", provider, id
         )
 
+    known = look_up(vendor, provider, id)
     settings = {
         "api": vendor.api,
         "context_window": vendor.context_window,
         "max_tokens": vendor.max_tokens,
         "pdf_input": vendor.pdf_input,
         "accepts_sampling_params": accepts_sampling(id),
-        **settings_for(bare, FAMILIES + HOST_RULES.get(vendor_name, ())),
+        **known.fields,
+        **settings_for(bare, (*family_rules(bare), *HOST_RULES.get(vendor_name, ()))),
     }
-    fields = _only(Fields, settings) | known_fields(vendor, provider, id) | dict(given)
-    fields |= {"id": id, "provider": provider} | ({"name": name} if name else {})
-    if not fields.get("base_url"):
-        cloud_url = CLOUD_URLS.get(vendor_name)
-        fields["base_url"] = cloud_url(**place) if cloud_url else vendor.base_url
-    fields.setdefault("compat", _compat(parse_enum(ApiProtocol, fields["api"]), bare, settings))
+    fields = _only(Fields, settings)
+    if fields["max_tokens"]:
+        fields["max_tokens"] = _output_limit(
+            {**fields, **given}, fields["max_tokens"], known.max_output
+        )
+    for override in known.overrides:
+        apply_override(fields, override)
+    fields |= {**given, "id": id, "provider": provider} | ({"name": name} if name else {})
+
+    api = parse_enum(ApiProtocol, fields["api"])
+    fields["base_url"] = fields.get("base_url") or _default_url(vendor_name, provider, place)
+    if vendor_name in ("azure", "vertex") and api is ApiProtocol.ANTHROPIC_MESSAGES:
+        fields["base_url"] = claude_url(vendor_name, fields["base_url"], place.get("resource"))
+    fields.setdefault("compat", _compat(api, bare, settings))
     return fields
+
+
+def _output_limit(model: dict[str, Any], limit: int, max_output: int | None) -> int:
+    """`limit`, with room for a reasoning model to answer, and within what the model can write."""
+    if model.get("reasoning"):
+        limit = max(limit, min(ROOM_TO_REASON, model["context_window"] // 4))
+    if max_output:
+        limit = min(limit, max_output, model["context_window"] // 2)
+    return limit
+
+
+def _default_url(vendor_name: str, provider: str, place: Mapping[str, str | None]) -> str:
+    if cloud_url := CLOUD_URLS.get(vendor_name):
+        return cloud_url(**place)
+    vendor = VENDORS.get(vendor_name, ANY_SERVER)
+    # A variable's address goes with that provider's key, and with no other's.
+    has_own_key = provider == (vendor.provider or vendor_name)
+    return (address_from_environment(provider) if has_own_key else None) or vendor.base_url
 
 
 def _compat(api: ApiProtocol, bare: str, settings: dict[str, Any]) -> Compat | None:

@@ -12,7 +12,7 @@ from yoagent.models._cost import CostConfig, TokenCount
 
 _VARIABLE = "YOAGENT_PRICES"
 _MAX_BYTES = 16 * 2**20
-_RATES = ("input", "output", "cache_read", "cache_write")
+_RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 _LIMITS = ("context_window", "max_output")
 
 

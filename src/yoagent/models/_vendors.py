@@ -16,13 +16,19 @@ class Vendor(Struct, frozen=True, kw_only=True):
     pdf_input: bool = False
     provider: str | None = None
     """Whose key it takes, if not its own."""
-    resells: str | None = None
-    """The maker whose list prices it charges."""
+    resells: tuple[str, ...] = ()
+    """The makers whose list prices it charges, where the catalog has none of its own."""
     has_makers_limits: bool = True
     """False for a host that chooses the window of an open model."""
 
 
 ANY_SERVER = Vendor()
+
+MAKERS = (
+    *("anthropic", "openai", "google", "xai", "deepseek"),
+    *("zai", "minimax", "meta", "mistral", "qwen"),  # the last two also serve others' models
+)
+"""The providers whose limits for a model hold wherever it is served."""
 
 VENDORS: dict[str, Vendor] = {
     "anthropic": Vendor(
@@ -72,7 +78,6 @@ VENDORS: dict[str, Vendor] = {
         base_url="https://api.deepseek.com",
         default_model="deepseek-v4-flash",
         context_window=1_000_000,
-        max_tokens=384_000,
     ),
     "mistral": Vendor(
         base_url="https://api.mistral.ai/v1",
@@ -81,7 +86,7 @@ VENDORS: dict[str, Vendor] = {
     "minimax": Vendor(
         base_url="https://api.minimax.io/v1",
         default_model="MiniMax-M2",
-        context_window=1_000_000,
+        context_window=204_800,
     ),
     "zai": Vendor(
         base_url="https://api.z.ai/api/paas/v4",
@@ -95,7 +100,6 @@ VENDORS: dict[str, Vendor] = {
         base_url="https://api.meta.ai/v1",
         default_model="muse-spark-1.3",
         context_window=1_048_576,
-        max_tokens=131_072,
     ),
     "openrouter": Vendor(
         base_url="https://openrouter.ai/api/v1",
@@ -106,6 +110,7 @@ VENDORS: dict[str, Vendor] = {
         base_url="https://opencode.ai/zen/v1",
         default_model="claude-sonnet-5",
         max_tokens=16_000,
+        resells=("anthropic",),  # it sells at cost, which for other makers is not the list price
     ),
     "opencode-go": Vendor(
         base_url="https://opencode.ai/zen/go/v1",
@@ -117,7 +122,7 @@ VENDORS: dict[str, Vendor] = {
         api=ApiProtocol.AZURE_OPENAI_RESPONSES,
         max_tokens=16_000,
         pdf_input=True,
-        resells="openai",
+        resells=("openai", "anthropic"),
     ),
     "vertex": Vendor(
         default_model="gemini-3.8-flash",
@@ -125,7 +130,7 @@ VENDORS: dict[str, Vendor] = {
         context_window=1_000_000,
         max_tokens=8_192,
         pdf_input=True,
-        resells="google",
+        resells=("google", "anthropic"),
     ),
     "bedrock": Vendor(
         default_model="global.anthropic.claude-sonnet-5",

@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 from yoagent.cancel import CancellationToken
 from yoagent.events import Delta
 from yoagent.messages import AssistantMessage, Message
-from yoagent.models import ApiProtocol, ModelConfig, ThinkingLevel
+from yoagent.models import ApiProtocol, ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._enums import parse_enum
 from yoagent.providers._cache import EncoderCache
 from yoagent.tools import Tool
@@ -49,6 +49,7 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     api_key: str | None = None
     max_tokens: int | None = None
     temperature: float | None = None
+    settings: ModelSettings | None = None
     thinking_level: ThinkingLevel = ThinkingLevel.OFF
     cache: CacheConfig = CacheConfig()
     purpose: Literal["turn", "summary"] = "turn"

@@ -5,17 +5,18 @@ import functools
 import math
 from typing import ClassVar
 
-from yoagent._support import jsonio
 from yoagent._support.http import origin_of, read_at_most
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ApiError, ConfigError, NetworkError, ProviderError
 from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
+from yoagent.models._addresses import check_key_is_for
 from yoagent.models._keys import KEY_VARIABLES, resolve_api_key
 from yoagent.providers._base import Emit, Json, StreamConfig, StreamProvider
 from yoagent.providers._decoder import Decoder
 from yoagent.providers._failures import MAX_ERROR_BYTES, http_error
 from yoagent.providers._history import Encode, History, with_original_history
+from yoagent.providers._options import with_schema_in_prompt
 from yoagent.providers._platform import require_ambient_credentials
 from yoagent.providers._redaction import redact_credentials
 from yoagent.providers._reply import Reply
@@ -97,7 +98,7 @@ class WireProvider(StreamProvider):
     def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
         model = config.model
         if config.output_schema is not None and not self._has_native_output(config):
-            config = _with_schema_in_prompt(config)
+            config = with_schema_in_prompt(config).replace(output_schema=None)
         history = self._history_for(config)
         body = self._body(config, history)
         if model.extra_body:
@@ -174,20 +175,11 @@ def require_key(config: StreamConfig) -> str | None:
         require_ambient_credentials(provider)
         variables = " or ".join(KEY_VARIABLES[provider])
         raise ConfigError(f"No API key for {provider}. Set {variables}, or pass `api_key`.")
+    if key and config.api_key is None:
+        check_key_is_for(provider, config.model.base_url)
     if key and not (key.isascii() and key.isprintable()):
         raise ConfigError(f"The key for {provider} holds a line break or another odd character.")
     return key or None
-
-
-def _with_schema_in_prompt(config: StreamConfig) -> StreamConfig:
-    """The request for a server that cannot enforce its output schema."""
-    instruction = (
-        "Your final answer must be one JSON object, with no other text, that matches this "
-        f"JSON Schema:\n{jsonio.encode(config.output_schema).decode()}"
-    )
-    prompt = f"{config.system_prompt}\n\n{instruction}".lstrip()
-    prefix = config.system_prefix.lstrip()
-    return config.replace(system_prompt=prompt, system_prefix=prefix, output_schema=None)
 
 
 def _merged(body: Json, extra: Json) -> Json:

@@ -3,21 +3,27 @@
 import base64
 import hashlib
 
+from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.messages import File, Image, Text, ToolResultMessage
 from yoagent.models import AnthropicCompat, OpenAiCompat, ThinkingLevel
+from yoagent.models._quirks import claude
 from yoagent.providers._base import Json, StreamConfig
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _BUDGETS = {"low": 1_024, "medium": 2_048, "high": 8_192, "xhigh": 16_384, "max": 30_720}
+_ROOM_TO_ANSWER = 4_096  # tokens, after a thinking budget has been spent
 _EFFORT_OF = {ThinkingLevel(effort): effort for effort in _EFFORTS} | {ThinkingLevel.MINIMAL: "low"}
 
 
 def openai_effort(config: StreamConfig, compat: OpenAiCompat) -> str | None:
     """The reasoning effort that the model takes for this thinking level. None if it is off."""
     effort = _EFFORT_OF.get(config.thinking_level)
+    if effort is None:
+        return None
     effort = "high" if effort in compat.skipped_efforts else effort
-    return effort and min(effort, compat.max_reasoning_effort, key=_EFFORTS.index)
+    effort = max(effort, compat.min_reasoning_effort, key=_EFFORTS.index)
+    return min(effort, compat.max_reasoning_effort, key=_EFFORTS.index)
 
 
 def claude_thinking(
@@ -26,14 +32,21 @@ def claude_thinking(
     """The body fields that ask Claude to think, and the `max_tokens` that leaves room for it."""
     max_tokens = config.max_tokens or config.model.max_tokens or 8_192
     effort = _EFFORT_OF.get(config.thinking_level)
+    adaptive = {"type": "adaptive"}
+    if claude.omits_thinking(config.model.id):
+        adaptive["display"] = "summarized"
     if effort and compat.adaptive_thinking:
         if effort == "xhigh" and not compat.supports_xhigh_effort:
             effort = "high"
-        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}, max_tokens
+        return {"thinking": adaptive, "output_config": {"effort": effort}}, max_tokens
+    if compat.adaptive_thinking and claude.narrates_in_thinking(config.model.id):
+        return {"thinking": adaptive}, max_tokens  # what it does anyway, but shown
     # With a budget, an exchange must open with signed thinking, which another model's lacks.
     if effort and not in_foreign_exchange:
         budget = _BUDGETS[effort]
         fields = {"thinking": {"type": "enabled", "budget_tokens": budget}}
+        if config.max_tokens is None:
+            return fields, max(max_tokens, budget + _ROOM_TO_ANSWER)
         return fields, max_tokens if max_tokens > budget else budget + 1_024
     return {}, max_tokens
 
@@ -49,6 +62,11 @@ def check_forcing(config: StreamConfig, *, supported: bool, while_thinking: bool
         raise ConfigError(f"{name} cannot be forced to call a tool while thinking. Turn one off.")
 
 
+def offers_tools(config: StreamConfig, compat: OpenAiCompat) -> bool:
+    """Whether the request lists its tools. Not if the server cannot be told to leave them be."""
+    return bool(config.tools) and (config.tool_choice != "none" or compat.supports_tool_choice_none)
+
+
 def temperature(config: StreamConfig) -> float | None:
     return config.temperature if config.model.accepts_sampling_params else None
 
@@ -56,6 +74,16 @@ def temperature(config: StreamConfig) -> float | None:
 def cache_control(config: StreamConfig) -> Json:
     ttl = config.cache.ttl
     return {"type": "ephemeral", "ttl": ttl} if ttl else {"type": "ephemeral"}
+
+
+def with_schema_in_prompt(config: StreamConfig) -> StreamConfig:
+    """The request, with its output schema also written out in the system prompt."""
+    instruction = (
+        "Your final answer must be one JSON object, with no other text, that matches this "
+        f"JSON Schema:\n{jsonio.encode(config.output_schema).decode()}"
+    )
+    prompt = f"{config.system_prompt}\n\n{instruction}".lstrip()
+    return config.replace(system_prompt=prompt, system_prefix=config.system_prefix.lstrip())
 
 
 def system_parts(config: StreamConfig) -> list[str]:
@@ -79,6 +107,14 @@ def prompt_cache_key(config: StreamConfig) -> str | None:
     if config.cache.session_key or not parts:
         return config.cache.session_key
     return "yo-" + hashlib.sha256(parts[0].strip().encode(errors="replace")).hexdigest()[:16]
+
+
+def openai_cache_fields(config: StreamConfig, compat: OpenAiCompat) -> Json:
+    if not config.cache.enabled and compat.supports_prompt_cache_options:
+        return {"prompt_cache_options": {"mode": "explicit"}}  # and nothing is marked
+    if compat.supports_prompt_cache_key and (key := prompt_cache_key(config)):
+        return {"prompt_cache_key": key}
+    return {}
 
 
 def turns_to_cache(config: StreamConfig, count: int) -> list[int]:

@@ -3,12 +3,15 @@
 from typing import Any
 
 from yoagent._support import jsonio
-from yoagent._support.json_schema import map_subschemas
+from yoagent._support.json_schema import map_subschemas, rewrite
 from yoagent.providers._base import Json
 
 _CONSTRAINING = frozenset({"type", "enum", "const", "$ref", "required", "anyOf", "oneOf"})
 _KEPT = _CONSTRAINING | {"description", "properties", "items", "$defs"}
 _DROPPED = frozenset({"default", "title", "examples", "additionalProperties"})
+
+# The most optional properties, and unions, that Claude compiles in one request.
+_CLAUDE_OPTIONALS, _CLAUDE_UNIONS = 24, 16
 
 
 class _Inexpressible(Exception):
@@ -18,7 +21,7 @@ class _Inexpressible(Exception):
 def strict_schema(schema: Json, *, all_required: bool, recursion: bool) -> Json | None:
     """A copy with closed objects, or None if it cannot be said that way (a free-form dict, say).
 
-    Bounds move into descriptions. The answer is still validated against them afterwards.
+    Bounds and defaults move into descriptions. The answer is still validated afterwards.
     """
 
     def visit(node: Any) -> Json:
@@ -31,6 +34,8 @@ def strict_schema(schema: Json, *, all_required: bool, recursion: bool) -> Json 
         for key, value in node.items():
             if key in _KEPT:
                 kept["anyOf" if key == "oneOf" else key] = value
+            elif key == "default" and all_required and value is not None:
+                bounds[key] = value  # the model must write a value, so it needs to know this one
             elif key not in _DROPPED:
                 bounds[key] = value
         result = map_subschemas(kept, visit)
@@ -62,6 +67,41 @@ def _has_strict_form(node: Any, *, recursion: bool) -> bool:
     if node.get("type") == "object":
         return "properties" in node and not node.get("additionalProperties")
     return True
+
+
+def claude_schema(schema: Json | None) -> Json | None:
+    """The strict schema for Claude, or None if there is none within its limits."""
+    strict = schema and strict_schema(schema, all_required=False, recursion=False)
+    if not strict:
+        return None
+    optionals = unions = 0
+
+    def count_and_order(node: Json) -> Json:
+        nonlocal optionals, unions
+        if "anyOf" in node or isinstance(node.get("type"), list):
+            unions += 1
+        if properties := node.get("properties"):
+            required = set(node.get("required", ()))
+            optionals += len(properties.keys() - required)
+            # Claude writes required properties first, and may skip an optional one before them.
+            in_order = sorted(properties, key=lambda name: name not in required)
+            node["properties"] = {name: properties[name] for name in in_order}
+        return node
+
+    ordered = rewrite(strict, count_and_order)
+    return ordered if optionals <= _CLAUDE_OPTIONALS and unions <= _CLAUDE_UNIONS else None
+
+
+def has_words_for_the_model(schema: Json) -> bool:
+    """Whether the schema says more than a grammar can: descriptions or defaults."""
+    found: list[bool] = []
+
+    def note(node: Json) -> Json:
+        found.append("description" in node or node.get("default") is not None)
+        return node
+
+    rewrite(schema, note)
+    return any(found)
 
 
 def openai_format(schema: Json) -> Json:

@@ -1,4 +1,7 @@
-"""What each family accepts on Bedrock. Converse is one API, but refuses what a model lacks."""
+"""What each family accepts on Bedrock. Converse is one API, but refuses what a model lacks.
+
+The sources are the service model of botocore 1.45.8, and the profiles of pydantic-ai 2.84.0.
+"""
 
 import re
 from collections.abc import Callable
@@ -25,6 +28,7 @@ class Family(Struct, frozen=True, kw_only=True):
     unbounded_at_high_effort: bool = False
     """At that effort, an output limit or a temperature is refused."""
     takes_temperature: bool = True
+    takes_stop: bool = False
     can_be_forced: bool = True
     native_output: Literal["never", "without_tools", "always"] = "never"
     cache_points: Literal["nowhere", "after_text", "anywhere"] = "nowhere"
@@ -57,11 +61,14 @@ _FAMILIES = {
     r"amazon\.nova-2": Family(
         effort_fields=_nova,
         unbounded_at_high_effort=True,
+        takes_stop=True,
         cache_points="after_text",
         result_status=True,
         in_result=(Image,),
     ),
-    r"amazon\.nova": Family(cache_points="after_text", result_status=True, in_result=(Image,)),
+    r"amazon\.nova": Family(
+        takes_stop=True, cache_points="after_text", result_status=True, in_result=(Image,)
+    ),
     r"openai\.gpt-oss": Family(effort_fields=_flat),
     r"openai\.gpt": Family(effort_fields=_nested, max_effort="max", takes_temperature=False),
     r"xai\.grok": Family(effort_fields=_nested, max_effort="xhigh", takes_temperature=False),
@@ -94,6 +101,7 @@ def family_of(model: ModelConfig) -> Family:
         compat = compat_of(model, AnthropicCompat)
     return Family(
         claude=compat if version >= (3, 7) else None,
+        takes_stop=True,
         can_be_forced=compat.supports_forced_tool_choice,
         native_output="always" if compat.native_structured_output else "never",
         cache_points="anywhere" if version >= (3, 7) else "nowhere",

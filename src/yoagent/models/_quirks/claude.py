@@ -1,4 +1,7 @@
-"""What each version of Claude accepts."""
+"""What each version of Claude accepts.
+
+The sources are the SDK anthropic 2.25.0, and the profiles of pydantic-ai 2.84.0.
+"""
 
 import re
 
@@ -29,7 +32,7 @@ def messages_flags(model_id: str) -> dict[str, bool]:
         "adaptive_thinking": version >= (4, 6),
         "native_structured_output": version >= (4, 5),
         "supports_xhigh_effort": version >= (4, 7),
-        "supports_forced_tool_choice": not (_is_fable(model_id) and version >= (5, 1)),
+        "supports_forced_tool_choice": not _refuses_forcing(model_id),
     }
 
 
@@ -51,9 +54,28 @@ def refuses_sampling(model_id: str) -> bool:
 def binds_thinking(model_id: str) -> bool:
     """Whether the model accepts its thinking back only after an unchanged prefix."""
     version = version_of(model_id)
-    first = (5, 1) if _is_fable(model_id) else (5, 5)
+    first = {"fable": (5, 1), "mythos": (5, 2)}.get(_line_of(model_id), (5, 5))
     return version is not None and version >= first
 
 
-def _is_fable(model_id: str) -> bool:
-    return "fable" in model_id.lower()
+def omits_thinking(model_id: str) -> bool:
+    """Whether the model's thinking is empty unless a summary is asked for."""
+    may_be_claude = is_claude(model_id) or model_id.startswith("arn:")
+    return may_be_claude and assumed_version(model_id) >= (4, 7)
+
+
+def narrates_in_thinking(model_id: str) -> bool:
+    """Whether the model thinks unasked, and puts its words between calls into that thinking."""
+    return (version_of(model_id) or (0, 0)) >= (5, 5)
+
+
+def _refuses_forcing(model_id: str) -> bool:
+    line = _line_of(model_id)
+    if line == "fable":
+        return assumed_version(model_id) >= (5, 1)
+    first = (5, 1) if line == "mythos" else (5, 5)
+    return line != "haiku" and (version_of(model_id) or (0, 0)) >= first
+
+
+def _line_of(model_id: str) -> str:
+    return next((line for line in ("fable", "mythos", "haiku") if line in model_id.lower()), "")

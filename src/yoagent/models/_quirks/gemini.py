@@ -1,4 +1,7 @@
-"""What a Gemini model accepts, as far as its id tells."""
+"""What a Gemini model accepts, as far as its id tells.
+
+The sources are the SDK google-genai 3.12.0, and the profiles of pydantic-ai 2.84.0.
+"""
 
 import re
 from typing import Any
@@ -10,6 +13,7 @@ from yoagent.models._enums import ThinkingLevel
 _VERSION = re.compile(r"gemini-(\d{1,2})(?!\d)")
 _NEWEST = re.compile(r"gemini-(flash|pro)-latest")
 _TAKES_MINIMAL = re.compile(r"gemini-3((\.[056])?-flash|\.\d+-flash-lite)")
+_NEVER_THINKS = r"gemma-?[1-3](?!\d)|gemini-(1\.|2\.0(?!.*thinking)|2\.5-flash-image)"
 _BUDGETS = {"MINIMAL": 1_024, "LOW": 1_024, "MEDIUM": 8_192, "HIGH": 24_576}
 
 
@@ -38,6 +42,11 @@ def thinking_config(model: ModelConfig, level: ThinkingLevel) -> dict[str, Any] 
         return None  # not a budget of 0, which the models that always think refuse
     name = level.name if level.name in _BUDGETS else "HIGH"
     if by_level is None:
+        if re.search(_NEVER_THINKS, model.id.lower()):
+            return None
+        if "gemma" in model.id.lower():  # it has two levels, and refuses a budget
+            level_name = "MINIMAL" if name in ("MINIMAL", "LOW") else "HIGH"
+            return {"includeThoughts": True, "thinkingLevel": level_name}
         by_level = is_gemini_3(model)
     if not by_level:
         return {"includeThoughts": True, "thinkingBudget": _BUDGETS[name]}

@@ -1,22 +1,29 @@
 """Anthropic Messages."""
 
+import os
+from urllib.parse import quote
+
 from yoagent.models import AnthropicCompat, ApiProtocol, ModelConfig
 from yoagent.models._config import compat_of
+from yoagent.models._keys import resolve_api_key
 from yoagent.providers._anthropic.decoder import MessagesDecoder
-from yoagent.providers._anthropic.request import build_body, encode_messages, output_schema
+from yoagent.providers._anthropic.request import build_body, encode_messages
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._driver import WireProvider, endpoint, require_key
 from yoagent.providers._history import Encode, History
+from yoagent.providers._strict import claude_schema
 from yoagent.transport import Request
 
 
 class AnthropicProvider(WireProvider):
-    """Anthropic Messages, and any gateway that speaks it."""
+    """Anthropic Messages, on Azure and Vertex too, and any gateway that speaks it."""
 
     protocol = ApiProtocol.ANTHROPIC_MESSAGES
     _decoder = MessagesDecoder
 
     def _url(self, model: ModelConfig) -> str:
+        if compat_of(model, AnthropicCompat).raw_predict:
+            return endpoint(model, f"/{quote(model.id, safe='@')}:streamRawPredict")
         return endpoint(model, "/messages")
 
     def _id_pattern(self, model: ModelConfig) -> str:
@@ -30,12 +37,38 @@ class AnthropicProvider(WireProvider):
 
     def _has_native_output(self, config: StreamConfig) -> bool:
         native = compat_of(config.model, AnthropicCompat).native_structured_output
-        return native and output_schema(config) is not None
+        return native and claude_schema(config.output_schema) is not None
 
     async def _authorize(self, config: StreamConfig, request: Request) -> None:
-        headers = request.headers
-        headers.setdefault("anthropic-version", "2023-06-01")
-        if "authorization" in headers or compat_of(config.model, AnthropicCompat).bearer_auth:
-            await super()._authorize(config, request)
-        elif "x-api-key" not in headers and (key := require_key(config)):
-            headers["x-api-key"] = key
+        headers, compat = request.headers, compat_of(config.model, AnthropicCompat)
+        if not compat.raw_predict:
+            headers.setdefault("anthropic-version", "2023-06-01")
+        if "authorization" in headers or ("x-api-key" in headers and not compat.bearer_auth):
+            return
+        if identity := await _cloud_identity(config, compat):
+            request.headers = identity | headers
+        elif key := require_key(config):
+            if compat.bearer_auth or compat.raw_predict or _is_auth_token(key):
+                headers["authorization"] = f"Bearer {key}"
+            else:
+                headers["x-api-key"] = key
+
+
+def _is_auth_token(key: str) -> bool:
+    """Whether the key is that of ANTHROPIC_AUTH_TOKEN, which is a bearer token, and no other."""
+    token, api_key = (os.environ.get(f"ANTHROPIC_{it}", "") for it in ("AUTH_TOKEN", "API_KEY"))
+    return key == token.strip() and key != api_key.strip()
+
+
+async def _cloud_identity(config: StreamConfig, compat: AnthropicCompat) -> dict[str, str]:
+    """Headers with the machine's own sign-in, for Claude on Azure or Vertex with no key."""
+    provider = config.model.provider
+    if provider == "azure" and resolve_api_key(provider, config.api_key) is None:
+        from yoagent.providers._responses.azure import entra_token
+
+        return {"authorization": f"Bearer {await entra_token.get()}"}
+    if provider == "vertex" and compat.raw_predict and config.api_key is None:
+        from yoagent.providers._gemini.credentials import default_headers
+
+        return await default_headers()
+    return {}

@@ -9,10 +9,21 @@ from yoagent.providers import _options as options
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._history import History, add_turn
 from yoagent.providers._repair import Sendable
-from yoagent.providers._strict import strict_schema
+from yoagent.providers._settings import refused_by_claude, service_tier, setting_fields
+from yoagent.providers._strict import claude_schema
 from yoagent.tools import Tool
 
 _UNCACHEABLE = ("thinking", "redacted_thinking")
+_VERTEX_VERSION = "vertex-2023-10-16"
+_SETTINGS = {
+    "top_p": "top_p",
+    "top_k": "top_k",
+    "stop": "stop_sequences",
+    "service_tier": "service_tier",
+    "parallel_tool_calls": "parallel_tool_calls",
+}
+# "auto" uses priority capacity if the account has any. There is no flex tier.
+_SERVICE_TIERS = {"default": "standard_only", "priority": "auto"}
 
 
 def build_body(config: StreamConfig, history: History) -> Json:
@@ -26,10 +37,15 @@ def build_body(config: StreamConfig, history: History) -> Json:
         config, compat, in_foreign_exchange=history.repair.in_foreign_exchange
     )
     body: Json = {"model": config.model.id, "max_tokens": max_tokens, "stream": True, **thinking}
+    if compat.raw_predict:
+        del body["model"]
+        body["anthropic_version"] = _VERTEX_VERSION
+    body |= _setting_fields(config, is_thinking=bool(thinking))
+    is_parallel = body.pop("parallel_tool_calls", True)
     # Claude refuses a temperature while it thinks.
     if not thinking and (temperature := options.temperature(config)) is not None:
         body["temperature"] = temperature
-    if schema := output_schema(config):
+    if schema := claude_schema(config.output_schema):
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
     if config.tools:
         body["tools"] = history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
@@ -38,6 +54,8 @@ def build_body(config: StreamConfig, history: History) -> Json:
             body["tool_choice"] = {"type": "tool", "name": choice.name}
         elif choice != "auto":
             body["tool_choice"] = {"type": "any" if choice == "required" else "none"}
+        if not is_parallel:
+            body.setdefault("tool_choice", {"type": "auto"})["disable_parallel_tool_use"] = True
 
     mark = {"cache_control": options.cache_control(config)} if config.cache.enabled else {}
     if parts := options.system_parts(config):
@@ -50,9 +68,14 @@ def build_body(config: StreamConfig, history: History) -> Json:
     return body
 
 
-def output_schema(config: StreamConfig) -> Json | None:
-    schema = config.output_schema
-    return schema and strict_schema(schema, all_required=False, recursion=False)
+def _setting_fields(config: StreamConfig, *, is_thinking: bool) -> Json:
+    refused = refused_by_claude(config, is_thinking=is_thinking)
+    if service_tier(config) == "flex":
+        refused.append("service_tier")
+    fields = setting_fields(config, _SETTINGS, refused)
+    if tier := fields.get("service_tier"):
+        fields["service_tier"] = _SERVICE_TIERS.get(tier, tier)
+    return fields
 
 
 def _marked(turn: Json, mark: Json) -> Json:

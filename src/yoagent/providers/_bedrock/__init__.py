@@ -7,11 +7,12 @@ from yoagent.models._keys import resolve_api_key
 from yoagent.models._quirks.bedrock import family_of
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._bedrock.decoder import ConverseDecoder
-from yoagent.providers._bedrock.request import build_body, output_schema
+from yoagent.providers._bedrock.request import build_body
 from yoagent.providers._bedrock.signing import sign
 from yoagent.providers._bedrock.turns import TurnEncoder
 from yoagent.providers._driver import WireProvider, endpoint
 from yoagent.providers._history import Encode, History
+from yoagent.providers._strict import claude_schema
 from yoagent.transport import Request
 
 
@@ -41,7 +42,7 @@ class BedrockProvider(WireProvider):
     def _has_native_output(self, config: StreamConfig) -> bool:
         when = family_of(config.model).native_output
         native = when == "always" or (when == "without_tools" and not config.tools)
-        return native and output_schema(config) is not None
+        return native and claude_schema(config.output_schema) is not None
 
     async def _authorize(self, config: StreamConfig, request: Request) -> None:
         provider = config.model.provider

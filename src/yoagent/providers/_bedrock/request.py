@@ -7,8 +7,11 @@ from yoagent.models._quirks.bedrock import Family, family_of
 from yoagent.providers import _options as options
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._history import History
-from yoagent.providers._strict import strict_schema
+from yoagent.providers._settings import SAMPLING, refused_by_claude, setting_fields
+from yoagent.providers._strict import claude_schema
 from yoagent.tools import Tool
+
+_SETTINGS = {"top_p": "topP", "top_k": "top_k", "stop": "stopSequences", "service_tier": "tier"}
 
 
 def build_body(config: StreamConfig, history: History) -> Json:
@@ -19,7 +22,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
         while_thinking=family.claude is None or family.claude.adaptive_thinking,
     )
     body = _generation_fields(config, history, family)
-    if schema := output_schema(config):
+    if schema := claude_schema(config.output_schema):
         described = {"name": "output", "schema": jsonio.encode(schema).decode()}
         text_format = {"type": "json_schema", "structure": {"jsonSchema": described}}
         body["outputConfig"] = {"textFormat": text_format}
@@ -45,33 +48,38 @@ def build_body(config: StreamConfig, history: History) -> Json:
     return body
 
 
-def output_schema(config: StreamConfig) -> Json | None:
-    schema = config.output_schema
-    return schema and strict_schema(schema, all_required=False, recursion=False)
-
-
 def _generation_fields(config: StreamConfig, history: History, family: Family) -> Json:
-    """Thinking, the output limit and the temperature, which constrain each other."""
+    """Thinking, the output limit and the settings, which constrain each other."""
     max_tokens = config.max_tokens or config.model.max_tokens
     temperature = options.temperature(config) if family.takes_temperature else None
     effort = options.openai_effort(config, OpenAiCompat(max_reasoning_effort=family.max_effort))
     thinking: Json = {}
+    refused = ["top_k"] if family.takes_temperature else list(SAMPLING)
     if family.claude:
         foreign = history.repair.in_foreign_exchange and bool(config.tools)
         thinking, max_tokens = options.claude_thinking(
             config, family.claude, in_foreign_exchange=foreign
         )
+        refused = refused_by_claude(config, is_thinking=bool(thinking))
         if thinking:
             temperature = None
     elif effort and family.effort_fields:
         thinking = family.effort_fields(effort)
         if effort == "high" and family.unbounded_at_high_effort:
             max_tokens = temperature = None
+            refused = list(SAMPLING)
     if temperature is not None and not 0 <= temperature <= 1:
         raise ConfigError(f"Bedrock takes a temperature from 0 to 1, not {temperature:g}.")
+    inference = setting_fields(
+        config, _SETTINGS, refused if family.takes_stop else [*refused, "stop"]
+    )
+    tier = inference.pop("tier", "auto")
+    additional = thinking | options.without_none(top_k=inference.pop("top_k", None))
+    inference |= options.without_none(maxTokens=max_tokens, temperature=temperature)
     return options.without_none(
-        inferenceConfig=options.without_none(maxTokens=max_tokens, temperature=temperature),
-        additionalModelRequestFields=thinking or None,
+        inferenceConfig=inference,
+        additionalModelRequestFields=additional or None,
+        serviceTier=None if tier == "auto" else {"type": tier},
     )
 
 

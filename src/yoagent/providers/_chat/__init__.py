@@ -9,6 +9,10 @@ from yoagent.providers._chat.decoder import ChatDecoder
 from yoagent.providers._chat.request import build_body, encode_messages
 from yoagent.providers._driver import WireProvider, endpoint
 from yoagent.providers._history import Encode, History
+from yoagent.providers._openai_account import add_account_headers
+from yoagent.providers._options import with_schema_in_prompt
+from yoagent.providers._strict import has_words_for_the_model
+from yoagent.transport import Request
 
 
 class OpenAiCompletionsProvider(WireProvider):
@@ -22,6 +26,22 @@ class OpenAiCompletionsProvider(WireProvider):
 
     def _id_pattern(self, model: ModelConfig) -> str:
         return compat_of(model, OpenAiCompat).call_id_pattern
+
+    def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
+        schema = config.output_schema
+        is_unseen = compat_of(config.model, OpenAiCompat).hides_json_schema
+        if (
+            schema
+            and is_unseen
+            and self._has_native_output(config)
+            and has_words_for_the_model(schema)
+        ):
+            config = with_schema_in_prompt(config)
+        return super()._build_request(config)
+
+    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+        add_account_headers(config.model, request)
+        await super()._authorize(config, request)
 
     def _encoder(self, config: StreamConfig) -> Encode:
         return partial(encode_messages, compat=compat_of(config.model, OpenAiCompat))

@@ -14,14 +14,17 @@ from yoagent.messages import (
     ToolCall,
     ToolResultMessage,
 )
-from yoagent.models import OpenAiCompat, ThinkingLevel
+from yoagent.models import ModelSettings, OpenAiCompat, ThinkingLevel
 from yoagent.models._config import compat_of
 from yoagent.providers import _options as options
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._history import History
 from yoagent.providers._repair import Sendable
+from yoagent.providers._settings import setting_fields
 from yoagent.providers._strict import openai_format
 from yoagent.tools import Tool
+
+_SETTINGS = {name: name for name in ModelSettings.__struct_fields__}
 
 
 def build_body(config: StreamConfig, history: History) -> Json:
@@ -40,12 +43,12 @@ def build_body(config: StreamConfig, history: History) -> Json:
         **{compat.max_tokens_field: config.max_tokens or config.model.max_tokens},
         **_thinking_fields(config, compat),
     )
-    if compat.supports_prompt_cache_key and (key := options.prompt_cache_key(config)):
-        body["prompt_cache_key"] = key
+    body |= options.openai_cache_fields(config, compat)
+    body |= setting_fields(config, _SETTINGS | {"seed": compat.seed_field})
     if config.output_schema is not None:
         described = openai_format(config.output_schema)
         body["response_format"] = {"type": "json_schema", "json_schema": described}
-    if config.tools:
+    if options.offers_tools(config, compat):
         body["tools"] = history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
         choice = config.tool_choice
         if isinstance(choice, Tool):
@@ -151,10 +154,18 @@ def _encode_reply(reply: AssistantMessage, compat: OpenAiCompat) -> Json:
     if calls := reply.tool_calls:
         encoded["tool_calls"] = [_encode_call(call) for call in calls]
     thoughts = [block for block in reply.content if isinstance(block, Thinking)]
+    thinking = "".join(block.thinking for block in thoughts)
     if details := [detail for block in thoughts if (detail := _encode_detail(block))]:
         encoded["reasoning_details"] = details
     elif compat.replays_reasoning_content and (thoughts or calls):
-        encoded["reasoning_content"] = "".join(block.thinking for block in thoughts)
+        encoded["reasoning_content"] = thinking
+    elif thinking and compat.thinking_in_content == "tags":
+        encoded["content"] = f"<think>{thinking}</think>{reply.text}"
+    elif thinking and compat.thinking_in_content == "chunks":
+        chunks = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}]
+        encoded["content"] = (
+            [*chunks, {"type": "text", "text": reply.text}] if reply.text else chunks
+        )
     return encoded
 
 

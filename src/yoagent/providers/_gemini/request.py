@@ -21,9 +21,19 @@ from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._gemini.decoder import CALL_ID, PART, SIGNATURE
 from yoagent.providers._history import History, add_turn
 from yoagent.providers._repair import Sendable
+from yoagent.providers._settings import setting_fields
 from yoagent.tools import Tool
 
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Google's value for another model's calls
+_SETTINGS = {
+    "top_p": "topP",
+    "top_k": "topK",
+    "stop": "stopSequences",
+    "seed": "seed",
+    "presence_penalty": "presencePenalty",
+    "frequency_penalty": "frequencyPenalty",
+    "service_tier": "serviceTier",
+}
 
 
 def build_body(config: StreamConfig, history: History) -> Json:
@@ -41,6 +51,9 @@ def build_body(config: StreamConfig, history: History) -> Json:
         temperature=options.temperature(config),
         thinkingConfig=thinking,
     )
+    generation |= setting_fields(config, _SETTINGS)
+    if (tier := generation.pop("serviceTier", "auto")) != "auto":
+        body["serviceTier"] = "standard" if tier == "default" else tier
     # A forced call is refused beside a JSON format, and that turn gives no answer anyway.
     if config.output_schema is not None and calling["mode"] != "ANY":
         generation["responseMimeType"] = "application/json"

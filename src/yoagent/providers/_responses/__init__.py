@@ -2,12 +2,16 @@
 
 from functools import partial
 
+from yoagent.cancel import CancellationToken
+from yoagent.errors import ProviderError
+from yoagent.messages import AssistantMessage
 from yoagent.models import ApiProtocol, ModelConfig
 from yoagent.models._keys import resolve_api_key
-from yoagent.providers._base import Json, StreamConfig
+from yoagent.providers._base import Emit, Json, StreamConfig
 from yoagent.providers._driver import WireProvider, endpoint, require_key
 from yoagent.providers._history import Encode, History
-from yoagent.providers._responses import azure
+from yoagent.providers._openai_account import add_account_headers
+from yoagent.providers._responses import azure, summaries
 from yoagent.providers._responses.decoder import ResponsesDecoder
 from yoagent.providers._responses.request import build_body, compat_for, encode_messages
 from yoagent.transport import Request
@@ -18,6 +22,23 @@ class OpenAiResponsesProvider(WireProvider):
 
     protocol = ApiProtocol.OPENAI_RESPONSES
     _decoder = ResponsesDecoder
+
+    async def stream(
+        self, config: StreamConfig, emit: Emit, cancel: CancellationToken
+    ) -> AssistantMessage:
+        """Make the request. If its account may not have reasoning summaries, ask for none."""
+        if not summaries.are_withheld(config):
+            try:
+                return await super().stream(config, emit, cancel)
+            except ProviderError as error:
+                if not summaries.is_refusal(config, error):
+                    raise
+            summaries.remember_withheld(config)
+        return await super().stream(summaries.without_summary(config), emit, cancel)
+
+    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+        add_account_headers(config.model, request)
+        await super()._authorize(config, request)
 
     def _url(self, model: ModelConfig) -> str:
         return endpoint(model, "/responses")

@@ -12,6 +12,7 @@ from yoagent.providers import _options as options
 from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._history import History
 from yoagent.providers._repair import Sendable
+from yoagent.providers._settings import SAMPLING, setting_fields
 from yoagent.providers._strict import openai_format
 from yoagent.tools import Tool
 
@@ -19,6 +20,7 @@ _OPENAI = OpenAiCompat(
     supports_prompt_cache_key=True, supports_json_schema=True, supports_reasoning_effort=True
 )
 _MIN_OUTPUT_TOKENS = 16  # less is a 400
+_SETTINGS = {name: name for name in ("top_p", "parallel_tool_calls", "service_tier")}
 
 
 def compat_for(model: ModelConfig) -> OpenAiCompat:
@@ -38,29 +40,35 @@ def build_body(config: StreamConfig, history: History) -> Json:
     takes_effort = may_reason or compat.supports_reasoning_effort
     effort = options.openai_effort(config, compat) if takes_effort else None
     limit = config.max_tokens or model.max_tokens
+    instructions = config.system_prompt if config.system_prompt.strip() else None
+    opening = []
+    if instructions and compat.instructions_as_message:
+        parts = _parts([Text(part) for part in options.system_parts(config)])
+        opening, instructions = [{"type": "message", "role": "developer", "content": parts}], None
+    summary = {"summary": "auto"} if compat.reasoning_summary else {}
     body = options.without_none(
         model=model.id,
         stream=True,
         store=False,
-        instructions=config.system_prompt if config.system_prompt.strip() else None,
+        instructions=instructions,
         max_output_tokens=max(limit, _MIN_OUTPUT_TOKENS) if limit else None,
-        reasoning={"effort": effort, "summary": "auto"} if effort else None,
+        reasoning={"effort": effort, **summary} if effort else None,
         temperature=None if effort else options.temperature(config),  # refused while reasoning
     )
     if compat.encrypted_reasoning and (may_reason or effort):
         body["include"] = ["reasoning.encrypted_content"]
-    if compat.supports_prompt_cache_key and (key := options.prompt_cache_key(config)):
-        body["prompt_cache_key"] = key
+    body |= options.openai_cache_fields(config, compat)
+    body |= setting_fields(config, _SETTINGS, SAMPLING if effort else ())
     if config.output_schema is not None:
         body["text"] = {"format": {"type": "json_schema", **openai_format(config.output_schema)}}
-    if config.tools:
+    if options.offers_tools(config, compat):
         body["tools"] = history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
         choice = config.tool_choice
         if isinstance(choice, Tool):
             body["tool_choice"] = {"type": "function", "name": choice.name}
         elif choice != "auto":
             body["tool_choice"] = choice
-    body["input"] = [*history.settled, *history.recent]
+    body["input"] = [*opening, *history.settled, *history.recent]
     return body
 
 

@@ -1,0 +1,125 @@
+"""Vendors' address and account variables, and Claude on the clouds."""
+
+import pytest
+
+from yoagent import Agent, ApiError, ConfigError, ModelConfig
+
+from support.wire import Replay, chat_says, claude_says, through
+
+GATEWAY = "http://127.0.0.1:1"
+
+
+async def sent_by(model, **options):
+    transport = Replay(b"stop here", status=400)
+    with pytest.raises(ApiError):
+        await through(transport, model, **options)
+    return transport
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "spec", "url"),
+    [
+        ("OPENAI_BASE_URL", "/v1/", "openai:gpt-4o", "/v1/chat/completions"),
+        ("OPENAI_BASE_URL", "/gw", "openai-responses:gpt-4o", "/gw/responses"),
+        ("ANTHROPIC_BASE_URL", "/gw/\r", "anthropic:m", "/gw/v1/messages"),
+        ("ANTHROPIC_BASE_URL", "/v1", "anthropic:m", "/v1/messages"),
+        ("GOOGLE_GEMINI_BASE_URL", "/", "google:m", "/v1beta/models/m:streamGenerateContent"),
+        ("GROQ_BASE_URL", "", "groq:m", "/openai/v1/chat/completions"),
+        ("CEREBRAS_BASE_URL", "", "cerebras:m", "/v1/chat/completions"),
+        ("OLLAMA_HOST", "", "ollama:m", "/v1/chat/completions"),
+    ],
+)
+async def test_a_variable_gives_the_address(monkeypatch, variable, value, spec, url):
+    monkeypatch.setenv(variable, GATEWAY + value)
+    assert (await sent_by(ModelConfig.parse(spec))).url.removesuffix("?alt=sse") == GATEWAY + url
+    assert ModelConfig.parse(spec, base_url="http://127.0.0.1:2").base_url == "http://127.0.0.1:2"
+
+
+@pytest.mark.parametrize(
+    ("value", "url"),
+    [
+        ("box", "http://box:11434/v1"),
+        ("box:1/llm/", "http://box:1/llm/v1"),
+        (":8000", "http://127.0.0.1:8000/v1"),
+        ("[::1]", "http://[::1]:11434/v1"),
+        ("https://box", "https://box/v1"),
+        (" ", "http://localhost:11434/v1"),
+    ],
+)
+def test_ollama_host_needs_no_scheme(monkeypatch, value, url):
+    monkeypatch.setenv("OLLAMA_HOST", value)
+    assert ModelConfig.parse("ollama:m").base_url == url
+
+
+@pytest.mark.parametrize("value", ["sk-secret", "ftp://secret", "http://", "http://a:secret"])
+def test_a_variable_that_is_no_url_is_named_and_not_quoted(monkeypatch, value):
+    monkeypatch.setenv("OPENAI_BASE_URL", value)
+    with pytest.raises(ConfigError, match="OPENAI_BASE_URL must be a URL") as caught:
+        ModelConfig.openai("gpt-4o")
+    assert "secret" not in str(caught.value)
+    assert ModelConfig.anthropic("m")
+
+
+def test_another_providers_key_does_not_follow_the_variable(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", GATEWAY)
+    assert GATEWAY not in ModelConfig.openai("m", provider="xai").base_url
+    assert GATEWAY not in ModelConfig.xai("m").base_url
+
+
+async def test_a_gateways_key_is_kept_from_the_public_api(monkeypatch):
+    made_earlier, transport = ModelConfig.openai("gpt-4o"), Replay(chat_says("Hi"))
+    monkeypatch.setenv("OPENAI_BASE_URL", GATEWAY)
+    monkeypatch.setenv("OPENAI_API_KEY", "the-gateways-key")
+    with pytest.raises(ConfigError, match="OPENAI_BASE_URL names another server"):
+        await through(transport, made_earlier, api_key=None)
+    assert not hasattr(transport, "url")
+    assert (await through(transport, made_earlier, api_key="own")).text == "Hi"
+
+
+@pytest.mark.parametrize("spec", ["openai:gpt-4o", "openai:gpt-5.5", "xai:grok-4.7"])
+async def test_only_openai_is_told_the_organisation_and_project(monkeypatch, spec):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-1")
+    headers = (await sent_by(ModelConfig.parse(spec, base_url=GATEWAY))).sent_headers
+    told = headers.get("openai-organization"), headers.get("openai-project")
+    assert told == (("org-1", "proj-1") if spec.startswith("openai") else (None, None))
+
+
+async def test_an_auth_token_is_a_bearer_token_that_a_key_beats(monkeypatch, server):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "token")
+    server.otherwise = claude_says("Hi")
+    await Agent("anthropic:claude-sonnet-5").run("Hi")
+    assert server.last.headers["authorization"] == "Bearer token"
+    assert "x-api-key" not in server.last.headers
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
+    await Agent("anthropic:claude-sonnet-5").run("Hi")
+    assert server.last.headers["x-api-key"] == "key"
+    assert "authorization" not in server.last.headers
+
+
+@pytest.mark.parametrize("path", ["", "/openai/v1/", "/anthropic", "/anthropic/v1/messages"])
+async def test_claude_on_azure_speaks_messages(monkeypatch, path):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", GATEWAY + path)
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "not-for-azure")
+    sent = await sent_by(ModelConfig.parse("azure:claude-sonnet-5"), api_key=None)
+    assert sent.url == f"{GATEWAY}/anthropic/v1/messages"
+    assert sent.sent_headers["x-api-key"] == "azure-key"
+
+
+def test_claudes_addresses_on_the_clouds():
+    azure = ModelConfig.azure("claude-opus-5", resource="r")
+    assert azure.base_url == "https://r.services.ai.azure.com/anthropic/v1"
+    vertex = ModelConfig.vertex("claude-opus-5", project="p", location="global")
+    assert vertex.base_url.endswith("/projects/p/locations/global/publishers/anthropic/models")
+
+
+async def test_claude_on_vertex_is_named_in_the_path(server):
+    model = ModelConfig.vertex("claude-haiku-4-5@20251001", base_url=server.url)
+    server.answer(claude_says("Hi"))
+    assert (await Agent(model, api_key="token").run("Hi")).text == "Hi"
+    assert server.last.path == "/claude-haiku-4-5@20251001:streamRawPredict"
+    assert server.last.headers["authorization"] == "Bearer token"
+    assert server.last.json["anthropic_version"] == "vertex-2023-10-16"
+    assert "model" not in server.last.json
