@@ -123,3 +123,4 @@ class _Handler(BaseHTTPRequestHandler):
             self.connection.recv(1)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_HEAD = do_OPTIONS = do_CONNECT = serve
+    do_QUERY = do_COPY = serve

@@ -92,7 +92,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ('{"swagger": "2.0"}', "Swagger 2"),
+        ('{"swaggerVersion": "1.2"}', "Only 3.x and Swagger 2"),
         ("<html>\n</html>", "no `openapi` key"),
         ("[1]", "no `openapi` key"),
         ("", "no `openapi` key"),

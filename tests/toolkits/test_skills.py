@@ -95,6 +95,8 @@ def test_later_folders_win_and_a_folder_may_be_one_skill(tmp_path):
         (with_description(">\n  Fill in\n  forms.").rstrip(), "SKILL.md"),
         (with_description("|-\n  Fill in\n\n  forms."), "SKILL.md"),
         (with_description('"Fill in forms." # why\nmeta:\n  description: [1]'), "SKILL.md"),
+        (CLEAN.replace("name: pdf\n", ""), "SKILL.md"),
+        (with_description("Fill in forms.\nargument-hint: [file] [page]"), "SKILL.md"),
         ("---\nx: &a Fill in forms.\nname: pdf\ndescription: *a\n---\n---\n", "SKILL.md"),
     ],
 )
@@ -105,15 +107,38 @@ async def test_a_skill_as_users_save_it(tmp_path, text, file):
     assert "Fill in" in (await read(skills, name="pdf")).text
 
 
+@pytest.mark.parametrize(
+    "written",
+    ["Use when: asked", "Use when:\n  asked: twice", "`pdf` files", "[PDF] forms", "*Only* forms"],
+)
+def test_a_description_that_is_not_yaml_is_read_as_text(tmp_path, written):
+    write(tmp_path, text=with_description(written + "\nmetadata:\n  version: 1"))
+    assert Skills(tmp_path, strict=True).descriptions == {"pdf": " ".join(written.split())}
+
+
+@pytest.mark.parametrize("value", ["true", '"true"', "yes"])
+async def test_a_skill_for_people_only_is_neither_listed_nor_readable(tmp_path, value):
+    text = with_description(f"Use when: shipping\ndisable-model-invocation: {value}")
+    write(tmp_path, "deploy", text)
+    alone = scripted("Hi.", tools=[Skills(tmp_path)])
+    await alone.run("Go.")
+    assert not (alone.mock.requests[0].tools or alone.mock.requests[0].system_prompt)
+
+    write(tmp_path, text=with_description("Forms.\ndisable-model-invocation: false"))
+    agent = scripted(call("read_skill", name="deploy"), "Done.", tools=[Skills(tmp_path)])
+    assert "There is no skill" in results_in((await agent.run("Go.")).messages)[0].text
+    prompt = agent.mock.requests[0].system_prompt
+    assert "<name>pdf" in prompt and "deploy" not in prompt
+
+
 BOMB = "".join(f"\na{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]" for n in range(12))
 BROKEN = {
     "no front matter": "# Title\n",
     "does not end": "---\nname: x\n",
-    "needs the lines": "---\n---\n",
-    "no `name`": "---\ndescription: x\n---\n",
+    "needs the line": "---\n---\n",
     "no `description`": with_description(""),
     "is not text": with_description("[a, b]"),
-    "line 3.*Put quotes": with_description("Use when: always"),
+    "not valid YAML.*line 3": with_description('"Never closed'),
     "over 4,096": with_description("x" * 5000),
     "over 65,536": with_description("x\nmore: " + "x" * 70_000),
     "over the limit of 1 MiB": CLEAN + "x" * 2**20,

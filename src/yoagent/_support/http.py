@@ -33,6 +33,25 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
+@functools.lru_cache(maxsize=256)
+def is_loopback(url: str) -> bool:
+    """Whether `url` names this machine, by its address or as `localhost`."""
+    import ipaddress  # not at the top, since `import yoagent` loads this module
+
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def is_in_the_clear(url: str) -> bool:
+    """Whether a request to `url` would cross a network unencrypted."""
+    origin = origin_of(url)
+    return origin.startswith("http:") and not is_loopback(origin)
+
+
 async def read_at_most(response: Readable, limit: int) -> bytes:
     """The body's first `limit` bytes."""
     body = bytearray()

@@ -4,12 +4,12 @@ This imports `ssl`, which is slow to load and which WebAssembly lacks, so import
 """
 
 import functools
-import ipaddress
 import os
 import ssl
 import urllib.request
 from urllib.parse import urlsplit
 
+from yoagent._support.http import is_loopback
 from yoagent.errors import ConfigError
 
 _PROXY_VARIABLES = [f"{kind}_proxy" for kind in ("http", "https", "all", "no")]
@@ -18,7 +18,7 @@ _PROXY_VARIABLES += [name.upper() for name in _PROXY_VARIABLES]
 
 def proxy_for(origin: str) -> str | None:
     """The URL of the HTTP proxy to reach `origin` through, or None to connect directly."""
-    if _is_loopback(origin):
+    if is_loopback(origin):
         return None
     return _find_proxy(origin, *map(os.environ.get, _PROXY_VARIABLES))
 
@@ -26,16 +26,6 @@ def proxy_for(origin: str) -> str | None:
 def tls_context() -> ssl.SSLContext:
     """A shared context that trusts the system's authorities, or those in `SSL_CERT_*`."""
     return _load_authorities(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@functools.lru_cache(maxsize=256)
-def _is_loopback(origin: str) -> bool:
-    host = urlsplit(origin).hostname or ""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
 
 
 # Both look-ups are slow. The variables are arguments only so that a change is noticed.

@@ -6,12 +6,15 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from yoagent import ConfigError
 from yoagent._support.http import origin_of
-from yoagent._support.secrets import Redactor, may_be_secret
+from yoagent._support.secrets import may_be_secret
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._http import CONTROL_CHARACTER, HEADER_NAME
 from yoagent.toolkits._openapi._oauth import OAuthClient, basic
 from yoagent.toolkits._openapi._operation import Slot
-from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, as_text
+from yoagent.toolkits._openapi._secrets import Secrets
+from yoagent.toolkits._openapi._servers import Recipients
+from yoagent.toolkits._openapi._spec import Spec, Unusable
+from yoagent.toolkits._openapi._values import as_dict, as_list, as_text
 from yoagent.transport import Transport
 
 AuthOption = str | Mapping[str, str | tuple[str, str]] | None
@@ -44,15 +47,17 @@ class Auth:
         *,
         base_url: str,
         token_url: str | None,
+        recipients: Recipients,
         transport: Transport,
     ) -> None:
-        self.secrets = Redactor()
+        self.secrets = Secrets()
+        self._recipients = recipients
         self._base_url, self._token_url, self._transport = base_url, token_url, transport
         if (address := urlsplit(base_url)).username:
             basic(unquote(address.username), unquote(address.password or ""), self.secrets)
         for key, value in parse_qsl(address.query):
             if may_be_secret(key):
-                self.secrets.add(value)
+                self.secrets.add(value, key)
         self._fixed = self._from_headers(headers)
         schemes = as_dict(as_dict(spec.root.get("components")).get("securitySchemes"))
         names = ", ".join(schemes) or "none"
@@ -74,6 +79,12 @@ class Auth:
                 self._by_scheme[name] = self._from_scheme(scheme, _one_line(text, repr(name)))
             except Unusable as error:
                 raise ConfigError(f"The security scheme {name!r} is unusable: {error}.") from None
+        if recipients.is_exposed(base_url) and (given or any(map(may_be_secret, headers))):
+            raise ConfigError(
+                f"{spec.name} offers only plain http, at {origin_of(base_url)}, where anyone on "
+                "the way could read the credentials. Pass base_url: the API's https address, or "
+                "this one to accept that."
+            )
         self.filled = {c.slot for c in (*self._fixed, *self._by_scheme.values())}
 
     def credentials_for(self, security: Any, hidden: list[Slot]) -> list[Credential]:
@@ -110,16 +121,17 @@ class Auth:
             if name == "cookie":
                 for key, _, text in (cookie.strip().partition("=") for cookie in value.split(";")):
                     fixed += [Credential(("cookie", key), text)] if key else []
-                    self.secrets.add(text)
+                    self.secrets.add(text, key)
             else:
                 fixed.append(Credential(("header", name), value))
                 if may_be_secret(name):
-                    self.secrets.add(value)
+                    self.secrets.add(value, name)
         return fixed
 
     def _from_scheme(self, scheme: Json, secret: str) -> Credential:
         kind, word = as_text(scheme.get("type")).lower(), as_text(scheme.get("scheme")).lower()
-        self.secrets.add(secret)
+        if "basic" not in (kind, word):
+            self.secrets.add(secret, as_text(scheme.get("name")))
         if kind == "apikey":
             location, name = as_text(scheme.get("in")).lower(), as_text(scheme.get("name"))
             if location not in ("header", "query", "cookie") or not name:
@@ -136,7 +148,12 @@ class Auth:
         url = self._token_url or as_text(flow.get("tokenUrl"))
         if kind in ("oauth2", "openidconnect") and url and ":" in secret:
             url = urljoin(f"{self._base_url}/", url)
-            origin_of(url)
+            origin = origin_of(url)
+            if not self._token_url and self._recipients.is_exposed(url):
+                raise Unusable(
+                    f"its tokens come over plain http, from {origin}. Pass token_url: an https "
+                    "address, or this one to accept that"
+                )
             client = OAuthClient(url, secret, self._transport, self.secrets)
             return Credential(_AUTHORIZATION, client)
         word = word.title() if kind == "http" and word else "Bearer"

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from yoagent import NetworkError, ToolContext, ToolError, ToolResult
-from yoagent._support.secrets import Redactor
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._auth import Credential
 from yoagent.toolkits._openapi._http import Reply, exchange, shown_url
 from yoagent.toolkits._openapi._oauth import OAuthClient
 from yoagent.toolkits._openapi._operation import Draft, Operation
+from yoagent.toolkits._openapi._secrets import Secrets
 from yoagent.toolkits._openapi._styles import escape
 from yoagent.transport import Request, Transport
 
@@ -24,7 +24,7 @@ class Client(NamedTuple):
     """What the tools of one spec share."""
 
     transport: Transport
-    secrets: Redactor
+    secrets: Secrets
     timeout: float
     max_response_bytes: int
 
@@ -61,7 +61,8 @@ class Call:
         else:
             head = [f"{title} → {reply.status}"]
             head += [f"{n}: {text}" for n in _USEFUL_HEADERS if (text := reply.headers.get(n))]
-            text = client.secrets.redact("\n".join(head)) + "\n\n" + self._body_of(reply)
+            text = client.secrets.redact("\n".join(head), is_data=True)
+            text += "\n\n" + self._body_of(reply)
             failed = reply.status >= 300
             return ToolResult(text.rstrip(), metadata={"status": reply.status}, is_error=failed)
         raise ToolError(client.secrets.redact(f"{title} failed. {problem}"))
@@ -106,7 +107,8 @@ class Call:
         if text and (_BINARY_TYPE.match(kind) or "\0" in text):
             size = f"Over {limit}" if is_cut else len(reply.body)
             return f"[{size} bytes of {kind.partition(';')[0] or 'binary data'}, not shown.]"
+        end = len(reply.body[:limit].decode(charset, "ignore")) if is_cut else None
+        text = self._client.secrets.redact(text, end, is_data=reply.status < 300)
         if not is_cut:
-            return self._client.secrets.redact(text)
-        text = self._client.secrets.redact(text, len(reply.body[:limit].decode(charset, "ignore")))
+            return text
         return f"{text}\n[Cut at {limit} bytes. Ask for less, with a filter or a smaller page.]"

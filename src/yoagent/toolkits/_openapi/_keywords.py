@@ -6,7 +6,7 @@ from typing import Any
 
 from yoagent._support import jsonio
 from yoagent.toolkits._imported import Json
-from yoagent.toolkits._openapi._spec import as_dict, as_list, as_text, is_true
+from yoagent.toolkits._openapi._values import as_dict, as_list, as_text, is_true
 from yoagent.toolkits._valid_schema import is_pattern
 
 _TYPES = {

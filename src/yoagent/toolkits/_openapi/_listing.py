@@ -1,15 +1,15 @@
-"""Lists a spec's operations, with their names, descriptions and servers."""
+"""Lists a spec's operations, with their names and descriptions."""
 
 import logging
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import quote, urljoin
 
 from yoagent import ConfigError
-from yoagent._support.http import origin_of
 from yoagent.toolkits._imported import Json
-from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, as_text, is_true
+from yoagent.toolkits._openapi._http import HEADER_NAME
+from yoagent.toolkits._openapi._spec import Spec, Unusable
+from yoagent.toolkits._openapi._values import as_dict, as_list, as_text, is_true
 
 logger = logging.getLogger("yoagent")
 
@@ -40,30 +40,41 @@ class Entry(NamedTuple):
         return text if len(text) <= _MAX_DESCRIPTION else text[: _MAX_DESCRIPTION - 1] + "…"
 
 
-def entries_of(spec: Spec) -> Iterator[Entry]:
-    for path, item in as_dict(spec.root.get("paths")).items():
-        if path.startswith("x-"):
-            continue
+def warn_skipped(what: str, reason: Exception) -> None:
+    logger.warning("Skipped %s: %s.", what, reason)
+
+
+def entries_of(
+    spec: Spec, skipped: Callable[[str, Exception], None] = warn_skipped
+) -> Iterator[Entry]:
+    for path, item in spec.paths().items():
         try:
             item = spec.resolve(item)
         except Unusable as error:
-            logger.warning("Skipped the path %s: %s.", path, error)
+            skipped(f"the path {path}", error)
             continue
-        for key, node in item.items():
-            if key.lower() not in _METHODS:
-                continue
+        for method, node in operations_in(item):
             try:
                 if not isinstance(node, dict):
                     raise Unusable("it is not a mapping")
+                if not HEADER_NAME.fullmatch(method):  # the two have one grammar
+                    raise Unusable("that cannot name a method")
                 node = spec.resolve(node)
             except Unusable as error:
-                logger.warning("Skipped %s %s: %s.", key.upper(), path, error)
+                skipped(f"{method} {path}", error)
                 continue
             inherited = {
                 "parameters": as_list(item.get("parameters")) + as_list(node.get("parameters")),
                 "servers": node.get("servers") or item.get("servers"),
             }
-            yield Entry(key.upper(), path, node | inherited)
+            yield Entry(method, path, node | inherited)
+
+
+def operations_in(item: Json) -> list[tuple[str, Any]]:
+    """The methods of a path, each with its operation."""
+    usual = [(key, node) for key, node in item.items() if key.lower() in _METHODS]
+    others = as_dict(item.get("additionalOperations")).items()
+    return [(method.upper(), node) for method, node in (*usual, *others)]
 
 
 def selected(
@@ -89,27 +100,3 @@ def selected(
     keep("path_prefix", path_prefix, lambda _, entry, value: entry.path.startswith(value))
     keep("methods", methods, lambda _, entry, value: entry.method == value.upper())
     return {name: entry for name, entry in entries.items() if name in passing}
-
-
-def server_url(servers: Any, base: str, chosen: Mapping[str, str]) -> str:
-    """The first of `servers` that makes an HTTP address, read against `base` if it is relative."""
-    problem = "it names no server with a full address"
-    for server in as_list(servers) or ["/"]:
-        server = server if isinstance(server, dict) else {"url": server}
-        url = as_text(server.get("url"))
-        defaults = {
-            n: as_dict(v).get("default") for n, v in as_dict(server.get("variables")).items()
-        }
-        for name, value in (defaults | dict(chosen)).items():
-            if value is not None:
-                url = url.replace(f"{{{name}}}", str(value))
-        if "{" in url:
-            problem = f"its server {url} has a variable with no value in server_variables"
-            continue
-        try:
-            url = quote(urljoin(base, url), safe="%/:?@[]!$&'()*+,;=")
-            origin_of(url)
-        except (ConfigError, ValueError):
-            continue
-        return url
-    raise Unusable(problem)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,11 @@ from yoagent.toolkits._openapi._spec import Spec
 from yoagent.transport import Request, Transport
 
 Source = str | bytes | os.PathLike[str] | Mapping[str, Any]
+Needs = Callable[[Spec], Iterator[str]]
+"""Gives the addresses of the other documents to load. With none, no other is loaded."""
 
 
-def read_spec(source: Source, external_refs: bool) -> Spec:
+def read_spec(source: Source, needs: Needs | None) -> Spec:
     name, path = "The spec", Path("spec")  # text has its references read from the working folder
     if isinstance(source, Mapping):
         root = plain_copy(source, name)
@@ -30,11 +32,12 @@ def read_spec(source: Source, external_refs: bool) -> Spec:
         name, path = os.fspath(source), Path(source).expanduser()
         root = _read_file(path)
     spec = Spec(root, name, path.absolute().as_uri())
-    for address in spec.missing_documents() if external_refs else ():
+    for address in _addresses(spec, needs):
         try:
-            spec.documents[address] = _read_file(_path_of(address))
+            document = _read_file(_path_of(address))
         except ConfigError as error:
-            spec.documents[address] = error
+            document = error
+        spec.add(address, document)
     return spec
 
 
@@ -60,7 +63,7 @@ def _read_file(path: Path) -> Any:
 
 
 async def fetch_spec(
-    url: str, headers: Mapping[str, str], transport: Transport, timeout: float, external_refs: bool
+    url: str, headers: Mapping[str, str], transport: Transport, timeout: float, needs: Needs | None
 ) -> Spec:
     async def fetch(address: str) -> Any:
         sent = dict(headers) if origin_of(address) == origin_of(url) else {}
@@ -80,9 +83,16 @@ async def fetch_spec(
 
     url = url.partition("#")[0]
     spec = Spec(await fetch(url), shown_url(url), url)
-    for address in spec.missing_documents() if external_refs else ():
+    for address in _addresses(spec, needs):
         try:
-            spec.documents[address] = await fetch(address)
+            document = await fetch(address)
         except ConfigError as error:
-            spec.documents[address] = error
+            document = error
+        spec.add(address, document)
     return spec
+
+
+def _addresses(spec: Spec, needs: Needs | None) -> Iterator[str]:
+    if needs:
+        spec.add(spec.address, spec.root)
+        yield from needs(spec)

@@ -9,8 +9,8 @@ from urllib.parse import quote_plus, urlencode
 import msgspec
 
 from yoagent import ToolError
-from yoagent._support.secrets import Redactor
 from yoagent.toolkits._openapi._http import Reply, exchange, shown_url
+from yoagent.toolkits._openapi._secrets import Secrets
 from yoagent.transport import Request, Transport
 
 _MAX_REPLY = 2**16
@@ -22,15 +22,19 @@ class _Token(msgspec.Struct):
     expires_in: float | None = None
 
 
-def basic(user: str, password: str, secrets: Redactor) -> str:
+def basic(user: str, password: str, secrets: Secrets) -> str:
     header = f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
     secrets.add(header)
-    secrets.add(password if len(password) > 1 else user)  # `key:` and `key:X` are common
+    secrets.add(f"{user}:{password}")
+    if len(password) <= 1:  # `key:` and `key:X` are common
+        secrets.add(user)
+    elif password != user:  # a user's name is data
+        secrets.add(password)
     return header
 
 
 class OAuthClient:
-    def __init__(self, url: str, credential: str, transport: Transport, secrets: Redactor) -> None:
+    def __init__(self, url: str, credential: str, transport: Transport, secrets: Secrets) -> None:
         self._url = url
         self._id, _, self._secret = credential.partition(":")
         self._transport = transport

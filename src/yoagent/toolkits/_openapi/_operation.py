@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl, quote, unquote
 
 from yoagent import ToolError
 from yoagent._support import jsonio
@@ -11,15 +11,16 @@ from yoagent.toolkits._imported import Json, legal_properties
 from yoagent.toolkits._openapi._bodies import Body, read_body
 from yoagent.toolkits._openapi._http import CONTROL_CHARACTER, HEADER_NAME
 from yoagent.toolkits._openapi._schemas import Needs, Schemas
-from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, as_text, is_true
+from yoagent.toolkits._openapi._spec import Spec, Unusable
 from yoagent.toolkits._openapi._styles import (
     Style,
     assignments,
-    escape,
+    in_cookie,
     in_header,
     in_path,
     in_query,
 )
+from yoagent.toolkits._openapi._values import as_dict, as_list, as_text, is_true
 
 Slot = tuple[str, str]  # a location and a name, which for a header is in lower case
 
@@ -71,23 +72,28 @@ class Operation:
         properties: Json = {}
         self._required: list[str] = []
         self._parameters: dict[str, _Parameter] = {}
+        self._query_strings: dict[str, Body] = {}
         for argument, (slot, found) in zip(_arguments(shown), shown.items(), strict=True):
             location = slot[0]
+            if location == "path" or is_true(found.get("required")):
+                self._required.append(argument)
+            if location == "querystring" and (content := as_dict(found.get("content"))):
+                self._query_strings[argument], schema = read_body(content, spec, schemas, needs)
+                properties[argument] = _described(schema, found)
+                continue
             if location not in _DEFAULT_STYLES:
                 raise Unusable(f"its parameter {slot[1]!r} is `in: {location}`")
             media_type, media = next(iter(as_dict(found.get("content")).items()), ("", found))
-            source = as_dict(media).get("schema", found)  # Swagger 2 had the type beside the name
+            source = spec.resolve(media).get("schema", found)  # some put the type beside the name
             properties[argument] = _described(schemas.convert(source, needs), found)
             style = Style.of(found, _DEFAULT_STYLES[location])
             name = as_text(found["name"])
             self._parameters[argument] = _Parameter(location, name, style, "json" in media_type)
-            if location == "path" or is_true(found.get("required")):
-                self._required.append(argument)
 
         self._body: Body | None = None
         self._body_argument = "_request_body" if "body" in properties else "body"
         if content := as_dict(request_body.get("content")):
-            self._body, schema = read_body(content, schemas, needs)
+            self._body, schema = read_body(content, spec, schemas, needs)
             properties[self._body_argument] = _described(schema, request_body)
             if is_true(request_body.get("required")):
                 self._required.append(self._body_argument)
@@ -151,10 +157,13 @@ class Operation:
                 if CONTROL_CHARACTER.search(text):
                     raise ToolError(f"Invalid arguments: `{argument}` must be one line of text.")
             else:
-                pairs = in_query(name, value, style)
-                if any((location, escape(n)) == (w, k) for w, n in self._filled for k, _ in pairs):
-                    raise ToolError(f"Invalid arguments: `{argument}` has a key that is reserved.")
+                is_raw = location == style.name == "cookie"
+                pairs = in_cookie(name, value, style) if is_raw else in_query(name, value, style)
+                self._check_keys(argument, location, [key for key, _ in pairs])
                 lists[location] += assignments(pairs)
+        for argument, writer in self._query_strings.items():
+            if (value := arguments.get(argument)) is not None:
+                lists["query"] += self._query_string(argument, writer, value)
 
         body = b""
         if self._body and (value := arguments.get(self._body_argument)) is not None:
@@ -166,6 +175,17 @@ class Operation:
             if fixed.get(key, text) != text:  # it may be what picks the operation
                 raise ToolError(f"Invalid arguments: `{key}` is always {fixed[key]!r} here.")
         return Draft(_path(path, variables), query + lists["query"], headers, lists["cookie"], body)
+
+    def _query_string(self, argument: str, writer: Body, value: Any) -> list[str]:
+        """The fields of a parameter that is `in: querystring`: a form's, or one escaped text."""
+        data = writer.write(value)[1]
+        fields = data.decode().split("&") if writer.kind == "form" else [quote(data, safe="")]
+        self._check_keys(argument, "query", [field.partition("=")[0] for field in fields])
+        return list(filter(None, fields))
+
+    def _check_keys(self, argument: str, location: str, keys: list[str]) -> None:
+        if any((location, unquote(key)) in self._filled for key in keys):
+            raise ToolError(f"Invalid arguments: `{argument}` has a key that is reserved.")
 
 
 def _arguments(parameters: dict[Slot, Json]) -> list[str]:

@@ -13,7 +13,8 @@ from yoagent._support import jsonio
 from yoagent._support.json_schema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, properties_of
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._keywords import READERS, modernise, or_null
-from yoagent.toolkits._openapi._spec import Spec, Unusable, as_dict, as_list, is_true
+from yoagent.toolkits._openapi._spec import Spec, Unusable
+from yoagent.toolkits._openapi._values import as_dict, as_list, is_true
 from yoagent.toolkits._valid_schema import is_pattern
 
 MAX_SCHEMA_DEPTH = 50
@@ -121,7 +122,8 @@ class Schemas:
             schema = _joined(self._refer(reference, needs, in_place), schema)
         elif len(schema.get("allOf", ())) == 1:
             schema = _joined(schema.pop("allOf")[0], schema)
-        return or_null(schema) if "nullable" in node and is_true(node["nullable"]) else schema
+        is_nullable = node.get("nullable") or node.get("x-nullable")  # the second is Swagger's
+        return or_null(schema) if is_nullable and is_true(is_nullable) else schema
 
     def _read_only_names(self, node: Json) -> Iterator[str]:
         for part in self.parts(node, ("allOf",)):

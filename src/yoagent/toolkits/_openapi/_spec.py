@@ -1,34 +1,22 @@
-"""A parsed spec, the documents that it refers to, and lenient ways to read them."""
+"""A parsed spec, and the documents that it refers to."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
 from yoagent import ConfigError
 from yoagent._support.json_schema import pointed_at
 from yoagent.toolkits._imported import Json
+from yoagent.toolkits._openapi._swagger import upgraded_operation, upgraded_root
+from yoagent.toolkits._openapi._values import as_dict, as_text
 
-MAX_DOCUMENTS = 2000
+MAX_DOCUMENTS = 5000
+_VERSIONS = {"openapi": "3", "swagger": "2", "swaggerVersion": "2"}
 
 
 class Unusable(Exception):
     """Why one operation cannot become a tool."""
-
-
-def as_dict(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def as_text(value: Any) -> str:
-    return "" if value is None or isinstance(value, dict | list) else str(value).strip()
-
-
-def is_true(value: Any) -> bool:
-    return value is True or (isinstance(value, str) and value.lower() in ("true", "yes", "on"))
 
 
 class Spec:
@@ -36,12 +24,37 @@ class Spec:
 
     def __init__(self, root: Any, name: str, address: str) -> None:
         _check_version(as_dict(root), name)
-        self.root: Json = root
+        self._is_swagger = "openapi" not in root
+        self.root: Json = upgraded_root(root, address) if self._is_swagger else root
         self.name = name
         self.address = address
         self.documents: dict[str, Any] = {"": root, address: root}
         """By address. One that could not be loaded holds the error."""
+        if own_name := as_text(root.get("$self")):
+            self.documents[own_name] = root
         self._found: dict[str, Any] = {}
+
+    def add(self, address: str, document: Any) -> None:
+        """Keep a document, or the error that loading it gave. Its references become absolute."""
+        if len(self.documents) > MAX_DOCUMENTS:
+            raise ConfigError(f"{self.name} needs over {MAX_DOCUMENTS} documents. Bundle them.")
+        self.documents[address] = document
+        for node in _references_in(document):
+            with suppress(ValueError):
+                node["$ref"] = urljoin(address, node["$ref"])
+
+    def paths(self) -> Json:
+        try:
+            paths = self.resolve(self.root.get("paths"))
+        except Unusable as error:
+            raise ConfigError(f"{self.name} has no readable `paths`: {error}.") from None
+        return {path: item for path, item in paths.items() if not path.startswith("x-")}
+
+    def operation(self, node: Json) -> Json:
+        """An operation as OpenAPI 3 writes it."""
+        if self._is_swagger:
+            return upgraded_operation(node, self.root, self.address, self.resolve)
+        return node
 
     def find(self, reference: str) -> Any:
         if reference in self._found:
@@ -73,25 +86,6 @@ class Spec:
             result = as_dict(self.find(reference)) | beside
         return result
 
-    def missing_documents(self) -> Iterator[str]:
-        """Addresses for the caller to put into `documents`, each before it asks for the next."""
-        unread = [self.address]
-        while unread:
-            base = unread.pop()
-            for node in _references_in(self.documents[base]):
-                try:
-                    node["$ref"] = urljoin(base, node["$ref"])
-                except ValueError:
-                    continue
-                address = node["$ref"].partition("#")[0]
-                if address not in self.documents:
-                    if len(self.documents) > MAX_DOCUMENTS:
-                        raise ConfigError(
-                            f"{self.name} refers to over {MAX_DOCUMENTS} documents. Bundle them."
-                        )
-                    yield address
-                    unread.append(address)
-
 
 def _references_in(document: Any) -> Iterator[Json]:
     unread = [document]
@@ -106,17 +100,14 @@ def _references_in(document: Any) -> Iterator[Json]:
 
 
 def _check_version(root: Json, name: str) -> None:
-    if "openapi" not in root and root.keys() & {"swagger", "swaggerVersion"}:
-        raise ConfigError(
-            f"{name} is Swagger 2 or older (it has a `swagger` key). "
-            "Convert it to OpenAPI 3, with swagger2openapi for instance."
-        )
-    if "openapi" not in root:
+    key = next((key for key in _VERSIONS if key in root), None)
+    if key is None:
         raise ConfigError(
             f"{name} is not an OpenAPI spec: it has no `openapi` key at its top level. "
             "Give the JSON or YAML document, not a page that shows it."
         )
-    if (version := as_text(root["openapi"])).lstrip("vV").partition(".")[0] != "3":
-        raise ConfigError(f"{name} says `openapi: {version}`. Only 3.x can be read.")
+    version = as_text(root[key])
+    if version.lstrip("vV").partition(".")[0] != _VERSIONS[key]:
+        raise ConfigError(f"{name} says `{key}: {version}`. Only 3.x and Swagger 2 can be read.")
     if not isinstance(root.get("paths") or {}, dict):
         raise ConfigError(f"{name}: `paths` must map each path to its operations.")

@@ -30,12 +30,16 @@ class Skills(Toolset):
 
     def __init__(self, *folders: str | os.PathLike[str], strict: bool = False) -> None:
         self._skills = load_skills(folders, strict=strict)
-        self._tools = [tool(self._read, name=_READER, read_only=True)] if self._skills else []
-        self._listing = _listing(self._skills) if self._skills else ""
+        self._offered = {name: skill for name, skill in self._skills.items() if skill.is_for_model}
+        self._tools = [tool(self._read, name=_READER, read_only=True)] if self._offered else []
+        self._listing = _listing(self._offered) if self._offered else ""
 
     @property
     def descriptions(self) -> Mapping[str, str]:
-        """Each skill's description, on one line, by name and in order of name."""
+        """Each skill's description, on one line, by name and in order of name.
+
+        Skills that are hidden from the model are among them, for a person to pick from.
+        """
         return {name: skill.description for name, skill in self._skills.items()}
 
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
@@ -60,7 +64,7 @@ class Skills(Toolset):
             path: A file or folder, relative to the skill's folder. By default, its instructions.
             offset: The first character to read.
         """
-        if (skill := self._skills.get(name)) is None:
+        if (skill := self._offered.get(name)) is None:
             raise ToolError(f"There is no skill {name!r:.80}. Use a name from <available_skills>.")
         path = path or skill.file_name
         try:

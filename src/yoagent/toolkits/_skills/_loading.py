@@ -1,5 +1,6 @@
 """Finding skills in folders, and reading their front matter."""
 
+import json
 import logging
 import os
 import re
@@ -12,13 +13,15 @@ from msgspec import Struct
 from yoagent import ConfigError, ToolError
 from yoagent._support.extras import require
 from yoagent.toolkits._skills._files import read_inside
-from yoagent.toolkits._yaml import parse_yaml
+from yoagent.toolkits._yaml import TOO_DEEP, TOO_MANY, parse_yaml
 
 MAX_FRONT_MATTER = 65_536  # characters
 MAX_DESCRIPTION = 4_096
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
+# A top-level key whose value is not in quotes, with the indented lines that continue it.
+_UNQUOTED = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>&].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 logger = logging.getLogger("yoagent")
 
@@ -27,6 +30,8 @@ class Skill(Struct, frozen=True):
     description: str
     folder: Path
     file_name: str
+    is_for_model: bool
+    """False for one that only a person may invoke."""
 
 
 def load_skills(folders: Iterable[str | os.PathLike[str]], *, strict: bool) -> dict[str, Skill]:
@@ -73,15 +78,15 @@ def _load(file: Path) -> Skill:
         raise ConfigError("its folder's name has characters that cannot be printed. Rename it")
     folder = file.parent.resolve()
     fields = _front_matter(read_inside(folder, file.name))
-    for key in ("name", "description"):
-        if fields.get(key) is None:
-            raise ConfigError(f"its front matter has no `{key}`. Add one")
+    if fields.get("description") is None:
+        raise ConfigError("its front matter has no `description`. Add one")
     description = fields["description"]
     if not (isinstance(description, str) and description.strip()):
         raise ConfigError("its `description` is not text. Write some, in quotes")
     if len(description) > MAX_DESCRIPTION:
         raise ConfigError(f"its `description` is over {MAX_DESCRIPTION:,} characters. Shorten it")
-    return Skill(" ".join(description.split()), folder, file.name)
+    is_hidden = str(fields.get("disable-model-invocation")).lower() in ("true", "yes", "on", "1")
+    return Skill(" ".join(description.split()), folder, file.name, is_for_model=not is_hidden)
 
 
 def _front_matter(text: str) -> dict[str, object]:
@@ -92,13 +97,27 @@ def _front_matter(text: str) -> dict[str, object]:
     if closing.start() > MAX_FRONT_MATTER:
         raise ConfigError(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
     above = "\n" * opening[0].count("\n")  # so that an error gives the line in the file
+    source = above + text[opening.end() : closing.start()]
     try:
-        fields = parse_yaml(
-            above + text[opening.end() : closing.start()], "its front matter", "skills"
-        )
+        fields = _parse(source)
     except ConfigError as error:
-        hint = ". Put quotes round a value that holds `: `" * ("mapping values" in str(error))
-        raise ConfigError(f"{error}{hint}") from None
+        if TOO_DEEP in str(error) or TOO_MANY in str(error):
+            raise
+        fields = _parse(_UNQUOTED.sub(_quoted_if_invalid, source))
     if not isinstance(fields, dict):
-        raise ConfigError("its front matter needs the lines `name: ...` and `description: ...`")
-    return {key.lower(): value for key, value in fields.items()}
+        raise ConfigError("its front matter needs the line `description: ...`")
+    return {key.lower().replace("_", "-"): value for key, value in fields.items()}
+
+
+def _parse(source: str) -> object:
+    return parse_yaml(source, "its front matter", "skills")
+
+
+def _quoted_if_invalid(field: re.Match[str]) -> str:
+    """Authors write `description: Use when: ...`, which is not YAML, and other agents take it."""
+    try:
+        _parse(field[0])
+    except ConfigError:
+        value = json.dumps(" ".join(field[2].split()), ensure_ascii=False)
+        return f"{field[1]}: {value}" + "\n" * field[0].count("\n")
+    return field[0]
