@@ -15,6 +15,11 @@ def is_webassembly() -> bool:
     return sys.platform == "emscripten"
 
 
+def is_linux() -> bool:
+    """Whether the system has `/proc`, and may have a sandbox."""
+    return sys.platform == "linux"
+
+
 def has_process_groups() -> bool:
     """Whether a child process can be signalled together with all that it started."""
     return sys.platform not in ("emscripten", "win32")

@@ -5,6 +5,7 @@ import atexit
 import os
 import signal
 import time
+from contextlib import suppress
 
 from yoagent._support import platforms
 
@@ -16,14 +17,15 @@ _to_kill_at_exit: set["ProcessGroup"] = set()
 class ProcessGroup:
     """The group of a process that was started with `start_new_session=True`.
 
-    It lives as long as any member does, which may be longer than its leader.
+    It lives as long as any member does, which may be longer than its leader. On Linux it includes
+    the other groups of its session, such as the one that GNU `timeout` makes.
     """
 
     def __init__(self, leader_pid: int) -> None:
         self._id = leader_pid
 
     def is_alive(self) -> bool:
-        return self._send(0)
+        return _signal_group(self._id, 0) or bool(_groups_in_session(self._id))
 
     def kill(self) -> None:
         self._send(signal.SIGKILL)
@@ -46,13 +48,27 @@ class ProcessGroup:
         """Undo `kill_at_exit`. Once a group has ended, its id may be given to a stranger."""
         _to_kill_at_exit.discard(self)
 
-    def _send(self, number: int) -> bool:
-        """Send a signal, and say whether anything was there to receive it."""
-        try:
-            os.killpg(self._id, number)
-        except (ProcessLookupError, PermissionError):
-            return False
-        return True
+    def _send(self, number: int) -> None:
+        for group in {self._id, *_groups_in_session(self._id)}:
+            _signal_group(group, number)
+
+
+def _signal_group(group: int, number: int) -> bool:
+    """Send a signal, and say whether anything was there to receive it."""
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _groups_in_session(session: int) -> set[int]:
+    groups = set()
+    for name in os.listdir("/proc") if platforms.is_linux() and os.path.isdir("/proc") else ():
+        with suppress(OSError):  # it has just ended
+            if name.isdecimal() and os.getsid(int(name)) == session:
+                groups.add(os.getpgid(int(name)))
+    return groups
 
 
 @atexit.register

@@ -1,0 +1,136 @@
+"""bubblewrap: the process gets a view of the file system, and a process table, of its own."""
+
+import atexit
+import functools
+import os
+import shutil
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from yoagent._support import places
+from yoagent._support.sandbox._access import Access
+
+_placeholder_users = Counter[Path]()
+_lock = threading.Lock()
+
+
+def command_line(command: Sequence[str], access: Access, *, network: bool) -> list[str]:
+    """Without `--die-with-parent`, which would end `server &` as soon as its shell exits."""
+    sockets = places.service_sockets() + ([] if network else places.listening_sockets())
+    mounts = _mounts(access, [Path(os.path.realpath(it)) for it in sockets if os.path.exists(it)])
+    joining = [] if network else _shared_loopback()
+    return [
+        *joining,
+        _program(),
+        *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+        *("--unshare-all", "--cap-drop", "ALL"),
+        *(["--share-net"] if network or joining else []),
+        *mounts,
+        "--",
+        *command,
+    ]
+
+
+@functools.cache
+def _program() -> str:
+    """Found once, so that a command cannot put its own in a writable folder on PATH."""
+    return shutil.which("bwrap") or "bwrap"
+
+
+def _mounts(access: Access, sockets: Sequence[Path]) -> list[str]:
+    ways = dict.fromkeys(access.writable, "write")
+    ways |= dict.fromkeys([*access.read_only, *access.protected], "read")
+    ways |= dict.fromkeys(access.hidden, "hide")
+    for socket in sockets:
+        ways.setdefault(socket, "hide")
+    # A mount point cannot be renamed. Any other folder could be moved aside and replaced.
+    for path in [*access.protected, *access.hidden]:
+        for parent in path.parents:
+            if _way_above(parent, ways) == "write":
+                ways.setdefault(parent, "write")
+
+    mounts: list[str] = []
+    sealed: list[str] = []
+    for path, way in sorted(ways.items()):
+        name = str(path)
+        if way == "write":
+            mounts += ["--bind", name, name]
+        elif _way_above(path, ways) == "hide":
+            continue
+        elif way == "read":
+            mounts += ["--ro-bind", name, name]
+        elif path.is_dir():
+            mounts += ["--tmpfs", name]
+            sealed += ["--remount-ro", name]
+        else:
+            mounts += ["--ro-bind", os.devnull, name]
+    return mounts + sealed
+
+
+def _way_above(path: Path, ways: dict[Path, str]) -> str | None:
+    return next((ways[parent] for parent in path.parents if parent in ways), None)
+
+
+@functools.cache
+def _shared_loopback() -> list[str]:
+    """The words that put a command in one network namespace with our other offline commands.
+
+    So one can reach the dev server of another. Where the system refuses that, there are no words,
+    and each command has a loopback to itself.
+    """
+    if not (nsenter := shutil.which("nsenter")):
+        return []
+    isolated = [_program(), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
+    holder = subprocess.Popen(
+        [*isolated, "/bin/sh", "-c", "echo $$; read -r end"],  # it ends when we do
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={},
+        start_new_session=True,
+    )
+    atexit.register(holder.communicate)
+    assert holder.stdout
+    try:
+        pid = int(holder.stdout.readline())
+        # Held open by us, since the holder's id could pass to a process that has a network.
+        user, net = (os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net"))
+    except (ValueError, OSError):
+        return []
+    ours = f"/proc/{os.getpid()}/fd"
+    words = [nsenter, "--preserve-credentials", f"--user={ours}/{user}", f"--net={ours}/{net}"]
+    trial = [*words, *command_line(["/bin/sh", "-c", ":"], Access(), network=True)]
+    return [] if subprocess.run(trial, input=b"", capture_output=True).returncode else words
+
+
+@contextmanager
+def placeholders(folders: Sequence[Path]) -> Iterator[None]:
+    """Make those of `folders` that are missing, and remove each when its last user is done."""
+    held = []
+    with _lock:
+        for folder in folders:
+            with suppress(OSError):
+                if not _placeholder_users[folder]:
+                    folder.mkdir()
+                _placeholder_users[folder] += 1
+                held.append(folder)
+    try:
+        yield
+    finally:
+        with _lock:
+            _placeholder_users.subtract(held)
+            _remove([folder for folder in held if not _placeholder_users[folder]])
+
+
+def _remove(folders: Sequence[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):  # the user has put something in it
+            folder.rmdir()
+
+
+atexit.register(lambda: _remove(list(+_placeholder_users)))
