@@ -78,7 +78,7 @@ class _Abridgement:
             level["$ref"] = f"#/$defs/{name}"
             if name not in self._definitions:
                 new_definitions[name] = outlined(pointed_at(self._original, reference) or {})
-        if not self._spend(_size(level) - _size(target) + _size(new_definitions)):
+        if not self._spend(_size(target | level) - _size(target) + _size(new_definitions)):
             return
         target.update(level)
         if isinstance(reference, str):
