@@ -79,7 +79,7 @@ class Call:
         """Its place among the reply's calls."""
         self.state = State.MADE
         self.held: HeldCall | None = None
-        """What was settled about it when it was held or paused, if it ever was."""
+        """What was settled about it when it had to wait, if it ever did."""
         self.sub_agent: PausedSubAgent | None = None
         """Its sub-agent's history, if that has paused."""
 
@@ -119,10 +119,10 @@ class PausedSubAgent:
 class CallTable:
     """The calls of a history's latest reply. It is kept up to date by reading each new message."""
 
-    __slots__ = ("by_id", "queued", "run_state", "waiting")
+    __slots__ = ("_recorded_state", "_reply", "by_id", "queued", "waiting")
 
     def __init__(self) -> None:
-        self._start(())
+        self._start(None)
 
     @classmethod
     def of(cls, messages: Sequence[Message]) -> "CallTable":
@@ -135,6 +135,18 @@ class CallTable:
     def is_paused(self) -> bool:
         """Whether any call is HELD, PAUSED or QUEUED."""
         return bool(self.waiting or self.queued)
+
+    @property
+    def run_state(self) -> RunState:
+        """The counts of the run that paused here."""
+        if self._recorded_state or self._reply is None:
+            return self._recorded_state or RunState()
+        # Version 0.1 recorded none, so the count starts with this reply and its sub-agents.
+        spend = Spend(usage=self._reply.usage, cost_usd=self._reply.cost_usd)
+        for call in self.waiting.values():
+            if call.sub_agent:
+                spend += call.sub_agent.calls.run_state.spend
+        return RunState(turn=1, spend=spend)
 
     def awaited(self) -> Iterator[tuple[ToolCall, bool]]:
         """Every call that needs a decision, and whether each is an outside one."""
@@ -151,36 +163,38 @@ class CallTable:
         if isinstance(message, ToolResultMessage):
             self._move(message.tool_call_id, State.ANSWERED)
         elif isinstance(message, AssistantMessage):
-            self._start(message.tool_calls)
+            self._start(message)
         elif isinstance(message, UserMessage):
-            self._start(())
+            self._start(None)
         else:
             try:
                 self._read_record(message)
             except ValueError as error:
                 raise ConfigError(f"A {message.kind} record is damaged: {error}.") from None
 
-    def _start(self, calls: Sequence[ToolCall]) -> None:
+    def _start(self, reply: AssistantMessage | None) -> None:
+        calls = reply.tool_calls if reply else ()
         self.by_id = {call.id: Call(call, position) for position, call in enumerate(calls)}
         self.waiting: dict[str, Call] = {}
         """Those that are HELD or PAUSED."""
         self.queued: dict[str, Call] = {}
-        self.run_state = RunState(turn=1)  # version 0.1 recorded none
-        """The counts of the run that paused here."""
+        self._reply = reply
+        self._recorded_state: RunState | None = None
 
     def _read_record(self, message: ExtensionMessage) -> None:
         if message.kind == RUN_STATE:
-            self.run_state = msgspec.convert(message.data, RunState)
+            self._recorded_state = msgspec.convert(message.data, RunState)
         elif message.kind == SPENT:
-            self.run_state = replace(self.run_state, spend=msgspec.convert(message.data, Spend))
+            self._recorded_state = RunState(turn=1, spend=msgspec.convert(message.data, Spend))
         elif message.kind in _STATE_AFTER_RECORD:
             record = msgspec.convert(message.data, CallsRecord)
-            self.run_state = record.state or self.run_state
+            self._recorded_state = record.state or self._recorded_state
             for call_id in record.tool_call_ids:
                 if call := self._move(call_id, _STATE_AFTER_RECORD[message.kind]):
                     _note_details(call, record)
             for call_id in record.queued_ids:
-                self._move(call_id, State.QUEUED)
+                if call := self._move(call_id, State.QUEUED):
+                    _note_details(call, record)
 
     def _move(self, call_id: str, state: State) -> Call | None:
         call = self.by_id.get(call_id)

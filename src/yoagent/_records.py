@@ -64,7 +64,7 @@ class RunState(_Data, frozen=True, kw_only=True):
 
 
 class HeldCall(_Data, frozen=True, kw_only=True):
-    """What was settled about a call before it was held. None means: as the model wrote them."""
+    """What was settled about a call before it had to wait. None: as the model wrote them."""
 
     arguments: Json | None = None
     """The validated arguments, which the person is shown."""
@@ -74,7 +74,7 @@ class HeldCall(_Data, frozen=True, kw_only=True):
     is_outside: bool = False
     """It awaits an `Answer`, and not approval."""
     is_stand_in: bool = False
-    """A `before_model` hook supplied its tool."""
+    """A `before_model` hook supplied its tool, or its turn had none of that name."""
 
 
 class CallsRecord(_Data, frozen=True, kw_only=True):

@@ -64,7 +64,7 @@ class Budget(Extension[Any]):
             return
         if "earlier_usd" not in ctx.state:
             ctx.state["recorded_usd"] = recorded = _cost_of_history(ctx.messages)
-            ctx.state["earlier_usd"] = recorded - ctx.cost_usd
+            ctx.state["earlier_usd"] = max(recorded - ctx.cost_usd, 0.0)
         if isinstance(event, TurnEnd | AgentEnd):
             total = ctx.state["earlier_usd"] + ctx.cost_usd
             if not math.isclose(total, ctx.state["recorded_usd"]):

@@ -1,5 +1,6 @@
 """A call's arguments once they are validated: what every rule sees, and what the tool is given."""
 
+import math
 from typing import Any
 
 from msgspec import Struct
@@ -75,11 +76,23 @@ def _as_json(values: dict[str, Any], given: Json) -> Json:
     shown = {}
     for name, value in values.items():
         try:
-            shown[name] = value if type(value) in _SCALARS else storable(to_plain(value), name)
+            is_scalar = type(value) in _SCALARS
+            shown[name] = value if is_scalar else storable(_spelt_out(to_plain(value)), name)
         except TypeError:  # it has no JSON form, as a sentinel that is a default has none
             if name in given:
                 shown[name] = to_plain(given[name])
     return shown
+
+
+def _spelt_out(value: Any) -> Any:
+    """Infinity and NaN as text. JSON would make them null, which a rule takes for no value."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, dict):
+        return {key: _spelt_out(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spelt_out(item) for item in value]
+    return value
 
 
 def is_same(one: object, other: object) -> bool:

@@ -139,10 +139,16 @@ class CallIds:
         self._settled: set[str] = set()
 
     def settle(self, call_id: str) -> str:
-        while not call_id or call_id in self._settled or self._run.history.has_call_id(call_id):
+        while not self._is_usable(call_id):
             call_id = self._run.runtime.new_call_id()
         self._settled.add(call_id)
         return call_id
+
+    def _is_usable(self, call_id: str) -> bool:
+        # "a/b" names call b inside the sub-agent of call a, so one decision would serve for both.
+        if not call_id or "/" in call_id:
+            return False
+        return call_id not in self._settled and not self._run.history.has_call_id(call_id)
 
     def applied_to(self, reply: AssistantMessage, streamed: Sequence[str]) -> AssistantMessage:
         """The reply with the ids that its deltas gave, and the stop reason that its calls imply."""

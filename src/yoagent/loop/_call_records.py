@@ -68,17 +68,28 @@ class CallRecords:
             source=None if is_same(arguments.source, made.arguments) else arguments.source,
             is_edited=arguments.is_edited,
             is_outside=is_outside,
-            is_stand_in=made.name in self._turn.stand_ins,
+            is_stand_in=self._is_stand_in(call),
         )
 
     def _pausing(self, kind: str, data: CallsRecord) -> ExtensionMessage:
         """Adds what the run needs to go on later: its counts, and the calls behind this batch."""
-        queued: list[str] = []
+        queued: list[Call] = []
         if not self._has_queued_the_rest:
             self._has_queued_the_rest = True
-            queued = list(self._run.history.calls.by_id)[self._batch[-1].position + 1 :]
-        state = self._run.account.state_for_pause()
-        return self._record(kind, replace(data, queued_ids=queued, state=state))
+            queued = list(self._run.history.calls.by_id.values())[self._batch[-1].position + 1 :]
+        stand_ins = {it.id: HeldCall(is_stand_in=True) for it in queued if self._is_stand_in(it)}
+        data = replace(
+            data,
+            queued_ids=[call.id for call in queued],
+            held=data.held | stand_ins,
+            state=self._run.account.state_for_pause(),
+        )
+        return self._record(kind, data)
+
+    def _is_stand_in(self, call: Call) -> bool:
+        """Whether the agent's own tool of that name, if there is one, is not what was called."""
+        name = call.made.name
+        return name in self._turn.stand_ins or name not in self._turn.tools
 
     def _record(self, kind: str, data: CallsRecord) -> ExtensionMessage:
         return self._run.new_record(kind, storable(data, f"a {kind} record"))
@@ -86,9 +97,8 @@ class CallRecords:
 
 def late_counts(run: Run) -> list[ExtensionMessage]:
     """A record of a paused run's counts, if they have grown since its last record."""
-    table, state = run.history.calls, run.account.state_for_pause()
-    recorded = table.run_state
-    has_grown = state.spend != recorded.spend or state.seconds - recorded.seconds >= 0.1
-    if not (table.is_paused and has_grown):
+    if not run.history.calls.is_paused:
         return []
-    return [run.new_record(RUN_STATE, storable(state, "the run's counts"))]
+    state, recorded = run.account.state_for_pause(), run.history.calls.run_state
+    has_grown = state.spend != recorded.spend or state.seconds - recorded.seconds >= 0.1
+    return [run.new_record(RUN_STATE, storable(state, "the run's counts"))] if has_grown else []

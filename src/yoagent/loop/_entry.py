@@ -173,7 +173,7 @@ async def drive(run: Run, steps: Steps) -> RunResult[Any]:
     await run.events.finish_listeners()
     await run.writer.save()  # what listeners recorded at the very end
     if not history.calls.is_paused:
-        history.drop_view()
+        history.drop_caches()
 
     if (failure := run.stop.failure) is None:
         return result

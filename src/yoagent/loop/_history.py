@@ -13,6 +13,7 @@ from yoagent.context._view import View
 from yoagent.errors import ConfigError
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 from yoagent.models import ModelConfig
+from yoagent.providers import EncoderCache
 from yoagent.session import SessionStore
 
 
@@ -109,9 +110,25 @@ class History:
         view.catch_up()
         return view
 
-    def drop_view(self) -> None:
-        """Forget the cached view, so that the next run sees any change made to its model."""
+    def drop_caches(self) -> None:
+        """Free them, so that the next run sees any change that was made to its model.
+
+        A paused history keeps them, or each approval would read all of it again.
+        """
         self._view = None
+        self.encoder_cache = EncoderCache()
+        self._sub_agents: dict[str, History] = {}
+
+    def keep_sub_agent(self, call_id: str, history: "History") -> None:
+        """Cache the history of a call's sub-agent, which is about to be recorded as paused."""
+        self._sub_agents[call_id] = history
+
+    def take_sub_agent(self, call_id: str, recorded: Sequence[Message]) -> "History":
+        """The history for a paused sub-agent to go on with."""
+        kept = self._sub_agents.pop(call_id, None)
+        if kept and len(kept.messages) == len(recorded):
+            return kept
+        return History(list(recorded), None, [])
 
     def _adopt(self, stored: Sequence[Message]) -> None:
         if self.is_loaded:  # by another task, or by a reset, while the store was being read
@@ -131,7 +148,8 @@ class History:
         """Where the latest reply is, for as long as it has calls to answer."""
         self.agent_name = self.replying_agent_name = _agent_before(messages, start)
         """Whom the last hand-off named, now and when that reply was made."""
-        self._call_ids = self._view = None
+        self._call_ids = None
+        self.drop_caches()
         for position in range(start, len(messages)):
             self._read(position)
 
@@ -144,9 +162,14 @@ class History:
                 self._call_ids.update(self.calls.by_id)
         elif isinstance(message, ExtensionMessage):
             if message.kind == HANDOFF:
-                self.agent_name = message.data["to"]
+                self.agent_name = _handed_to(message)
             elif message.kind == COMPACTION:
                 self._view = None
+
+
+def check_record(record: ExtensionMessage) -> None:
+    """Raises `ConfigError` for a record of the library's that would damage a history."""
+    History([record], None, [])
 
 
 def _since_reset(messages: Sequence[Message]) -> Sequence[Message]:
@@ -167,7 +190,14 @@ def _without_rewound(messages: Sequence[Message]) -> list[Message]:
 def _agent_before(messages: Sequence[Message], end: int) -> str | None:
     position = _last_record(messages, HANDOFF, end)
     record: Any = None if position is None else messages[position]
-    return record.data["to"] if record else None
+    return _handed_to(record) if record else None
+
+
+def _handed_to(record: ExtensionMessage) -> str:
+    name = record.data.get("to") if isinstance(record.data, dict) else None
+    if not isinstance(name, str):
+        raise ConfigError(f"A {HANDOFF} record is damaged: it names no agent.")
+    return name
 
 
 def _last_record(messages: Sequence[Message], kind: str, end: int) -> int | None:

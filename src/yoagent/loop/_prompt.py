@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 from yoagent._saved import check_storable, storable
 from yoagent.errors import ConfigError
-from yoagent.messages import File, Image, Message, Text, UserMessage
+from yoagent.loop._history import check_record
+from yoagent.messages import ExtensionMessage, File, Image, Message, Text, UserMessage
 from yoagent.models import ModelConfig
 from yoagent.models._config import can_read
 
@@ -43,6 +44,8 @@ def as_messages(
     for message in messages:
         if isinstance(message, UserMessage):
             _check_readable(message, model)
+        elif isinstance(message, ExtensionMessage):
+            check_record(message)
     return messages
 
 

@@ -23,7 +23,6 @@ from yoagent.loop._writer import Writer
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message, StopReason
 from yoagent.models import ModelConfig, ModelSettings
 from yoagent.models._settings import checked_settings
-from yoagent.providers import EncoderCache
 from yoagent.result import RunResult
 
 
@@ -65,9 +64,9 @@ class Run:
         self.stop = Stop(runtime.now)
         self.events: Events = Events(self.stop, consumer, parent.run.events if parent else None)
         self.account: Account = Account(runtime.now, parent.run.account if parent else None)
-        self.writer = Writer(history, self.stop, self.events)
+        above = parent.run.writer if parent else None
+        self.writer: Writer = Writer(history, self.stop, self.events, above)
         self.team: Team = Team(self)
-        self.encoder_cache = EncoderCache()
         self.result: RunResult[Any] | None = None
         """Ready by `agent_end`."""
         self._output = as_output(output)

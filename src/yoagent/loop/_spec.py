@@ -139,7 +139,8 @@ class AgentSpec:
         self.provider = provider
         self._keys = Keyring.of(api_key, self.model.provider).bound_to(self.models)
         self._handoffs = handoffs if callable(handoffs) else self._checked_handoffs(handoffs)
-        self._identity = object()  # shared with its `replace`d copies: they are the same agent
+        self._identity = object()  # shared with its `replace`d namesakes: they are one agent
+        self._check_listed_names()
         self._is_frozen = True
 
     def replace(
@@ -147,10 +148,11 @@ class AgentSpec:
     ) -> "AgentSpec":
         """A copy with some options changed. Keys stay with their origins; `api_key` adds one."""
         options: dict[str, Any] = {name: getattr(self, name) for name in _KEPT_OPTIONS}
-        options |= {"handoffs": self._handoffs, **changes}
+        options |= {"handoffs": vars(self).get("handoffs", self._handoffs), **changes}
         spec = AgentSpec(self.model if model is None else model, **options)
         vars(spec)["_keys"] = self._keys.bound_to(spec.models) | spec._keys
-        vars(spec)["_identity"] = self._identity
+        if spec.name == self.name:
+            vars(spec)["_identity"] = self._identity
         return spec
 
     @property
@@ -171,16 +173,33 @@ class AgentSpec:
     @cached_property
     def team(self) -> Mapping[str, "AgentSpec"]:
         """The other agents that hand-offs can reach from this one, by name."""
+        found = self._reachable(lambda spec: spec.handoffs)
+        return MappingProxyType({n: spec for n, spec in found.items() if n and spec is not self})
+
+    def _check_listed_names(self) -> None:
+        """Refuse a clash now, as far as lists reach. A function may name what is not yet made."""
+
+        def listed(spec: AgentSpec) -> Sequence[AgentSpec]:
+            targets = () if callable(spec._handoffs) else spec._handoffs
+            return [target for target in targets if target.name != self.name]
+
+        if self._handoffs:
+            self._reachable(listed)
+
+    def _reachable(
+        self, targets_of: Callable[["AgentSpec"], Sequence["AgentSpec"]]
+    ) -> dict[str | None, "AgentSpec"]:
+        """This agent and all that it leads to. Raises `ConfigError` if two have one name."""
         found = {self.name: self}
         unvisited = [self]
         while unvisited:
-            for target in unvisited.pop().handoffs:
+            for target in targets_of(unvisited.pop()):
                 if target.name not in found:
                     found[target.name] = target
                     unvisited.append(target)
                 elif found[target.name]._identity is not target._identity:
                     raise ConfigError(f"Two agents are named {target.name!r}. Rename one.")
-        return MappingProxyType({n: spec for n, spec in found.items() if n and spec is not self})
+        return found
 
     def _checked_handoffs(self, given: Iterable["AgentSpec"]) -> Sequence["AgentSpec"]:
         targets = (given,) if isinstance(given, AgentSpec) else tuple(given)

@@ -50,9 +50,12 @@ async def run_sub_agent(
     parent = context._as_parent if isinstance(context, CallContext) else None
     may_pause = isinstance(context, CallContext) and context.tool is tool
     paused = parent.paused if parent and may_pause else None
+    history = History([], None, [])
+    if parent and paused:
+        history = parent.run.history.take_sub_agent(parent.call_id, paused.messages)
     run = Run(
         LoopConfig(spec, deps=context.deps),
-        History(list(paused.messages) if paused else [], None, []),
+        history,
         parent.run.agent_runtime.for_sub_agent(tool) if parent else Runtime(),
         consumer=on_event,
         parent=parent,
@@ -79,7 +82,8 @@ async def run_sub_agent(
 
     result, spend = run.result, run.account.state.spend
     assert result is not None
-    if result.stop_reason is StopReason.PENDING and may_pause and failure is None:
+    if result.stop_reason is StopReason.PENDING and parent and may_pause and failure is None:
+        parent.run.history.keep_sub_agent(parent.call_id, history)
         raise SubAgentPaused([call.name for call in result.pending], run.history.messages)
     return SubAgentResult(
         messages=run.history.messages,

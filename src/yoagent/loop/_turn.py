@@ -90,7 +90,7 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
         thinking_level=spec.thinking_level,
         cache=spec.cache,
         drain=run.events.drain,
-        encoder_cache=run.encoder_cache,
+        encoder_cache=run.history.encoder_cache,
     )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from yoagent.errors import SessionError
+from yoagent.errors import AbortedError, SessionError
 from yoagent.events import MessageEnd, MessageStart
 from yoagent.loop._events import Events
 from yoagent.loop._history import History
@@ -13,14 +13,26 @@ from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 class Writer:
     """Appends, stores and announces a run's messages. A store that fails stops the run."""
 
-    __slots__ = ("_after_reply", "_events", "_history", "_is_store_stuck", "_stop", "_unannounced")
+    __slots__ = (
+        "_after_reply",
+        "_events",
+        "_history",
+        "_is_store_stuck",
+        "_stop",
+        "_top",
+        "_unannounced",
+    )
 
-    def __init__(self, history: History, stop: Stop, events: Events) -> None:
+    def __init__(
+        self, history: History, stop: Stop, events: Events, above: "Writer | None"
+    ) -> None:
         self._history, self._stop, self._events = history, stop, events
         self._unannounced: list[Message] = []
         self._after_reply: list[Message] | None = None
         """While a reply streams: the records that were made meanwhile."""
         self._is_store_stuck = False
+        self._top: Writer | None = above and (above._top or above)
+        """In a sub-agent: the writer of the application's own run, which has the store."""
 
     async def add(self, *messages: Message) -> None:
         """Add whole messages, in one append to the store, with any that `add_later` was given."""
@@ -29,6 +41,8 @@ class Writer:
         announced, self._unannounced = self._unannounced, []
         if self._history.unsaved:
             await self.save()
+        elif self._top and self._top._history.unsaved:
+            await self._save_above(self._top)
         for message in announced:
             self._events.emit(MessageStart(message=message))
             self._events.emit(MessageEnd(message=message))
@@ -42,7 +56,7 @@ class Writer:
 
     async def flush(self) -> None:
         """Store and announce what `add_later` was given."""
-        if self._unannounced:
+        if self._unannounced or self._top:
             await self.add()
 
     def start_reply(self, empty: AssistantMessage) -> None:
@@ -77,9 +91,21 @@ class Writer:
                 )
             )
 
+    async def _save_above(self, top: "Writer") -> None:
+        """Store what a parent's extension has recorded from inside this sub-agent."""
+        # A task of its own, or the parent's abort of this call would look like its cancellation.
+        task = asyncio.ensure_future(top.save())
+        while not task.done():  # `save` has a deadline once the parent has stopped
+            with self._stop.guard():
+                await asyncio.shield(task)
+
     async def _save_or_fail(self) -> None:
         try:
             await self._history.save()
+        except AbortedError:  # as it is, it would pass for an abort, and the run would return
+            self._stop.fail(
+                SessionError("The store's append was aborted. The next run repeats it.")
+            )
         except Exception as error:
             self._stop.fail(error)
 

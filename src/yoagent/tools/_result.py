@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from yoagent._support import jsonio
 from yoagent.messages import File, Image, Text
+
+Block = TypeVar("Block", bound=Text | Image | File)
 
 
 class ToolResult:
@@ -40,7 +42,7 @@ def _to_blocks(value: object) -> Sequence[Text | Image | File]:
     if isinstance(value, str):
         return (Text(jsonio.well_formed(value)),)
     if isinstance(value, Text | Image | File):
-        return (value,)
+        return (_storable_block(value),)
     if isinstance(value, list | tuple) and any(isinstance(v, Text | Image | File) for v in value):
         return tuple(block for item in value for block in _to_blocks(item))
     text = _as_json(value)
@@ -48,6 +50,15 @@ def _to_blocks(value: object) -> Sequence[Text | Image | File]:
     if '"provider_metadata"' in text:  # every block has this key, so other data is not walked
         text = _as_json(_without_blocks(value, attachments))
     return (Text(text), *attachments)
+
+
+def _storable_block(block: Block) -> Block:
+    """Raises `TypeError` for a block that no store would take, before it joins a history."""
+    if isinstance(block, Text) and not isinstance(block.text, str):
+        raise TypeError(f"a Text holds a string, not {type(block.text).__name__}")
+    if block.provider_metadata:
+        jsonio.encode(block.provider_metadata)
+    return block
 
 
 def _as_json(value: object) -> str:
@@ -62,7 +73,7 @@ def _without_blocks(value: Any, attachments: list[Image | File]) -> Any:
     if isinstance(value, Text):
         return value.text
     if isinstance(value, Image | File):
-        attachments.append(value)
+        attachments.append(_storable_block(value))
         return f"[Attachment {len(attachments)}, which follows]"
     if isinstance(value, msgspec.Struct):
         value = {it.encode_name: getattr(value, it.name) for it in msgspec.structs.fields(value)}
