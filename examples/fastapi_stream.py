@@ -4,22 +4,32 @@ pip install "fastapi>=0.118" uvicorn
 python examples/fastapi_stream.py anthropic:claude-sonnet-5    # with no argument, a scripted model
 curl -N localhost:8000/chat --json '{"prompt": "Umbrella in Oslo?"}'
 
-It has no authentication, and events hold tool results and errors: filter what users may not see.
+It has no authentication. Events hold tool results and errors, so a client gets only chosen fields.
 """
 
 import asyncio
+import json
+import logging
 import os
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from typing import Annotated
 
 import uvicorn
 from fastapi import Body, Depends, FastAPI
 from fastapi.responses import StreamingResponse
 
-from yoagent import Agent, ModelConfig, RunStream, YoagentError, to_json
+from yoagent import Agent, ModelConfig, RunStream
 from yoagent.testing import MockProvider, call
+
+FIELDS_FOR_CLIENTS = {
+    "text_delta": ["delta"],
+    "tool_start": ["tool_call_id", "tool_name"],
+    "tool_end": ["tool_call_id", "is_error"],
+    "provider_retry": [],  # this and the next tell the client to discard the reply so far
+    "model_fallback": [],
+    "agent_end": ["stop_reason", "error_type"],
+}
 
 
 async def weather(city: str) -> str:
@@ -29,9 +39,13 @@ async def weather(city: str) -> str:
 
 
 async def server_sent_events(run: RunStream[str]) -> AsyncIterator[str]:
-    with suppress(YoagentError):  # `agent_end` has already told the client of the error
+    try:
         async for event in run:
-            yield f"data: {to_json(event)}\n\n"
+            if event.type in FIELDS_FOR_CLIENTS:
+                fields = {name: getattr(event, name) for name in FIELDS_FOR_CLIENTS[event.type]}
+                yield f"data: {json.dumps({'type': event.type, **fields})}\n\n"
+    except Exception:  # `agent_end` has told the client its class. Its words may hold a key.
+        logging.exception("The run failed.")
 
 
 def create_app(new_agent: Callable[[], Agent[None]]) -> FastAPI:

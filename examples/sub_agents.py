@@ -6,7 +6,7 @@ python examples/sub_agents.py anthropic:claude-sonnet-5    # with no argument, s
 import asyncio
 import sys
 
-from yoagent import Agent, ModelConfig
+from yoagent import Agent, AgentSpec, ModelConfig
 from yoagent.testing import MockProvider, call
 from yoagent.toolkits import SubAgentTool
 
@@ -27,16 +27,16 @@ async def main(model: str | None) -> None:
     tasks = [call("weather", task="Dry day in Bergen?"), call("travel", task="Fares to Bergen?")]
     lead_script = MockProvider([tasks, "Go on Sunday."])
 
-    weather = SubAgentTool(
-        "weather",
+    weather = AgentSpec(
         model or ModelConfig.mock(),
+        name="weather",
         provider=None if model else weather_script,
         description="Answers questions about the weather.",
         tools=[forecast],
     )
-    travel = SubAgentTool(
-        "travel",
+    travel = AgentSpec(
         model or ModelConfig.mock(),
+        name="travel",
         provider=None if model else travel_script,
         description="Finds trains and their prices.",
         tools=[fares],
@@ -44,7 +44,7 @@ async def main(model: str | None) -> None:
     lead = Agent(
         model or ModelConfig.mock(),
         provider=None if model else lead_script,
-        tools=[weather, travel],
+        tools=[SubAgentTool(weather), SubAgentTool(travel)],
     )
 
     async with lead.stream("Which day this weekend should I visit Bergen?") as run:

@@ -18,7 +18,7 @@ class Shop:
 
 
 @dataclass
-class Answer:
+class Availability:
     item: str
     available: bool
 
@@ -46,13 +46,13 @@ async def main(model: str | None) -> None:
         tools=[count_stock],
         extensions=[OpeningHours()],
     )
-    async with agent.stream("Can I get a pear?", output=Answer) as run:
+    async with agent.stream("Can I get a pear?", output=Availability) as run:
         async for event in run:
             if event.type == "tool_start":
                 print(f"{event.tool_name}({event.arguments})")
             elif event.type == "text_delta":
                 print(event.delta, end="")
-    answer: Answer = run.result.output
+    answer: Availability = run.result.output
     print(f"\n{answer.item}: {'yes' if answer.available else 'no'}")
 
 

@@ -27,6 +27,7 @@ TESTED_BY = {
     "cloudflare": "tests/wasm/test_platform.py",
     "extraction.py": __file__,
     "fastapi_stream.py": __file__,
+    "handoffs.py": __file__,
     "local_demo.py": __file__,
     "postgres_session.py": "tests/session/test_postgres.py",
     "sub_agents.py": __file__,
@@ -57,6 +58,11 @@ def test_sub_agents(tmp_path):
     *answers, last = offline.run(ROOT / "examples/sub_agents.py", cwd=tmp_path).splitlines()
     assert sorted(answers) == ["travel: Sunday is cheapest.", "weather: Sunday is dry."]
     assert last == "Go on Sunday."
+
+
+def test_handoffs(tmp_path):
+    output = offline.run(ROOT / "examples/handoffs.py", cwd=tmp_path)
+    assert output == "Picked 'A17' from ['A17', 'B52'].\nbilling: A17 is refunded.\n"
 
 
 def test_approval_pays_only_when_allowed_and_only_once(tmp_path):
@@ -153,6 +159,25 @@ async def test_fastapi_interrupts_a_tool_when_the_client_leaves(server):
         await until(lambda: not agent.is_running)
     assert "interrupted" in agent.messages[-1].text
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("ending", [failure(401, {"error": "s3cret"}), chat_says("Done.")])
+async def test_fastapi_sends_no_exception_text(server, ending):
+    async def fetch() -> None:
+        raise ConnectionError("GET /?key=s3cret")
+
+    class Faulty:
+        def on_stop(self, ctx, reply):
+            raise KeyError("s3cret")
+
+    busy = failure(429, {"error": "s3cret"}, retry_after="0")
+    server.answer(busy, chat_says(call_chunk("fetch", "{}")), ending)
+    model = ModelConfig.local(server.url, "m")
+    agent = Agent(model, tools=[fetch], tool_errors="show", extensions=[Faulty()])
+    async with serving(agent) as url, chat(url) as lines:
+        sent = await lines.read()
+    assert b"s3cret" not in sent and b'"stop_reason": "error"' in sent
+    assert len(server.requests) == 3
 
 
 async def test_fastapi_ends_the_stream_cleanly_after_an_error(server):
