@@ -72,8 +72,9 @@ def _encoded(value: object, what: str) -> bytes:
 def messages_from_json(text: str | bytes) -> list[Message]:
     """Load what `to_json`, or the Rust crate's `save_messages`, wrote."""
     try:
-        data = text.encode() if isinstance(text, str) else text
-        saved = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=list[Json] | Json)
+        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        decoded = jsonio.decode(data.decode("utf-8-sig", "surrogatepass"))
+        saved = msgspec.convert(decoded, list[Json] | Json)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"Saved messages must be a JSON array of objects: {error}.") from None
     messages = []

@@ -10,7 +10,8 @@ from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
 from yoagent._hints import cause_in_text
-from yoagent._support.media import sniff
+from yoagent._support.media import is_binary, sniff, text_type
+from yoagent._support.text import decode_text
 from yoagent.errors import ConfigError, FailureCause
 
 
@@ -63,16 +64,23 @@ class File(_Block, frozen=True):
         _require_bytes(self)
 
     @classmethod
-    def from_path(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a file. The type comes from its first bytes, else from its name."""
+    def from_path(cls, path: str | os.PathLike[str], *, encoding: str | None = None) -> Self:
+        """Read a file. Its bytes decide whether it is text, not its name.
+
+        Text must be UTF-8 unless `encoding` says otherwise, and is kept as UTF-8.
+        """
         import mimetypes
 
         with open(path, "rb") as file:
             data = file.read()
-        kind = sniff(data) or mimetypes.guess_type(path)[0]
-        if kind is None:
-            kind = "application/octet-stream" if b"\0" in data else "text/plain"
-        return cls(data, kind, os.path.basename(path))
+        name, named_type = os.path.basename(path), mimetypes.guess_type(path)[0]
+        if kind := sniff(data):
+            return cls(data, kind, name)
+        if encoding is None and is_binary(data, named_type):
+            return cls(data, named_type or "application/octet-stream", name)
+        fix = "Save it as UTF-8, or name its encoding: File.from_path(path, encoding=...)."
+        text = decode_text(data, os.fspath(path), fix=fix, encoding=encoding or "utf-8-sig")
+        return cls(text.encode(), text_type(named_type), name)
 
     def __repr__(self) -> str:
         return f"File(<{len(self.data)} bytes>, {self.mime_type!r}, {self.name!r})"
@@ -111,6 +119,11 @@ def _as_block(part: object) -> _Block:
     if not isinstance(part, str | _Block):
         raise TypeError(f"A message holds strings and blocks, not {part!r:.80}.")
     return Text(part) if isinstance(part, str) else part
+
+
+def _phase_of(block: Text) -> object:
+    """What the Responses API says a message is for."""
+    return (block.provider_metadata or {}).get("phase")
 
 
 def _require_bytes(block: Image | File) -> None:
@@ -229,6 +242,14 @@ class AssistantMessage(_ContentMessage, frozen=True, kw_only=True):
         super().__post_init__()
         if type(self.stop_reason) is not StopReason:
             force_setattr(self, "stop_reason", StopReason(self.stop_reason))
+
+    @property
+    def text(self) -> str:
+        """The text blocks, joined. Commentary is left out if a final answer follows it."""
+        blocks = [block for block in self.content if type(block) is Text]
+        if len(blocks) > 1 and "final_answer" in map(_phase_of, blocks):
+            blocks = [block for block in blocks if _phase_of(block) != "commentary"]
+        return "".join([block.text for block in blocks])
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -1,4 +1,7 @@
-"""Tells the type of an image or a document from its first bytes."""
+"""Tells the type of an image or a document from its bytes."""
+
+TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
+"""How the MIME types begin that are sent to a model as text."""
 
 _SIGNATURES = {
     b"\x89PNG\r\n\x1a\n": "image/png",
@@ -14,3 +17,19 @@ def sniff(data: bytes) -> str | None:
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         return "image/webp"
     return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+def is_binary(data: bytes, named_type: str | None) -> bool:
+    """Whether a file is no kind of text, given the MIME type that its name suggests.
+
+    A name cannot decide: `.rs` and `.ts` belong to other formats too. Nor can a NUL byte alone,
+    since UTF-16 has many. Binary formats also hold small numbers, which are control characters.
+    """
+    if named_type and named_type.startswith(TEXT_TYPES):
+        return False
+    return b"\0" in data and any(byte in data for byte in range(1, 9))
+
+
+def text_type(named_type: str | None) -> str:
+    """The MIME type of a file that is known to be text."""
+    return named_type if named_type and named_type.startswith(TEXT_TYPES) else "text/plain"

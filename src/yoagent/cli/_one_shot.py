@@ -5,6 +5,7 @@ import sys
 
 from yoagent import ConfigError, RunResult, StopReason, ToolCall
 from yoagent._support import platforms
+from yoagent._support.text import decode_text
 from yoagent.cli._calls import diff_of, in_full
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._permissions import Permissions
@@ -18,7 +19,8 @@ _MAX_PIPED_BYTES = 10 * 2**20
 
 def read_prompt(words: list[str]) -> str:
     """The words, then stdin. A caller may leave a pipe open by accident, so that wait is short."""
-    typed = os.fsencode(" ".join(word for word in words if word != "-")).decode(errors="replace")
+    given = os.fsencode(" ".join(word for word in words if word != "-"))
+    typed = decode_text(given, "The prompt", fix="Set your terminal to UTF-8.")
     must_wait = "-" in words or not words
     piped = _read_stdin() if sys.stdin and (must_wait or _has_input()) else ""
     if not (prompt := "\n\n".join(part for part in (typed, piped) if part.strip())):
@@ -39,9 +41,7 @@ def _read_stdin() -> str:
     data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)
     if len(data) > _MAX_PIPED_BYTES:
         raise ConfigError("stdin is over 10 MiB. Save it as a file, and name that in the prompt.")
-    if b"\0" in data:
-        raise ConfigError("stdin is not UTF-8 text. Convert it, or name the file in the prompt.")
-    return data.decode("utf-8-sig", "replace")
+    return decode_text(data, "stdin", fix="Convert it first, as with `iconv -f cp1252 -t utf-8`.")
 
 
 async def answer(conversation: Conversation, prompt: str, *, as_json: bool, yes: bool) -> RunResult:

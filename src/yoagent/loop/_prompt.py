@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from yoagent._saved import check_storable, storable
+from yoagent._support.text import decode_text
 from yoagent.errors import ConfigError
 from yoagent.loop._history import check_record
 from yoagent.messages import ExtensionMessage, File, Image, Message, Text, UserMessage
 from yoagent.models import ModelConfig
-from yoagent.models._config import can_read
+from yoagent.models._config import can_read, is_text
 
 Prompt: TypeAlias = str | Message | Sequence[str | Text | Image | File | Message]
 """Text, or a list of text and blocks, or of whole messages."""
@@ -54,6 +55,9 @@ def _check_readable(message: UserMessage, model: ModelConfig | None) -> None:
     if not (attachments or message.text.strip()):
         raise ConfigError("The prompt is empty.")
     for block in attachments:
+        if is_text(block):
+            source = getattr(block, "name", None) or "An attachment"
+            decode_text(block.data, source, fix="Convert its bytes to UTF-8.")
         if model and not can_read(model, block):
             raise ConfigError(
                 f"{model.id} cannot read an attachment of type {block.mime_type}. "

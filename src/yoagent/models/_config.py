@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar, Unpack
 import msgspec
 from msgspec import Struct
 
+from yoagent._support.media import TEXT_TYPES
 from yoagent.errors import ConfigError
 from yoagent.messages import File, Image
 from yoagent.models import _saved
@@ -18,8 +19,6 @@ from yoagent.models._presets import Presets
 from yoagent.models._vendors import MAKERS, VENDORS
 
 Flags = TypeVar("Flags", AnthropicCompat, OpenAiCompat, GoogleCompat)
-
-_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
 class ProviderInfo(Struct, frozen=True, kw_only=True):
@@ -107,7 +106,7 @@ def compat_of(model: ModelConfig, kind: type[Flags]) -> Flags:
 
 
 def is_text(attachment: Image | File) -> bool:
-    return attachment.mime_type.startswith(_TEXT_TYPES)
+    return attachment.mime_type.startswith(TEXT_TYPES)
 
 
 def can_read(model: ModelConfig, attachment: Image | File) -> bool:

@@ -37,8 +37,8 @@ def _is_secret(parent: str, name: str, value: object) -> bool:
 
 def load(text: str | bytes) -> dict[str, Any]:
     """The saved fields in our spelling, not yet checked."""
-    text = text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig")
-    fields = msgspec.json.decode(text, type=dict[str, Any])
+    data = text.encode() if isinstance(text, str) else text
+    fields = msgspec.json.decode(data.decode("utf-8-sig"), type=dict[str, Any])
     if isinstance(spelt := fields.get("api"), str):
         api = fields["api"] = parse_enum(ApiProtocol, spelt.replace("open_ai", "openai"))
         tag = str(COMPAT_KINDS[api].__struct_config__.tag)

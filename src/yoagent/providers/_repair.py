@@ -212,7 +212,10 @@ class Repair:
     def _attachment(self, block: Image | File) -> Content:
         name = getattr(block, "name", None)
         if is_text(block):
-            text = block.data.decode("utf-8-sig", "replace")
+            try:
+                text = block.data.decode("utf-8-sig")
+            except UnicodeDecodeError:  # a tool's or a stored one: a new prompt's is refused
+                text = "[Attachment left out, because it is not UTF-8 text.]"
             return Text(f"[File: {name}]\n{text}" if name else text)
         if not (block.data and can_read(self._model, block)):
             label = f"{name} ({block.mime_type})" if name else block.mime_type

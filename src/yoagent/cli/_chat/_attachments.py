@@ -3,8 +3,11 @@
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from yoagent import ConfigError, File, Image
+from yoagent._support.media import sniff
+from yoagent._support.text import decode_text
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _MAX_BYTES = 5 * 2**20
@@ -25,9 +28,8 @@ def _read(name: str) -> Image | File:
         raise ConfigError(f"{name} is over 5 MiB. Name it without the @, and the model reads it.")
     with suppress(ConfigError):
         return Image.from_path(path)
-    data = File.from_path(path).data
-    if data.startswith(b"%PDF-"):
+    data = Path(path).read_bytes()
+    if sniff(data) == "application/pdf":
         return File(data, "application/pdf", name)
-    if b"\0" in data:
-        raise ConfigError(f"{name} is not UTF-8 text, an image or a PDF, so it cannot be attached.")
-    return File(data, "text/plain", name)  # by its name, a .ts file would be a video
+    fix = "Only UTF-8 text, an image or a PDF can be attached. Convert it."
+    return File(decode_text(data, name, fix=fix).encode(), "text/plain", name)
