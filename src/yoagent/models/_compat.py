@@ -74,7 +74,7 @@ class OpenAiCompat(Struct, kw_only=True, tag="openai", repr_omit_defaults=True):
     thinking_in_content: Literal["tags", "chunks"] | None = None
     """Send thinking back inside `content`: between `<think>` tags, or as Mistral's chunks."""
     inline_think_tags: bool = False
-    """A reply that opens with `<think>` holds thinking up to `</think>`."""
+    """A reply holds thinking up to `</think>`, whether or not it opens with `<think>`."""
     requires_assistant_after_tool_result: bool = False
     """Put a short assistant message between a tool result and a user message."""
     requires_tool_result_name: bool = False

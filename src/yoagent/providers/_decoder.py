@@ -4,11 +4,13 @@ from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
+from yoagent._support import jsonio
 from yoagent.errors import ApiError, NetworkError
 from yoagent.messages import AssistantMessage, StopReason
 from yoagent.providers._failures import excerpt, stream_error
-from yoagent.providers._reply import Reply
-from yoagent.transport._sse import SseParser
+from yoagent.providers._reply import Reply, over_limit
+from yoagent.providers._surrogates import parse_with_surrogates
+from yoagent.transport._sse import MAX_EVENT_BYTES, SseParser
 
 _T = TypeVar("_T")
 
@@ -50,6 +52,9 @@ class SseDecoder(Decoder):
         super().__init__(reply)
         self._sse = SseParser()
         self._unreadable: bytes | None = None
+        self._unstreamed: bytearray | None = None
+        """The body so far, if it is one JSON document: a gateway may ignore `stream`."""
+        self._has_begun = False
         self.ended_mid_event = False
 
     def handle(self, event: Any) -> bool | None:
@@ -63,8 +68,33 @@ class SseDecoder(Decoder):
         """Whether an event that did not fit `parser` is of a kind that we would skip anyway."""
         return False
 
+    def as_events(self, document: Any) -> list[Any]:
+        """The events that say what an unstreamed reply does, or `[]` if `document` is no reply."""
+        return []
+
     def feed(self, chunk: bytes) -> bool:
-        return self._dispatch(self._sse.feed(chunk))
+        if not self._has_begun and (start := chunk.lstrip()):
+            self._has_begun = True
+            self._unstreamed = bytearray() if start.startswith((b"{", b"[")) else None
+        events = self._sse.feed(chunk)
+        if events:
+            self._unstreamed = None
+        elif self._unstreamed is not None:
+            self._unstreamed += chunk
+            if len(self._unstreamed) > MAX_EVENT_BYTES:
+                raise over_limit(f"{MAX_EVENT_BYTES >> 20} MiB for one JSON document")
+        return self._dispatch(events)
+
+    def _read_unstreamed(self, body: bytes) -> None:
+        """Decode a body that is a whole reply. Anything else is left to be reported."""
+        try:
+            events = self.as_events(jsonio.decode(body))
+        except (ValueError, _FieldTypeError):
+            return
+        if events:
+            self._sse = SseParser()  # to forget the same bytes
+            self._dispatch([(b"", jsonio.encode(event)) for event in events])
+            self.handle_done()
 
     def _dispatch(self, events: list[tuple[bytes, bytes]]) -> bool:
         parse, handle, alive = self.parser.decode, self.handle, False
@@ -76,8 +106,9 @@ class SseDecoder(Decoder):
             try:
                 event = parse(data)
             except (ValueError, RecursionError):
-                self._handle_unparsed(data)
-                continue
+                if (event := parse_with_surrogates(self.parser, data)) is None:
+                    self._handle_unparsed(data)
+                    continue
             try:
                 if handle(event) is not False:
                     alive = True
@@ -101,6 +132,8 @@ class SseDecoder(Decoder):
         """All events have been handled. For protocols that have no end marker."""
 
     def finish(self) -> AssistantMessage:
+        if self._unstreamed:
+            self._read_unstreamed(bytes(self._unstreamed))
         # Some servers leave out the last blank line. An event that was cut does not parse.
         for name, data in self._sse.flush():
             if data.strip() == b"[DONE]" or object_or_none(data) is not None:
@@ -135,6 +168,7 @@ def expect(kind: type[_T], value: object) -> _T:
 
 def object_or_none(data: bytes) -> dict[str, Any] | None:
     try:
-        return msgspec.json.decode(data, type=dict[str, Any])
-    except (ValueError, RecursionError):
+        value = jsonio.decode(data)
+    except ValueError:
         return None
+    return value if isinstance(value, dict) else None

@@ -19,11 +19,14 @@ from yoagent.providers._history import Encode, History, with_original_history
 from yoagent.providers._options import with_schema_in_prompt
 from yoagent.providers._platform import require_ambient_credentials
 from yoagent.providers._redaction import redact_credentials
-from yoagent.providers._reply import Reply
+from yoagent.providers._reply import Reply, over_limit
 from yoagent.providers._turnstile import join_queue
 from yoagent.providers._watchdog import Watchdog
 from yoagent.transport import Request, Response, Transport, default_transport
 
+MAX_BODY_BYTES = 128 * 2**20
+"""Of one response, once it is unzipped. Each token comes wrapped in some 300 bytes."""
+_SLICE_BYTES = 64 * 2**10  # decoded before other tasks get a turn
 _WAIT_FOR_TRAILERS = 10.0  # seconds, for the usage or the error text that should come at once
 _WAIT_FOR_CLOSE = 0.5  # for the end of the body, without which the connection cannot be reused
 
@@ -107,7 +110,10 @@ class WireProvider(StreamProvider):
         for name, value in model.headers.items():
             headers[name.lower()] = value
         request = Request(
-            url=self._url(model), headers=headers, connect_timeout=model.connect_timeout
+            url=self._url(model),
+            headers=headers,
+            connect_timeout=model.connect_timeout,
+            is_repeatable=True,
         )
         request._pieces = history.encode(body)
         return request, history
@@ -134,7 +140,8 @@ class WireProvider(StreamProvider):
                     watchdog.deadline = loop.time() + min(timeout, _WAIT_FOR_TRAILERS)
                     body = await read_at_most(response, MAX_ERROR_BYTES)
                     raise http_error(response.status, response.headers, body, redact)
-                while chunk := await response.read():
+                reader = _BoundedReader(response, decoder.reply)
+                while chunk := await reader.read():
                     if decoder.done or not decoder.feed(chunk):
                         continue  # keep-alives do not move the deadline
                     watchdog.deadline = math.inf  # a slow consumer is not a silent server
@@ -158,6 +165,35 @@ class WireProvider(StreamProvider):
         finally:
             if response is not None:
                 response.close()
+
+
+class _BoundedReader:
+    """Reads a body up to the limits on a reply, and lets other tasks run meanwhile.
+
+    A read does not wait while data is at hand, and a little gzip unpacks to a great deal of it.
+    """
+
+    __slots__ = ("_next_check", "_reply", "_response", "_rest", "_size")
+
+    def __init__(self, response: Response, reply: Reply) -> None:
+        self._response = response
+        self._reply = reply
+        self._rest: memoryview | None = None
+        self._size = 0
+        self._next_check = _SLICE_BYTES
+
+    async def read(self) -> bytes:
+        if self._size >= self._next_check:
+            self._next_check = self._size + _SLICE_BYTES
+            self._reply.check_size()
+            await asyncio.sleep(0)
+        data = self._rest or await self._response.read()
+        self._rest = memoryview(data)[_SLICE_BYTES:] if len(data) > _SLICE_BYTES else None
+        chunk = bytes(data[:_SLICE_BYTES])
+        self._size += len(chunk)
+        if self._size > MAX_BODY_BYTES:
+            raise over_limit(f"{MAX_BODY_BYTES >> 20} MiB on the wire")
+        return chunk
 
 
 def endpoint(model: ModelConfig, path: str) -> str:

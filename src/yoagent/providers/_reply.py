@@ -3,12 +3,12 @@
 import logging
 import os
 from collections.abc import Container, Mapping
-
-import msgspec
+from contextlib import suppress
 
 from yoagent._hints import hinted_cause
-from yoagent.errors import FailureCause
-from yoagent.events import TextDelta, ThinkingDelta, ToolCallDelta
+from yoagent._support import jsonio
+from yoagent.errors import ApiError, FailureCause
+from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
 from yoagent.messages import AssistantMessage, Content, StopReason, Text, Thinking, ToolCall, Usage
 from yoagent.models import ModelConfig
 from yoagent.providers._base import Emit, Json
@@ -18,7 +18,9 @@ from yoagent.providers._repair import portable_id
 NOT_AN_OBJECT = "not_an_object"
 """A `provider_metadata` key: the call's arguments were this JSON, so the tool must not run."""
 _MAX_QUOTED = 2_000
-_MAX_NESTING = 100
+MAX_CONTENT_BYTES = 16 * 2**20
+"""Of text, thinking and arguments in one reply: about four million tokens."""
+_BLOCK_BYTES = 256  # what a block counts for, so that empty ones are limited too
 
 logger = logging.getLogger("yoagent")
 
@@ -26,19 +28,44 @@ logger = logging.getLogger("yoagent")
 class Draft:
     """A block that is still growing. As strings, its fragments would take ten times the memory."""
 
-    __slots__ = ("_emit", "index", "metadata", "received")
+    __slots__ = ("_emit", "_half", "index", "metadata", "received")
 
     def __init__(self, index: int, emit: Emit) -> None:
         self.index = index
         self.received = bytearray()
         self.metadata: Json | None = None
         self._emit = emit
+        self._half = ""
+        """The first half of a surrogate pair, whose second may open the next fragment."""
 
     @property
     def text(self) -> str:
         return self.received.decode()
 
     def add(self, fragment: str) -> None:
+        if self._half or not fragment.isascii():
+            fragment = self._whole_characters(self._half + fragment)
+        if fragment:
+            self.received += fragment.encode()
+            self._emit(self._delta(fragment))
+
+    def catch_up(self, whole: str) -> None:
+        """Add what the fragments so far lack of `whole`, if they are its start."""
+        self._half = ""
+        if whole.startswith(streamed := self.text):
+            self.add(whole[len(streamed) :])
+
+    def flush(self) -> None:
+        """No more comes, so half a character stays half."""
+        if self._half:
+            self._half = ""
+            self.add("\N{REPLACEMENT CHARACTER}")
+
+    def _whole_characters(self, text: str) -> str:
+        self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+        return jsonio.well_formed(text.removesuffix(self._half))
+
+    def _delta(self, fragment: str) -> Delta:
         raise NotImplementedError
 
     def build(self) -> Content:
@@ -48,10 +75,8 @@ class Draft:
 class TextDraft(Draft):
     __slots__ = ()
 
-    def add(self, fragment: str) -> None:
-        if fragment:
-            self.received += fragment.encode()
-            self._emit(TextDelta(fragment, self.index))
+    def _delta(self, fragment: str) -> Delta:
+        return TextDelta(fragment, self.index)
 
     def build(self) -> Text:
         return Text(self.text, provider_metadata=self.metadata)
@@ -64,10 +89,8 @@ class ThinkingDraft(Draft):
         super().__init__(index, emit)
         self.signature = self.redacted = ""
 
-    def add(self, fragment: str) -> None:
-        if fragment:
-            self.received += fragment.encode()
-            self._emit(ThinkingDelta(fragment, self.index))
+    def _delta(self, fragment: str) -> Delta:
+        return ThinkingDelta(fragment, self.index)
 
     def build(self) -> Thinking:
         return Thinking(
@@ -79,7 +102,7 @@ class ThinkingDraft(Draft):
 
 
 class CallDraft(Draft):
-    __slots__ = ("closed", "id", "initial", "name")
+    __slots__ = ("closed", "id", "initial", "may_mend", "name")
 
     def __init__(self, index: int, emit: Emit, call_id: str, name: str) -> None:
         super().__init__(index, emit)
@@ -88,27 +111,22 @@ class CallDraft(Draft):
         """The arguments if no fragment comes."""
         self.closed = False
         """Whether the server said that the arguments are complete."""
+        self.may_mend = True
+        """Whether arguments that are not quite JSON are taken, if they have only one reading."""
         emit(ToolCallDelta("", index, tool_call_id=call_id, tool_name=name))
 
-    def add(self, fragment: str) -> None:
-        if fragment:
-            self.received += fragment.encode()
-            self._emit(
-                ToolCallDelta(fragment, self.index, tool_call_id=self.id, tool_name=self.name)
-            )
+    def _delta(self, fragment: str) -> Delta:
+        return ToolCallDelta(fragment, self.index, tool_call_id=self.id, tool_name=self.name)
 
     @property
     def input(self) -> str:
         return self.text.strip() or self.initial
 
     def build(self) -> ToolCall:
-        """Raises `ValueError` if the arguments are unusable. They are never patched up."""
+        """Raises `ValueError` if the arguments are unusable. Nothing missing is ever made up."""
         text = self.input
-        try:
-            arguments = msgspec.json.decode(text)
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
-        if not (self.closed and self.name) or _is_too_deep(text, arguments):
+        arguments = _mended(text) if self.may_mend else jsonio.decode(text)
+        if not (self.closed and self.name) or jsonio.is_too_deep(text, arguments):
             raise ValueError("unfinished, nameless or nested too deeply")
         metadata = self.metadata
         if not isinstance(arguments, dict):
@@ -118,16 +136,15 @@ class CallDraft(Draft):
         return ToolCall(self.id, self.name, arguments, provider_metadata=metadata)
 
 
-def _is_too_deep(text: str, value: object) -> bool:
-    """What decodes just under Python's recursion limit could not be encoded again."""
-    if len(text) < 2 * _MAX_NESTING:
-        return False
-    level = [value]
-    for _ in range(_MAX_NESTING):
-        nested = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
-        if not (level := [item for items in nested for item in items]):  # type: ignore[attr-defined]
-            return False
-    return True
+def _mended(text: str) -> object:
+    """Arguments with a raw line break, behind a gateway's `{}`, or encoded twice."""
+    if text.startswith("{}") and text[2:].lstrip().startswith("{"):
+        text = text[2:]
+    arguments = jsonio.decode(text, allow_line_breaks=True)
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        with suppress(ValueError):
+            return jsonio.decode(arguments, allow_line_breaks=True)
+    return arguments
 
 
 class Reply:
@@ -165,13 +182,24 @@ class Reply:
         self.blocks.append(draft := ThinkingDraft(len(self.blocks), self._emit))
         return draft
 
-    def open_call(self, call_id: str | None, name: str) -> CallDraft:
+    def open_call(self, wire_id: str | int | None, name: str) -> CallDraft:
         """An id that is missing or was used before is replaced."""
+        call_id = "" if wire_id is None else str(wire_id)
         while not call_id or call_id in self._own_ids or call_id in self._used_ids:
             call_id = portable_id(os.urandom(8))
         self._own_ids.add(call_id)
         self.blocks.append(draft := CallDraft(len(self.blocks), self._emit, call_id, name))
         return draft
+
+    def turn_into_thinking(self, text: TextDraft) -> None:
+        """For thinking that was streamed as text, because only its end was marked."""
+        self.blocks[text.index] = thinking = ThinkingDraft(text.index, self._emit)
+        thinking.received = text.received
+
+    def check_size(self) -> None:
+        """Raise `ApiError` for a reply that is over the limit. It looks at every block."""
+        if sum(len(draft.received) + _BLOCK_BYTES for draft in self.blocks) > MAX_CONTENT_BYTES:
+            raise over_limit(f"{MAX_CONTENT_BYTES >> 20} MiB of text and arguments")
 
     def add_text(self, fragment: str) -> None:
         """Continue the last block if it is text, else start one. For protocols without blocks."""
@@ -200,10 +228,12 @@ class Reply:
 
     def finish(self) -> AssistantMessage:
         """The whole reply. If any call is unusable, it is an ERROR and all calls become text."""
+        self.check_size()
         content: list[Content] = []
         problems = [self.error_message] if self.error_message else []
         stop = self.stop_reason
         for draft in self.blocks:
+            draft.flush()
             try:
                 content.append(draft.build())
             except ValueError:
@@ -243,6 +273,13 @@ class Reply:
         if self.stop_reason in (StopReason.STOP, StopReason.TOOL_USE):
             return self.broken_call_cause
         return FailureCause.UNUSABLE_REPLY  # the same output limit would cut it off again
+
+
+def over_limit(limit: str) -> ApiError:
+    return ApiError(
+        f"The reply is over the limit of {limit}. Check the server, or lower `max_tokens`.",
+        cause=FailureCause.UNUSABLE_REPLY,
+    )
 
 
 def _as_text(call: CallDraft) -> Text:

@@ -10,9 +10,13 @@ _MAX_REDIRECTS = 5
 
 
 class Request:
-    """An HTTP request. `url` is already percent-encoded and is sent as it is."""
+    """An HTTP request. `url` is already percent-encoded and is sent as it is.
 
-    __slots__ = ("_pieces", "connect_timeout", "headers", "method", "url")
+    `is_repeatable` says that sending it twice does no harm, as with a call of a model. It is then
+    sent again at once if a pooled connection turns out to be dead.
+    """
+
+    __slots__ = ("_pieces", "connect_timeout", "headers", "is_repeatable", "method", "url")
 
     def __init__(
         self,
@@ -22,10 +26,12 @@ class Request:
         headers: dict[str, str] | None = None,
         body: bytes = b"",
         connect_timeout: float = 30.0,
+        is_repeatable: bool = False,
     ) -> None:
         self.method = method
         self.url = url
         self.connect_timeout = connect_timeout
+        self.is_repeatable = is_repeatable
         self.headers = {} if headers is None else headers
         # In pieces, so that a request that waits for its answer holds no copy of the history.
         self._pieces: Sequence[bytes] = (body,)

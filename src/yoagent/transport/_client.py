@@ -13,7 +13,7 @@ from yoagent._support.network import proxy_for, tls_context
 from yoagent._support.secrets import Redactor
 from yoagent.errors import ConfigError, NetworkError
 from yoagent.transport._base import Request, Response
-from yoagent.transport._pool import shared_session
+from yoagent.transport._pool import Checkout, checkout, shared_session
 
 _LARGE_BODY = 128 * 2**10
 
@@ -23,7 +23,6 @@ async def send(
 ) -> Response:
     """Send `request` to `url`, which differs from its own after a redirect."""
     origin = origin_of(request.url)
-    has_body = any(request._pieces)
     proxy = None
     if session is None:
         session, proxy = await shared_session(), proxy_for(origin)
@@ -31,18 +30,7 @@ async def send(
             ssl = tls_context()
     # Errors are raised `from None` because aiohttp's own carry the request's headers.
     try:
-        response = await session.request(
-            request.method,
-            URL(url, encoded=True),
-            headers=request.headers,
-            data=_Body(request._pieces) if has_body else None,
-            skip_auto_headers=None if has_body else ("Content-Type",),
-            allow_redirects=False,
-            raise_for_status=False,
-            timeout=_timeout(request.connect_timeout),
-            proxy=proxy,
-            ssl=ssl or True,
-        )
+        response = await _past_dead_connections(request, session, url, proxy, ssl)
     except aiohttp.ClientConnectorCertificateError as error:
         raise NetworkError(
             f"The certificate of {origin} is not trusted: {error.certificate_error}. "
@@ -61,6 +49,39 @@ async def send(
             "Look for a line break in them."
         ) from None
     return _Response(response, origin)
+
+
+async def _past_dead_connections(
+    request: Request,
+    session: aiohttp.ClientSession,
+    url: str,
+    proxy: str | None,
+    ssl: SSLContext | None,
+) -> aiohttp.ClientResponse:
+    """An idle connection may die unnoticed, and then so have its neighbours, most likely."""
+    has_body = any(request._pieces)
+    token = checkout.set(connection := Checkout())
+    try:
+        while True:
+            try:
+                return await session.request(
+                    request.method,
+                    URL(url, encoded=True),
+                    headers=request.headers,
+                    data=_Body(request._pieces) if has_body else None,
+                    skip_auto_headers=None if has_body else ("Content-Type",),
+                    allow_redirects=False,
+                    raise_for_status=False,
+                    timeout=_timeout(request.connect_timeout),
+                    proxy=proxy,
+                    ssl=ssl or True,
+                )
+            except (aiohttp.ClientConnectionError, ConnectionError):
+                if not (connection.was_reused and request.is_repeatable):
+                    raise
+                connection.needs_new = True  # so there is one more try at most
+    finally:
+        checkout.reset(token)
 
 
 @functools.lru_cache(maxsize=16)

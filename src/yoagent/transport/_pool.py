@@ -2,13 +2,49 @@
 
 import asyncio
 import atexit
+import os
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
 
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]]
 _pools = {}
+
+
+class Checkout:
+    """What one request asks of the pool, and what it got. aiohttp has no argument for either."""
+
+    __slots__ = ("needs_new", "was_reused")
+
+    def __init__(self) -> None:
+        self.needs_new = self.was_reused = False
+
+
+checkout: ContextVar[Checkout] = ContextVar("checkout")
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Tells a request whether its connection had been idle, and can drop those that were."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0)  # the default, 100, would queue conversations
+        self._used: WeakSet[Any] = WeakSet()
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        wanted = checkout.get(None) or Checkout()
+        while True:
+            wanted.was_reused = False
+            connection = await super().connect(*args, **kwargs)
+            wanted.was_reused = connection.protocol in self._used
+            if not (wanted.was_reused and wanted.needs_new):
+                self._used.add(connection.protocol)
+                return connection
+            connection.close()
 
 
 async def shared_session() -> aiohttp.ClientSession:
@@ -20,7 +56,7 @@ async def shared_session() -> aiohttp.ClientSession:
         if other.is_closed():
             _close_now(other)
     session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),  # the default, 100, would queue conversations
+        connector=_Connector(),
         cookie_jar=aiohttp.DummyCookieJar(),  # unrelated users share this session
         read_bufsize=64 * 2**10,  # more read-ahead costs memory, and CPU for each event
     )
@@ -59,3 +95,19 @@ def _close_now(loop: asyncio.AbstractEventLoop) -> None:
 def _close_all() -> None:
     for loop in list(_pools):
         _close_now(loop)
+
+
+def _disown_all() -> None:
+    """A forked child shares its parent's sockets and selector, so it must close neither.
+
+    Even a finalizer would do that, so the pools get a reference that is never given back.
+    """
+    if _pools:
+        import ctypes
+
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(_pools)))
+        _pools.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

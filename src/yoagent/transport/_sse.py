@@ -9,6 +9,7 @@ from yoagent.errors import ApiError
 MAX_EVENT_BYTES = 32 * 2**20  # an inline image is the largest thing that vendors send
 _MAX_STRAY_BYTES = 64 * 2**10
 _MAX_NAMES = 256
+_MAX_KEEP_ALIVES = 500_000  # five days of them, at one a second
 _CR, _LF = b"\r\n"
 _FIELDS = (b":", b"id:", b"retry:")
 
@@ -16,11 +17,12 @@ _FIELDS = (b":", b"id:", b"retry:")
 class SseParser:
     """Feed it bytes; get each finished event as `(name, data)`."""
 
-    __slots__ = ("_after_cr", "_names", "_unfinished", "stray")
+    __slots__ = ("_after_cr", "_keep_alives", "_names", "_unfinished", "stray")
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
         self._after_cr = False
+        self._keep_alives = 0
         self._names = {b"": b""}  # each `event:` line seen so far, and the name that it gives
         self.stray = bytearray()
         """Lines that are not SSE. Some servers and proxies report errors that way."""
@@ -49,6 +51,9 @@ class SseParser:
                 events.append((names[head], data))
             elif event := self._parse(block):
                 events.append(event)
+        self._keep_alives += len(blocks) - len(events)
+        if self._keep_alives > _MAX_KEEP_ALIVES:
+            raise ApiError(f"The server sent over the limit of {_MAX_KEEP_ALIVES:,} keep-alives.")
         return events
 
     def _parse(self, block: bytes) -> tuple[bytes, bytes] | None:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from yoagent._support import jsonio
 from yoagent.errors import FailureCause
 from yoagent.messages import StopReason, Usage
 from yoagent.providers._base import Json
@@ -115,6 +116,18 @@ class MessagesDecoder(SseDecoder):
             return isinstance(delta, dict) and delta.get("type") not in _DELTAS
         return kind not in _EVENTS
 
+    def as_events(self, document: Any) -> list[Any]:
+        message = expect(dict, document)
+        blocks = message.get("content")
+        if not (isinstance(blocks, list) and (blocks or message.get("stop_reason"))):
+            return []
+        events: list[Json] = [{"type": "message_start", "message": message | {"content": []}}]
+        for index, block in enumerate(blocks):
+            events.append({"type": "content_block_start", "index": index, "content_block": block})
+            events.append({"type": "content_block_stop", "index": index})
+        ending = {key: message.get(key) for key in ("stop_reason", "stop_details")}
+        return [*events, {"type": "message_delta", "delta": ending}, {"type": "message_stop"}]
+
     def _start_message(self, message: _Message) -> None:
         self.reply.response_id = message.id
         self._count(message.usage)
@@ -136,9 +149,11 @@ class MessagesDecoder(SseDecoder):
             thinking.redacted = expect(str, block.data)
             return thinking
         if block.type == "tool_use":
-            call = self.reply.open_call(expect(str, block.id), expect(str, block.name))
+            call_id = block.id if type(block.id) is int else expect(str, block.id)
+            call = self.reply.open_call(call_id, expect(str, block.name))
+            call.may_mend = False  # on Messages, arguments that are not JSON end the run
             if block.input:
-                call.initial = msgspec.json.encode(block.input).decode()
+                call.initial = jsonio.encode(block.input).decode()
             return call
         return None
 

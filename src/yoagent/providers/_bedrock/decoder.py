@@ -10,6 +10,7 @@ from yoagent.messages import AssistantMessage, StopReason, Usage
 from yoagent.providers._decoder import Decoder, object_or_none
 from yoagent.providers._failures import MAX_ERROR_BYTES, excerpt, stream_error
 from yoagent.providers._reply import CallDraft, Draft, Reply, TextDraft, ThinkingDraft
+from yoagent.providers._surrogates import parse_with_surrogates
 from yoagent.transport._eventstream import EventStreamParser, Headers
 
 _STOP_REASONS = {
@@ -27,7 +28,7 @@ _STOP_REASONS = {
 
 
 class _ToolUse(Struct, rename="camel", gc=False):
-    tool_use_id: str | None = None
+    tool_use_id: str | int | None = None
     name: str = ""
     type: str | None = None
     input: str = ""
@@ -60,7 +61,7 @@ class _Event(Struct, rename="camel", gc=False):
     usage: _Usage | None = None
 
 
-_parse = msgspec.json.Decoder(_Event).decode
+_parser = msgspec.json.Decoder(_Event)
 _EVENTS = {"contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop", "metadata"}
 
 
@@ -138,6 +139,15 @@ class ConverseDecoder(Decoder):
                 draft.signature += reasoning.signature
             if reasoning.redacted_content:
                 draft.redacted = _join_base64(draft.redacted, reasoning.redacted_content)
+
+
+def _parse(payload: bytearray) -> _Event:
+    try:
+        return _parser.decode(payload)
+    except ValueError:
+        if (event := parse_with_surrogates(_parser, bytes(payload))) is None:
+            raise
+        return event
 
 
 def _join_base64(first: str, second: str) -> str:

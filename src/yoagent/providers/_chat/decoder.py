@@ -10,10 +10,11 @@ from yoagent.messages import StopReason, Usage
 from yoagent.models import OpenAiCompat
 from yoagent.models._config import compat_of
 from yoagent.providers._base import Json
+from yoagent.providers._chat.calls import Calls, Fragment, Function
 from yoagent.providers._chat.think_tags import ThinkTags
 from yoagent.providers._decoder import SseDecoder, expect
 from yoagent.providers._failures import stream_error
-from yoagent.providers._reply import CallDraft, Reply, ThinkingDraft
+from yoagent.providers._reply import Reply, ThinkingDraft
 
 _STOP_REASONS = {
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), StopReason.STOP),
@@ -26,26 +27,14 @@ _SERVER_GAVE_UP = ("insufficient_system_resource", "network_error")
 _DETAIL_CONTENT = ("text", "summary", "data", "signature")
 
 
-class _Function(Struct, gc=False):
-    name: str | None = None
-    arguments: str | Json | None = None
-
-
-class _Call(Struct, gc=False):
-    index: int | None = None
-    id: str | None = None
-    function: _Function | None = None
-    extra_content: Json | None = None
-
-
 class _Delta(Struct, gc=False):
     content: str | list[Json] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     reasoning_details: list[Json] | None = None
-    tool_calls: list[_Call] | None = None
-    function_call: _Function | None = None
+    tool_calls: list[Fragment] | None = None
+    function_call: Function | None = None
 
 
 class _Choice(Struct, gc=False):
@@ -57,7 +46,7 @@ class _Choice(Struct, gc=False):
 
 
 class _Chunk(Struct, gc=False):
-    id: str | None = None
+    id: str | int | None = None
     choices: list[_Choice] | None = None
     usage: Json | None = None
     x_groq: Json | None = None
@@ -73,14 +62,14 @@ class ChatDecoder(SseDecoder):
         tagged = compat_of(reply.model, OpenAiCompat).inline_think_tags
         self._tags = ThinkTags(reply) if tagged else None
         self._add_text = self._tags.add if self._tags else reply.add_text
-        self._calls: dict[int | None, tuple[str | None, CallDraft]] = {}  # by the wire's index
-        self._last_call: CallDraft | None = None
+        self._calls = Calls(reply)
         self._details: dict[str, ThinkingDraft] = {}
         self._refused = self._has_finish_reason = False
 
     def handle(self, chunk: _Chunk) -> bool:
         reply = self.reply
-        reply.response_id = reply.response_id or chunk.id or None
+        if chunk.id and not reply.response_id:
+            reply.response_id = str(chunk.id)
         if usage := chunk.usage or (chunk.x_groq and expect(dict, chunk.x_groq.get("usage"))):
             self._count(usage)
         if error := chunk.error or (chunk.x_groq and chunk.x_groq.get("error")):
@@ -109,15 +98,23 @@ class ChatDecoder(SseDecoder):
     def is_ignorable(self, event: Json) -> bool:
         return "choices" not in event
 
+    def as_events(self, document: Any) -> list[Any]:
+        completion = expect(dict, document)
+        choices = [expect(dict, choice) for choice in expect(list, completion.get("choices"))]
+        if not (choices and isinstance(choices[0].get("message"), dict)):
+            return []
+        message = choices[0]["message"]
+        calls = enumerate(expect(list, message.get("tool_calls")))
+        delta = message | {"tool_calls": [expect(dict, call) | {"index": n} for n, call in calls]}
+        reason = choices[0].get("finish_reason") or "stop"
+        return [completion | {"choices": [choices[0] | {"delta": delta, "finish_reason": reason}]}]
+
     def end_of_body(self) -> None:
         reply = self.reply
         if self._tags:
             self._tags.flush()
-        for block in reply.blocks:
-            if isinstance(block, CallDraft):
-                # Unless the model chose to stop, a last call may not have got to its arguments.
-                chose_to_stop = self._has_finish_reason and reply.stop_reason is StopReason.STOP
-                block.closed = bool(block.received) or chose_to_stop or block is not self._last_call
+        chose_to_stop = self._has_finish_reason and reply.stop_reason is StopReason.STOP
+        self._calls.close(chose_to_stop=chose_to_stop)
         if self._refused and reply.stop_reason is StopReason.STOP:
             reply.stop("refusal", _STOP_REASONS)
 
@@ -141,8 +138,8 @@ class ChatDecoder(SseDecoder):
         if delta.tool_calls:
             for call in delta.tool_calls:
                 self._add_call(call)
-        elif delta.function_call and (delta.function_call.name or self._last_call):
-            self._add_call(_Call(function=delta.function_call))
+        elif delta.function_call and (delta.function_call.name or self._calls):
+            self._add_call(Fragment(function=delta.function_call))
 
     def _add_parts(self, parts: list[Json]) -> None:
         for part in parts:
@@ -174,22 +171,10 @@ class ChatDecoder(SseDecoder):
         draft.signature = expect(str, detail.get("signature")) or draft.signature
         draft.redacted = expect(str, detail.get("data"))
 
-    def _add_call(self, call: _Call) -> None:
-        function = call.function or _Function()
-        name, arguments = function.name, function.arguments or ""
-        if not isinstance(arguments, str):
-            arguments = msgspec.json.encode(arguments).decode()
-        wire_id, draft = self._calls.get(call.index, (None, None))
-        if draft is None and not (call.id or name):
-            draft = self._last_call
-        if draft is None or _starts_another(call, arguments, wire_id, draft):
-            draft = self._last_call = self.reply.open_call(call.id, name or "")
-            self._calls[call.index] = call.id, draft
-        elif name and not draft.name:
-            draft.name = name
-        if call.extra_content:  # where Gemini puts its signature
-            draft.metadata = {"extra_content": call.extra_content}
-        draft.add(arguments)
+    def _add_call(self, fragment: Fragment) -> None:
+        if self._tags:
+            self._tags.flush()
+        self._calls.add(fragment)
 
     def _count(self, usage: Json) -> None:
         prompt, output = usage.get("prompt_tokens"), usage.get("completion_tokens")
@@ -213,21 +198,3 @@ class ChatDecoder(SseDecoder):
 def _tokens(counts: Json, *names: str) -> int:
     """The first count that is there under one of its names."""
     return expect(int, next(filter(None, map(counts.get, names)), 0))
-
-
-def _starts_another(call: _Call, arguments: str, wire_id: str | None, draft: CallDraft) -> bool:
-    """Whether a fragment begins a new call, on servers that reuse an index or even an id."""
-    name = call.function and call.function.name
-    if call.id and wire_id and call.id != wire_id:
-        return True
-    if not (name and draft.name):
-        return False
-    if name != draft.name:
-        return True
-    if not (arguments.lstrip().startswith("{") and draft.received):
-        return False
-    try:  # the same name again: a new call only if the last one's arguments are complete
-        end = draft.received[-80:].rstrip()  # a glance first, since this may run at each fragment
-        return (end.endswith(b"}") or not end) and bool(msgspec.json.format(draft.input))
-    except (ValueError, RecursionError):
-        return False

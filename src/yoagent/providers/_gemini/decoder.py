@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from yoagent.messages import StopReason, Usage
 from yoagent.providers._base import Json
-from yoagent.providers._decoder import SseDecoder
+from yoagent.providers._decoder import SseDecoder, expect
 from yoagent.providers._failures import stream_error
 from yoagent.providers._options import without_none
 from yoagent.providers._reply import Reply, TextDraft, ThinkingDraft
@@ -116,6 +116,12 @@ class GeminiDecoder(SseDecoder):
                 for part in (candidate.content and candidate.content.parts) or ():
                     self._add(part)
         return bool(event.candidates or event.prompt_feedback or event.usage_metadata)
+
+    def as_events(self, document: Any) -> list[Any]:
+        """Without `alt=sse`, which a proxy may drop, the events come as one array."""
+        events = document if isinstance(document, list) else [document]
+        is_reply = any(expect(dict, it).keys() & {"candidates", "promptFeedback"} for it in events)
+        return events if is_reply else []
 
     def end_of_body(self) -> None:
         # A cut inside the word "data" leaves a stray line, not an unfinished event.

@@ -8,7 +8,7 @@ from msgspec import Struct
 from yoagent.errors import RateLimitedError
 from yoagent.messages import StopReason, Usage
 from yoagent.providers._base import Json
-from yoagent.providers._decoder import SseDecoder
+from yoagent.providers._decoder import SseDecoder, expect
 from yoagent.providers._failures import stream_error
 from yoagent.providers._reply import CallDraft, Reply
 from yoagent.providers._responses.items import (
@@ -119,6 +119,12 @@ class ResponsesDecoder(SseDecoder):
 
     def is_ignorable(self, event: Json) -> bool:
         return event.get("type") not in _NEEDED
+
+    def as_events(self, document: Any) -> list[Any]:
+        response = expect(dict, document)
+        end = f"response.{response.get('status') or 'completed'}"
+        is_reply = isinstance(response.get("output"), list) and end in _ENDS
+        return [{"type": end, "response": response}] if is_reply else []
 
     def end_of_body(self) -> None:
         if self._failed:

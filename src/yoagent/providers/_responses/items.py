@@ -117,7 +117,7 @@ def complete(slot: Slot, item: Item) -> None:
             slot.item = item
             draft.signature = expect(str, item.encrypted_content or item.signature)
         if not slot.done:
-            _catch_up(draft, PART_BREAK.join(_texts(item.content) or _texts(item.summary)))
+            draft.catch_up(PART_BREAK.join(_texts(item.content) or _texts(item.summary)))
     elif not slot.done:
         item.phase = item.phase or slot.item.phase
         slot.item = item
@@ -133,17 +133,12 @@ def complete(slot: Slot, item: Item) -> None:
 def settle(draft: Draft, whole: object) -> None:
     """Whole text or arguments outrank their fragments, of which a gateway may have lost some."""
     if whole:
-        _catch_up(draft, text := _json_text(whole))
+        draft.catch_up(text := jsonio.well_formed(_json_text(whole)))
         draft.received[:] = text.encode()
 
 
 def is_refusal(item: Item) -> bool:
     return item.type == "message" and any(part.get("refusal") for part in _parts(item.content))
-
-
-def _catch_up(draft: Draft, whole: str) -> None:
-    if whole.startswith(streamed := draft.text):
-        draft.add(whole[len(streamed) :])
 
 
 def _json_text(value: object) -> str:
