@@ -374,7 +374,7 @@ def test_a_forked_child_that_exits_leaves_its_parents_connections_alone(server):
         import asyncio, os, sys
         from yoagent import ModelConfig, complete
 
-        model = ModelConfig.parse("openai:gpt-5.5", base_url={server.url!r})
+        model = ModelConfig.parse("local:m", base_url={server.url!r})
         loop = asyncio.new_event_loop()
         loop.run_until_complete(complete(model, "Hi", api_key="k"))
         if os.fork() == 0:

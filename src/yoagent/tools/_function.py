@@ -14,7 +14,7 @@ from yoagent._support.threads import run_blocking
 from yoagent.errors import AbortedError, ConfigError
 from yoagent.messages import Text
 from yoagent.tools._context import ToolContext
-from yoagent.tools._result import ToolResult, as_tool_result
+from yoagent.tools._result import as_tool_result
 from yoagent.tools._signature import signature_of
 from yoagent.tools._tool import NeedsApproval, Tool
 
@@ -50,6 +50,7 @@ class FunctionTool(Tool, Generic[P, R]):
         inferred: Any = {"name": signature.name, "description": signature.description}
         super().__init__(
             parameters=to_plain(signature.schema),  # a copy, so that editing it changes no other
+            execute=self._run_function,
             validate=signature.validate,
             **inferred | options,
         )
@@ -66,22 +67,16 @@ class FunctionTool(Tool, Generic[P, R]):
             bound = self._bound[id(target)] = copy.copy(self)
             bound._function, bound._bound = self._function.__get__(instance, owner), None
             bound.parameters = to_plain(self.parameters)
+            bound._execute = bound._run_function
         return bound
-
-    @property
-    def is_outside(self) -> bool:
-        return False
 
     def check_bound(self) -> None:
         """Raise `ConfigError` for a method that was taken from its class."""
         if self._bound is not None:
             raise ConfigError(f"Tool {self.name} is a method. Take it from an instance.")
 
-    async def run(
-        self, arguments: dict[str, Any], context: ToolContext[Any] | None = None
-    ) -> ToolResult:
+    async def _run_function(self, arguments: dict[str, Any], context: ToolContext[Any]) -> object:
         self.check_bound()
-        context = context or ToolContext()
         positional, named = self._signature.bind(arguments, context)
 
         def call() -> Any:
@@ -90,9 +85,7 @@ class FunctionTool(Tool, Generic[P, R]):
             return _run_steps(value, context) if is_steps else value
 
         value = await resolved(call() if self._signature.is_async else await run_blocking(call))
-        if inspect.isasyncgen(value):
-            value = await _run_async_steps(value, context)
-        return as_tool_result(value)
+        return await _run_async_steps(value, context) if inspect.isasyncgen(value) else value
 
 
 def _awaits_binding(function: Any) -> bool:
