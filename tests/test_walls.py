@@ -9,7 +9,7 @@ import pytest
 import yoagent
 
 SOURCE = Path(yoagent.__file__).parent
-WALLED = ("cli", "durable", "extensions", "toolkits")
+WALLED = ("cli", "durable", "extensions", "toolkits", "web")
 PUBLIC_NAMES = (Path(__file__).parent / "docs/public_names.txt").read_text().split()
 PUBLIC_MODULES = {name.rpartition(".")[0] for name in PUBLIC_NAMES}
 

@@ -1,0 +1,124 @@
+"""What can be done to a chat: start a run, join one, stop one, read it and delete it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+from yoagent import Agent, AgentSpec
+from yoagent.stores import Store
+from yoagent.web._exchanges import ChatSession, exchanges_in
+from yoagent.web._feed import Feed, FeedResponse
+from yoagent.web._follower import follow
+from yoagent.web._options import Caller, ChatLimits
+from yoagent.web._plan import Plan, make_plan
+from yoagent.web._presenter import Presenter, stored_answer
+from yoagent.web._requests import Submission
+from yoagent.web._sse import Writer
+from yoagent.web._updates import Begin, End, Update
+from yoagent.web._worker import TICK, Worker
+
+_STOP_PATIENCE = 15.0  # seconds. A stopped run gives its tools and its store a few to end.
+
+
+class Chats:
+    def __init__(self, spec: AgentSpec, store: Store, limits: ChatLimits, *, debug: bool) -> None:
+        self._spec, self._store, self._debug = spec, store, debug
+        self.worker = Worker(store.leases, limits)
+
+    async def load(self, caller: Caller, chat_id: str) -> Agent[Any]:
+        """An agent that has read the chat, for looking at it."""
+        session = self._store.session(chat_id, owner=caller.id)
+        return await Agent.from_spec(self._spec, session=session).load()
+
+    async def submit(
+        self,
+        caller: Caller,
+        submission: Submission,
+        new_writer: Callable[[Agent[Any], Plan], Writer],
+    ) -> FeedResponse:
+        """Do what a client asks. The history is read under the lease, so it is the latest."""
+        run_id = await self.worker.acquire(submission.chat_id, caller.id)
+        try:
+            agent, plan = await self._prepare(caller, submission)
+            writer = new_writer(agent, plan)
+            if plan.must_run:
+                return self._start(run_id, submission, agent, plan, writer)
+            answer = stored_answer(agent, plan.exchanges[-1], debug=self._debug, is_last=True)
+            return FeedResponse(Feed(answer), writer)
+        finally:
+            if run_id not in self.worker.runs:
+                await asyncio.shield(self._store.leases.release(run_id))
+
+    async def running(self, caller: Caller, chat_id: str) -> str | None:
+        """The id of the chat's run, on whichever worker."""
+        return await self._store.leases.holder(chat_id, owner=caller.id)
+
+    def join(self, caller: Caller, chat_id: str, run_id: str, writer: Writer) -> FeedResponse:
+        """The running answer from its start, and then as it comes."""
+        if run := self.worker.runs.get(run_id):
+            return FeedResponse(run.feed, writer)
+
+        async def stored() -> list[Update]:
+            return self.last_answer(await self.load(caller, chat_id))
+
+        feed = Feed()
+        leases = self._store.leases
+        return FeedResponse(feed, writer, fill=lambda: follow(leases, run_id, feed, stored))
+
+    def last_answer(self, agent: Agent[Any]) -> list[Update]:
+        if not (exchanges := exchanges_in(agent.messages)):
+            return [Begin("none"), End("done")]
+        return stored_answer(agent, exchanges[-1], debug=self._debug, is_last=True)
+
+    async def stop(self, caller: Caller, chat_id: str) -> bool:
+        """Stop the chat's run, and wait for it to end. False if there was none."""
+        if not (run_id := await self.running(caller, chat_id)):
+            return False
+        if run := self.worker.runs.get(run_id):
+            run.stop()
+            await asyncio.wait([run.task], timeout=_STOP_PATIENCE)
+            return True
+        await self._store.leases.ask_to_stop(run_id)
+        deadline = time.monotonic() + _STOP_PATIENCE
+        while time.monotonic() < deadline:
+            if await self.running(caller, chat_id) != run_id:
+                break
+            await asyncio.sleep(TICK / 2)
+        return True
+
+    async def delete(self, caller: Caller, chat_id: str) -> bool:
+        await self.stop(caller, chat_id)
+        run_id = await self.worker.acquire(chat_id, caller.id, is_counted=False)
+        try:
+            return await self._store.delete(chat_id, owner=caller.id)
+        finally:
+            await asyncio.shield(self._store.leases.release(run_id))
+
+    async def _prepare(self, caller: Caller, submission: Submission) -> tuple[Agent[Any], Plan]:
+        session = ChatSession(self._store.session(submission.chat_id, owner=caller.id))
+        agent = await Agent.from_spec(self._spec, deps=caller.deps, session=session).load()
+        plan = make_plan(submission, agent)
+        if plan.keep is not None:
+            session.rewind(agent.messages[: plan.keep])
+            agent = await Agent.from_spec(self._spec, deps=caller.deps, session=session).load()
+            if plan.prompt is None:  # an edit waits for its prompt, which a hook may refuse
+                await session.append([])
+        if plan.prompt is not None:
+            run = {"run": submission.run_id} if submission.run_id else {}
+            session.prompt_notes = {"id": plan.exchanges[-1].id} | run
+        return agent, plan
+
+    def _start(
+        self, run_id: str, submission: Submission, agent: Agent[Any], plan: Plan, writer: Writer
+    ) -> FeedResponse:
+        presenter = Presenter(agent, plan.exchanges[-1], debug=self._debug)
+        stored = presenter.replay()
+        known = None
+        if plan.client_has_answer:
+            stored += presenter.pending(plan.decisions)
+            known = [Begin(submission.answer_id), *stored[1:]] if submission.answer_id else stored
+        feed = Feed([*stored, *presenter.decided(plan.decisions)])
+        stream = agent.stream(plan.prompt, decisions=plan.decisions)
+        self.worker.start(run_id, feed, presenter, stream, agent.abort)
+        return FeedResponse(feed, writer, known=known)

@@ -1,0 +1,128 @@
+"""A history as a chat page sees it: prompts, each with the answer to it."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from yoagent import (
+    AssistantMessage,
+    ExtensionMessage,
+    Message,
+    SessionStore,
+    StopReason,
+    UserMessage,
+)
+
+M = TypeVar("M", bound=Message)
+
+_NOTES = "yoagent.web"  # the key in a message's metadata
+_HANDOFF = "yoagent.handoff"
+_REWIND = "yoagent.rewind"
+
+
+class Exchange(Struct):
+    """A person's prompt, and every message from there to the next."""
+
+    id: str
+    """The prompt's id, as its client gave it."""
+    prompt: UserMessage
+    position: int = 0
+    """The prompt's place in the history."""
+    agent_name: str | None = None
+    """Whom the last hand-off before the prompt named."""
+    messages: list[Message] = []
+
+    @property
+    def answer_id(self) -> str:
+        return f"{self.id}-answer"
+
+    @property
+    def last_reply(self) -> AssistantMessage | None:
+        """The reply that it ends with, unless something has come after that."""
+        for message in reversed(self.messages):
+            if not isinstance(message, ExtensionMessage):
+                return message if isinstance(message, AssistantMessage) else None
+        return None
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the model has had its last word."""
+        endings = (StopReason.STOP, StopReason.LENGTH, StopReason.REFUSAL)
+        return self.last_reply is not None and self.last_reply.stop_reason in endings
+
+
+def exchanges_in(messages: Sequence[Message]) -> list[Exchange]:
+    exchanges: list[Exchange] = []
+    agent_name = None
+    for position, message in enumerate(messages):
+        if isinstance(message, UserMessage) and message.source == "user":
+            prompt_id = notes_on(message).get("id", f"message-{position}")
+            exchanges.append(Exchange(prompt_id, message, position, agent_name))
+        elif exchanges:
+            exchanges[-1].messages.append(message)
+        agent_name = handoff_in(message) or agent_name
+    return exchanges
+
+
+def next_exchange(messages: Sequence[Message], prompt: UserMessage, id: str = "") -> Exchange:
+    """The exchange that `prompt` will start, after these messages."""
+    agent_name = next(filter(None, map(handoff_in, reversed(messages))), None)
+    return Exchange(id or f"message-{len(messages)}", prompt, len(messages), agent_name)
+
+
+def handoff_in(message: Message) -> str | None:
+    """The agent that this message hands over to, if it is the record of a hand-off."""
+    if isinstance(message, ExtensionMessage) and message.kind == _HANDOFF:
+        return str(message.data["to"])
+    return None
+
+
+def notes_on(message: Message) -> dict[str, Any]:
+    """What `ChatSession` stored with a message."""
+    notes: dict[str, Any] = message.metadata.get(_NOTES, {})
+    return notes
+
+
+def seconds_since(message: Message) -> float:
+    return round(max(time.time() - message.timestamp / 1000, 0.0), 3)
+
+
+class ChatSession:
+    """The session of one request's agent. It stores what only the web layer knows.
+
+    That is a prompt's id and a reply's duration. They are added here, and not to the prompt, so
+    that a hook which replaces a message cannot lose them.
+    """
+
+    def __init__(self, stored: SessionStore) -> None:
+        self._stored = stored
+        self._kept: list[Message] | None = None
+        self._unstored_rewind: list[Message] = []
+        self.prompt_notes: dict[str, Any] = {}
+        """For the next prompt that is stored."""
+
+    def rewind(self, kept: list[Message]) -> None:
+        """Go on from these first messages. That is stored with the next append."""
+        self._kept = kept
+        self._unstored_rewind = [ExtensionMessage(_REWIND, {"keep": len(kept)})]
+
+    async def load(self) -> Sequence[Message]:
+        return await self._stored.load() if self._kept is None else self._kept
+
+    async def append(self, messages: Sequence[Message], /) -> None:
+        batch, prompt_notes = list(self._unstored_rewind), self.prompt_notes
+        for message in messages:
+            if isinstance(message, AssistantMessage):
+                message = _with_notes(message, {"seconds": seconds_since(message)})
+            elif prompt_notes and isinstance(message, UserMessage) and message.source == "user":
+                message, prompt_notes = _with_notes(message, prompt_notes), {}
+            batch.append(message)
+        await self._stored.append(batch)
+        self._unstored_rewind, self.prompt_notes = [], prompt_notes
+
+
+def _with_notes(message: M, notes: dict[str, Any]) -> M:
+    return replace(message, metadata=message.metadata | {_NOTES: notes})
