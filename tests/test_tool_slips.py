@@ -27,6 +27,7 @@ from yoagent import (
     tool,
 )
 from yoagent.testing import MockProvider
+from yoagent.toolkits import openapi_tools
 
 from support.wire import PNG, claude
 
@@ -231,6 +232,20 @@ def test_unions_of_records_are_built_at_any_depth(kind, data, value):
         assert not jsonschema.Draft202012Validator(schema).is_valid({"value": [[]]})
     assert Output(kind).parse(json.dumps({"value": data})) == value
     assert tool(f).validate({"value": data}) == {"value": value}
+
+
+def test_a_list_may_end_a_sentence():
+    assert Output(list[int]).parse("The primes are [2, 3, 5].") == [2, 3, 5]
+
+
+async def test_an_openapi_tool_is_mended_and_keeps_a_null_that_means_something(server):
+    fields = {"tags": {"type": "array"}, "limit": INTEGER, "note": STRING | {"nullable": True}}
+    body = {"content": {"application/json": {"schema": {"type": "object", "properties": fields}}}}
+    paths = {"/a": {"patch": {"operationId": "edit", "requestBody": body}}}
+    (edit,) = openapi_tools({"openapi": "3.0.3", "paths": paths}, base_url=server.url)
+    server.answer(b"{}")
+    await edit.run({"body": {"tags": '["a"]', "limit": None, "note": None}})
+    assert server.last.json == {"tags": ["a"], "note": None}
 
 
 def test_a_member_of_a_union_is_never_guessed():

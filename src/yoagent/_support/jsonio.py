@@ -1,6 +1,5 @@
 """JSON encoding and decoding. A lone surrogate cannot stop either."""
 
-import json
 import math
 from collections import deque
 from collections.abc import ItemsView, KeysView, Mapping, ValuesView
@@ -42,6 +41,8 @@ def decode(text: str | bytes, *, allow_line_breaks: bool = False) -> Any:
 
 def decode_with_surrogates(text: str | bytes, *, allow_line_breaks: bool = False) -> Any:
     """Slower than msgspec, which refuses the half of a pair that JSON's grammar allows."""
+    import json  # rarely needed, and `import yoagent` stays cheap
+
     return json.loads(
         text, strict=not allow_line_breaks, parse_float=_finite, parse_constant=_finite
     )

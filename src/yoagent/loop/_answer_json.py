@@ -61,4 +61,4 @@ def _is_data(text: str, start: int, end: int) -> bool:
     before = text[max(start - 80, 0) : start].rstrip(" \t")
     after = text[end : end + 80].lstrip(" \t.")
     stands_alone = before[-1:] in ("", "\n", ":", ".") and after[:1] in ("", "\r", "\n")
-    return stands_alone or ("," in span and end == len(text))
+    return stands_alone or ("," in span and not after.strip())

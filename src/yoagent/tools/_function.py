@@ -70,6 +70,14 @@ class FunctionTool(Tool, Generic[P, R]):
             bound._execute = bound._run_function
         return bound
 
+    @property
+    def __name__(self) -> str:
+        return self._signature.name
+
+    @property
+    def __wrapped__(self) -> Any:
+        return self._function
+
     def check_bound(self) -> None:
         """Raise `ConfigError` for a method that was taken from its class."""
         if self._bound is not None:
