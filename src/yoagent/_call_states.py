@@ -35,6 +35,7 @@ from yoagent._records import (
     Spend,
 )
 from yoagent._saved import load_message
+from yoagent._support.jsonio import to_plain
 from yoagent.errors import ConfigError
 from yoagent.messages import (
     AssistantMessage,
@@ -97,7 +98,9 @@ class Call:
     def awaited(self) -> Iterator[tuple[ToolCall, bool]]:
         """The calls to be decided before this one can go on, and whether each is an outside one."""
         if self.state is State.HELD:
-            yield self.shown, self.held is not None and self.held.is_outside
+            # A copy, or whoever edits it for `Allow(arguments)` would be editing the history.
+            shown = replace(self.made, arguments=to_plain(self.shown.arguments))
+            yield shown, self.held is not None and self.held.is_outside
         elif self.state is State.PAUSED and self.sub_agent:
             for inner, is_outside in self.sub_agent.calls.awaited():
                 yield replace(inner, id=f"{self.id}/{inner.id}"), is_outside

@@ -6,7 +6,18 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from yoagent import Agent, Allow, Ask, ConfigError, Deny, Extension, ModelConfig, ToolCall, tool
+from yoagent import (
+    Agent,
+    Allow,
+    Ask,
+    ConfigError,
+    Deny,
+    Extension,
+    ModelConfig,
+    Tool,
+    ToolCall,
+    tool,
+)
 from yoagent.extensions import Approval
 from yoagent.testing import call
 
@@ -105,6 +116,48 @@ async def test_a_default_that_is_made_anew_runs_as_the_person_saw_it():
     ).pending
     await scripted("Done.", tools=[place], session=store).resume({shown.id: Allow()})
     assert keys == [shown.arguments["order"]["key"]]
+
+
+async def test_an_approval_holds_where_a_set_comes_out_in_another_order():
+    """As it does in another process. Every attempt would otherwise ask again."""
+    ran, orders = [], [0, 8]  # these collide, so a set keeps the order that they came in
+
+    def validate(arguments):
+        return {"ids": {number for number in orders if number in arguments["ids"]}}
+
+    async def execute(arguments, ctx):
+        ran.append(arguments)
+
+    tag = Tool("tag", "Tag.", {"type": "object"}, execute, validate=validate, needs_approval=True)
+    agent = scripted(call("tag", ids=[0, 8]), "Done.", tools=[tag])
+    await agent.run("Go.")
+    orders.reverse()
+    assert (await agent.resume(allow_all(agent))).text == "Done." and ran
+
+
+async def test_a_call_whose_values_have_changed_since_it_was_shown_is_held_again():
+    ran, defaults = [], {"account": "test"}
+
+    async def execute(arguments, ctx):
+        ran.append(arguments)
+
+    options = {"validate": lambda arguments: defaults | arguments, "needs_approval": True}
+    agent = scripted(call("pay"), tools=[Tool("pay", "Pay.", {}, execute, **options)])
+    await agent.run("Go.")
+    defaults["account"] = "live"
+    [again] = (await agent.resume(allow_all(agent))).pending
+    assert not ran and again.arguments == {"account": "live"}
+
+
+@pytest.mark.parametrize("sent", [900, "900"])
+async def test_editing_a_pending_call_in_place_rewrites_no_history(sent):
+    bank, store = Bank(), JsonStore()
+    agent = scripted(call("pay", amount=sent), "Done.", tools=[bank.tool()], session=store)
+    [pending] = (await agent.run("Go.")).pending
+    pending.arguments["amount"] = 50
+    await agent.resume({pending.id: Allow(pending.arguments)})
+    assert bank.paid == [50] and agent.messages == store.messages
+    assert results_in(store.messages)[0].arguments == {"amount": 50}
 
 
 async def test_a_call_cannot_take_the_id_of_one_inside_a_sub_agent():

@@ -91,5 +91,5 @@ def parallel_sub_agents_do_not_take_turns(patch):
 async def test_the_simulation_catches_a_fault_that_is_put_back(put_back, complaint, monkeypatch):
     put_back(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
-        for seed in range(SEEDS):
+        for seed in range(500):  # the first that fails ends it, usually within 20
             await World(seed).play()

@@ -7,6 +7,8 @@ import pytest
 
 from yoagent import (
     Agent,
+    AssistantMessage,
+    CompactionConfig,
     ConfigError,
     CostConfig,
     LimitError,
@@ -14,6 +16,7 @@ from yoagent import (
     ModelConfig,
     Session,
     Usage,
+    UserMessage,
 )
 from yoagent.extensions import Budget
 from yoagent.testing import MockProvider, call
@@ -72,6 +75,22 @@ async def test_a_new_prompt_starts_the_counts_again_and_a_result_reports_its_own
     assert (await agent.resume(allow_all(agent))).cost_usd == pytest.approx(0.20)
     await agent.run("Never mind. Pay.")
     assert (await agent.resume(allow_all(agent))).text == "Done."
+
+
+async def test_a_summary_that_is_written_during_a_pause_counts_for_its_prompt():
+    agent = scripted(
+        PAY,
+        costing(50, "A summary."),
+        model=priced(),
+        messages=[UserMessage("word " * 2_000), AssistantMessage("Ok.")] * 5,
+        tools=[Bank().tool()],
+        compaction=CompactionConfig(summarize=True),
+        extensions=[Budget(0.30)],
+    )
+    await agent.run("Pay.")
+    await agent.compact()
+    with pytest.raises(LimitError, match=r"\$0\.7 of"):
+        await agent.resume(allow_all(agent))
 
 
 async def test_time_spent_running_counts_through_a_pause():
@@ -239,7 +258,11 @@ async def test_what_an_extension_spends_counts_in_a_sub_agent_and_through_a_paus
 
 
 @pytest.mark.parametrize(
-    "spent", [(Usage(), -1), (Usage(), float("nan")), (Usage(), "1"), ({"input": 1}, 1)]
+    "spent",
+    [
+        *((Usage(), dollars) for dollars in (-1, float("nan"), float("inf"), "1")),
+        *((usage, 1) for usage in ({"input": 1}, Usage(1.5), Usage(-1))),
+    ],
 )
 async def test_spend_refuses_what_is_no_price(spent):
     class Spender:

@@ -37,7 +37,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 @pytest.fixture
 def short_grace(monkeypatch):
-    monkeypatch.setattr("yoagent.loop._stop.GRACE", 0.5)
+    monkeypatch.setattr("yoagent.loop._stop.GRACE", 1.0)
 
 
 async def stop(agent, running, how):

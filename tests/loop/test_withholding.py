@@ -56,7 +56,7 @@ async def read(ctx: ToolContext) -> str:
 
 async def test_a_commands_output_does_not_stream_past_a_redactor(tmp_path):
     (tmp_path / "card").write_text(CARD)
-    step, tools = call("bash", command="cat card"), coding_tools(tmp_path)
+    step, tools = call("bash", command="cat card; sleep 0.5; cat card"), coding_tools(tmp_path)
     agent = scripted(step, "Done.", tools=tools, extensions=[RedactResults()])
     await agent.run("Go.")
     assert "[card]" in results_in(agent.messages)[0].text

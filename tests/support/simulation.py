@@ -312,7 +312,9 @@ class World:
 
     def choose_work(self):
         agent, roll = self.agent, self.chance.random()
-        if self.has("compaction") and roll < 0.1 and not self.has("budget"):
+        if self.has("compaction") and roll < 0.1:
+            if self.per == "prompt" and not agent.pending:
+                self.dollars = 0
             return agent.compact()
         decisions = {
             call.id: self.decide(call) for call in agent.pending if self.chance.random() < 0.8

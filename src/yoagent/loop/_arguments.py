@@ -49,6 +49,16 @@ def edit(tool: Tool, arguments: Arguments, wanted: Json) -> Arguments:
     return Arguments(edited.shown, edited.source, arguments.is_edited or is_changed)
 
 
+def are_as_approved(tool: Tool, arguments: Arguments, approved: Json) -> bool:
+    """Whether the tool will get the values that a person was shown."""
+    if arguments.shown == approved:
+        return True
+    try:  # equal values may be written differently, as a set is by another process
+        return _validates_to(tool, approved, _values(tool, arguments.source))
+    except Exception:
+        return False
+
+
 def checked_arguments(given: object, call: str) -> Json:
     """The arguments of an `Allow` as JSON data, or a `ConfigError` that names the call."""
     try:

@@ -1,5 +1,6 @@
 """What hooks, toolsets and tools see of a run."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from logging import getLogger
 from typing import TYPE_CHECKING, Any, Generic, Literal
@@ -111,11 +112,12 @@ class RunContext(Generic[Deps]):
 
     def spend(self, usage: Usage, cost_usd: float | None) -> None:
         """Count tokens and dollars that you spent, in the result, the limits and any budget."""
-        is_price = cost_usd is None or (isinstance(cost_usd, int | float) and cost_usd >= 0)
-        if not (isinstance(usage, Usage) and is_price):
-            raise ConfigError(
-                f"spend takes a Usage, and dollars or None, not {usage!r:.80} and {cost_usd!r:.80}."
-            )
+        is_count = isinstance(usage, Usage) and all(type(n) is int and n >= 0 for _, n in usage)
+        if not is_count:
+            raise ConfigError(f"spend takes a Usage of whole numbers, not {usage!r:.80}.")
+        is_price = isinstance(cost_usd, int | float) and 0 <= cost_usd < math.inf
+        if not (is_price or cost_usd is None):
+            raise ConfigError(f"spend takes dollars, 0 or more, or None, not {cost_usd!r:.80}.")
         self._run.account.spend(Spend(usage=usage, cost_usd=cost_usd))
 
     async def list_tools(self, sources: Sequence["Tool | Toolset"]) -> dict[str, Tool]:

@@ -149,9 +149,14 @@ async def prepare_compaction(run: Run, done: Callable[[Compaction], object]) -> 
     async def steps() -> Ending:
         if event := await compact_now(run):
             done(event)
+        await run.writer.add(*late_counts(run))
         return Ending()
 
-    return steps if await _load(run) else _do_nothing
+    if not await _load(run):
+        return _do_nothing
+    if run.history.calls.is_paused:  # a summary is paid for by the prompt that is waiting
+        run.account.go_on_from(run.history.calls.run_state, run.team.spec.model)
+    return steps
 
 
 async def drive(run: Run, steps: Steps) -> RunResult[Any]:

@@ -16,7 +16,14 @@ from yoagent._support.awaitables import resolved
 from yoagent._support.jsonio import to_plain
 from yoagent.errors import ConfigError
 from yoagent.events import ApprovalRequested
-from yoagent.loop._arguments import Arguments, checked_arguments, edit, is_same, validate
+from yoagent.loop._arguments import (
+    Arguments,
+    are_as_approved,
+    checked_arguments,
+    edit,
+    is_same,
+    validate,
+)
 from yoagent.loop._decisions import Allow, Ask, Decisions, Deny
 from yoagent.loop._hooks import Hook
 from yoagent.loop._run import Run
@@ -115,8 +122,9 @@ async def _judge_approved(
 
     may_edit = not arguments.is_edited  # else the hooks made their edits before the person saw it
     arguments, _ = await _consult_hooks(run, turn, call, tool, arguments, may_edit=may_edit)
-    is_what_was_approved = call.held is None or arguments.shown == call.shown.arguments
-    return _go_ahead(tool, arguments) if is_what_was_approved else Hold(arguments)
+    if call.held is None or are_as_approved(tool, arguments, call.shown.arguments):
+        return _go_ahead(tool, arguments)
+    return Hold(arguments)
 
 
 def _go_ahead(tool: Tool, arguments: Arguments) -> Verdict:
