@@ -25,7 +25,7 @@ from yoagent.testing import MockProvider, call
 from yoagent.toolkits import SubAgentTool
 
 
-def build(*, needs_approval=True, hanging=None):
+def build(*, needs_approval=True, hanging=None, **model_fields):
     async def fill(size: int) -> str:
         return "x" * size
 
@@ -52,7 +52,7 @@ def build(*, needs_approval=True, hanging=None):
     provider = MockProvider([lambda r: "Notes." if r.purpose == "summary" else next(script)] * 99)
     helper = SubAgentTool("helper", ModelConfig.mock(), provider=MockProvider("Helped."))
     agent = Agent(
-        ModelConfig.mock(context_window=2500, max_tokens=100),
+        ModelConfig.mock(**{"context_window": 2500, "max_tokens": 100} | model_fields),
         provider=provider,
         tools=[
             fill,

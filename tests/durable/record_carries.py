@@ -11,7 +11,17 @@ from pathlib import Path
 
 from durable.cluster import HERE, Cluster, executions, save_history, until
 
-from yoagent import Agent, AssistantMessage, CostConfig, ModelConfig, ToolCall, Usage, tool
+from yoagent import (
+    Agent,
+    AgentSpec,
+    AssistantMessage,
+    CostConfig,
+    ModelConfig,
+    Tool,
+    ToolCall,
+    Usage,
+    tool,
+)
 from yoagent.durable import Conversation, DurableAgent, _workflow
 from yoagent.extensions import Budget
 from yoagent.toolkits import SubAgentTool
@@ -29,12 +39,15 @@ class Obedient:
     def _content(self, messages):
         last = messages[-1]
         if last.role != "user":
+            if last.tool_name == "transfer_to_expert":
+                return [ToolCall("", "ask", {})]
             if last.tool_name == "step" and int(last.text) < STEPS:
                 return [ToolCall("", "step", {"number": int(last.text) + 1})]
             return f"Result: {last.text}"
         calls = {
             "Count.": ToolCall("", "step", {"number": 1}),
             "Refund.": ToolCall("", "refund", {"amount": 250}),
+            "Hand off.": ToolCall("", "transfer_to_expert", {}),
             "Delegate.": ToolCall("", "clerk", {"task": "Refund."}),
         }
         return [calls[last.text]] if last.text in calls else f"Heard: {last.text}"
@@ -53,7 +66,7 @@ class CountsCalls:
         self._totals.append(ctx.state.get("calls", 0))
 
 
-def build(ran=None, totals=None):
+def build(ran=None, totals=None, model=A_DOLLAR_A_REPLY):
     ran, totals = [] if ran is None else ran, [] if totals is None else totals
 
     async def step(number: int) -> str:
@@ -66,8 +79,10 @@ def build(ran=None, totals=None):
         return f"Refunded {amount}."
 
     clerk = SubAgentTool("clerk", A_DOLLAR_A_REPLY, provider=Obedient(), tools=[refund])
+    ask = Tool("ask", "Ask the user.", {"type": "object", "properties": {}})
     agent = Agent(
-        A_DOLLAR_A_REPLY,
+        model,
+        handoffs=[AgentSpec(model, name="expert", tools=[ask])],
         provider=Obedient(),
         tools=[step, refund, clerk],
         extensions=[Budget(100), CountsCalls(totals)],
@@ -91,6 +106,10 @@ async def pending_sub_agent_call(talk):
     await talk.run("Delegate.")
 
 
+async def outside_call_after_handoff(talk):
+    await talk.run("Hand off.")
+
+
 async def record(name, client, scenario):
     id = scenario.__name__.replace("_", "-")
     await scenario(Conversation(client, id, task_queue="recorded"))
@@ -109,7 +128,7 @@ async def main(name, cluster):
     _workflow._SETTLE_AFTER = 2.0
     client = await cluster.connect()
     async with build().worker(client, task_queue="recorded", identity="worker"):
-        for scenario in mid_run, pending_call, pending_sub_agent_call:
+        for scenario in mid_run, pending_call, pending_sub_agent_call, outside_call_after_handoff:
             await record(name, client, scenario)
 
 

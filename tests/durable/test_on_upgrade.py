@@ -1,16 +1,19 @@
 """Conversations that an earlier release, or another agent, began."""
 
 import asyncio
+from collections import Counter
 
 import pytest
 from durable import record_carries
-from durable.agents import fill, mocked, said
-from durable.cluster import HERE, executions
+from durable.agents import fill, mocked, said, spec, texts
+from durable.cluster import FULL, HERE, executions
 
 from yoagent import (
     Allow,
+    Answer,
     AssistantMessage,
     AuthError,
+    CompactionConfig,
     ConfigError,
     ModelConfig,
     RateLimitedError,
@@ -70,6 +73,52 @@ async def test_a_sub_agents_pending_call_is_approved(client, carry):
     assert (ran, result.text) == ([250], "Result: Result: Refunded 250.")
 
 
+@carries("outside-call-after-handoff")
+async def test_an_outside_call_is_answered_and_the_handoff_holds(client, carry):
+    talk = await take_over(client, carry)
+    async with record_carries.build().worker(client, task_queue=talk.id):
+        (asked,) = await talk.pending()
+        result = await talk.resume({asked.id: Answer("Blue.")})
+    assert (result.agent_name, result.text) == ("expert", "Result: Blue.")
+
+
+async def test_a_run_goes_on_under_a_worker_with_another_window(client):
+    """The recorded window holds until the conversation has moved."""
+    talk = Conversation(client, "wider", task_queue="wider")
+    tools = [fill, tool(fill, name="held", needs_approval=True)]
+    script = call("fill", size=3000), call("fill", size=3000), call("held", size=1)
+    narrow = spec(*script, model=ModelConfig.mock(context_window=800), tools=tools)
+    async with DurableAgent(narrow).worker(client, task_queue="wider"):
+        paused = await talk.run("Go.")
+    assert "yoagent.compaction" in [getattr(m, "kind", None) for m in paused.messages]
+    wide = spec("Done.", model=ModelConfig.mock(context_window=1_000_000), tools=tools)
+    async with DurableAgent(wide).worker(client, task_queue="wider"):
+        assert (await talk.messages())[: len(paused.messages)] == paused.messages
+        assert (await talk.resume({paused.pending[0].id: Allow()})).text == "Done."
+
+
+async def test_parallel_sub_agents_compact_while_every_step_is_replayed(serve):
+    turns = Counter()
+
+    def reply(request):
+        if request.purpose == "summary":
+            return "Notes."
+        task = request.messages[0].text
+        turns[task] += 1
+        return call("fill", size=2000) if turns[task] <= 6 else request.messages[1].text
+
+    helper = spec(
+        *[reply] * 99,
+        name="helper",
+        model=ModelConfig.mock(context_window=2000),
+        compaction=CompactionConfig(summarize=True),
+    )
+    calls = [call("helper", task=task) for task in "abc"]
+    agent = spec(calls, "Done.", tools=[SubAgentTool(helper)])
+    talk = await serve(agent, worker={"max_cached_workflows": 0})
+    assert [text.endswith("Notes.") for text in texts(await talk.run("Go."))] == [True] * 3
+
+
 def gist(messages):
     """What a model is sent of them."""
     return [
@@ -122,9 +171,10 @@ async def test_a_conversation_that_cannot_replay_is_carried_over(client):
     async with DurableAgent(changed).worker(client, task_queue="stranded"):
         with pytest.raises(ConfigError, match=r"cannot replay.*raw_messages\(\)"):
             await asyncio.wait_for(old.messages(), 30)
-        await old.start("Hello?")
-        with pytest.raises(ConfigError, match=r"cannot replay.*raw_messages\(\)"):
-            await asyncio.wait_for(old.result(), 60)
+        if FULL:  # once a task has failed, the server takes half a minute to give a query up
+            await old.start("Hello?")
+            with pytest.raises(ConfigError, match=r"cannot replay.*raw_messages\(\)"):
+                await asyncio.wait_for(old.result(), 60)
         new = Conversation(client, "stranded-2", task_queue="stranded")
         await new.restore(messages)
         assert (await new.run("Well?")).text == "7 messages."
