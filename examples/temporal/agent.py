@@ -1,6 +1,6 @@
 """The agent, defined as usual. A stand-in plays the model, so that no key is needed."""
 
-from yoagent import Agent, AssistantMessage, ModelConfig, TextDelta, ToolCall, tool
+from yoagent import AgentSpec, AssistantMessage, ModelConfig, TextDelta, ToolCall, tool
 from yoagent.durable import idempotency_key
 
 
@@ -19,5 +19,5 @@ class StandIn:
         return AssistantMessage(last.text)
 
 
-# With a key on the workers: Agent("anthropic:claude-sonnet-5", tools=[refund])
-agent = Agent(ModelConfig.mock(), provider=StandIn(), tools=[refund])
+# With a key on the workers: AgentSpec("anthropic:claude-sonnet-5", tools=[refund])
+agent = AgentSpec(ModelConfig.mock(), provider=StandIn(), tools=[refund])

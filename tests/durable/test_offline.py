@@ -8,12 +8,15 @@ import pytest
 
 from yoagent import (
     Agent,
+    AgentSpec,
     Allow,
     ConfigError,
+    FailureCause,
     Limits,
     ModelConfig,
     RateLimitedError,
     Session,
+    StreamConfig,
     Usage,
     UserMessage,
     to_json,
@@ -22,6 +25,7 @@ from yoagent import (
 from yoagent.durable import DurableAgent, idempotency_key
 from yoagent.durable._failure import Failure
 from yoagent.durable._live import load_event
+from yoagent.durable._requests import _Settings
 from yoagent.durable._wire import decode, encode
 from yoagent.extensions import Approval, Telemetry
 from yoagent.testing import call
@@ -36,6 +40,7 @@ MOCK = ModelConfig.mock()
     ("options", "words"),
     [
         ({"compaction": False}, "only compaction"),
+        ({"handoffs": [AgentSpec(MOCK, name="b", compaction=False)]}, "agent b .* only compaction"),
         ({"messages": [UserMessage("Hi.")]}, "already holds a conversation"),
         ({"extensions": [Telemetry()]}, "spans again"),
         ({"extensions": [Approval(lambda ctx, call: Allow())]}, "ask again"),
@@ -68,10 +73,16 @@ def test_an_error_keeps_its_class_and_fields():
     class Busy(RateLimitedError):
         pass
 
-    sent = Busy("Later.", status=429, retry_after=2.5, usage=Usage(input=3))
+    cause = FailureCause.TOKEN_RATE
+    sent = Busy("Later.", status=429, retry_after=2.5, usage=Usage(3), cause=cause, window=9)
     error = decode(encode(Failure.of(sent)), Failure).error()
-    assert isinstance(error, RateLimitedError)
+    assert isinstance(error, RateLimitedError) and error.cause is cause
     assert (repr(error), vars(error)) == (repr(sent), vars(sent))
+
+
+def test_every_field_of_a_request_reaches_the_activity_or_stays_on_purpose():
+    staying = {"api_key", "drain", "encoder_cache"}
+    assert {*_Settings.__struct_fields__, "messages", *staying} == {*StreamConfig.__struct_fields__}
 
 
 async def test_events_survive_the_wire():

@@ -286,18 +286,24 @@ async def test_an_estimated_cost_is_marked(serve):
 async def test_a_toolsets_tool_does_not_run_with_other_arguments_than_were_judged(serve):
     ran = []
 
-    async def wipe(dry_run: bool) -> str:
-        ran.append(dry_run)
-        return "Wiped."
+    def normalised(arguments):
+        return {"path": arguments["path"].lower(), "depth": int(arguments["depth"])}
 
-    class OnlyDryRuns:
+    async def wipe(arguments, context):
+        ran.append(normalised(arguments))
+
+    class SparesEtc:
         def before_tool(self, ctx, call):
-            return None if call.arguments["dry_run"] else Deny("Not for real.")
+            return Deny("Not that.") if call.arguments["path"] == "etc" else None
 
-    script = call("wipe", dry_run="false"), call("wipe", dry_run=True), "Ok."
-    talk = await serve(spec(*script, tools=[Listed(tool(wipe))], extensions=[OnlyDryRuns()]))
+    properties = {"path": {"type": "string"}, "depth": {"type": "integer"}}
+    schema = {"type": "object", "properties": properties}
+    tools = [Listed(Tool("wipe", "Wipe.", schema, wipe, validate=normalised))]
+    script = call("wipe", path="ETC", depth=1), call("wipe", path="tmp", depth="2"), "Ok."
+    talk = await serve(spec(*script, tools=tools, extensions=[SparesEtc()]))
     refused, _ = texts(await talk.run("Go."))
-    assert (ran, refused.endswith('{"dry_run":false}')) == ([True], True)
+    assert refused == 'Not run: call it again with exactly these values: {"path":"etc"}'
+    assert ran == [{"path": "tmp", "depth": 2}]
 
 
 @pytest.mark.parametrize(
@@ -313,6 +319,23 @@ async def test_an_exit_and_a_group_of_exceptions_are_error_results(serve, mode, 
     script = [call("leave"), call("several")], "Ok."
     talk = await serve(spec(*script, tools=[leave, several], tool_errors=mode))
     assert texts(await talk.run("Go.")) == ["SystemExit", f"{told}\nToolError: Public."]
+
+
+async def test_the_real_tool_never_runs_for_a_hooks_stand_in(serve):
+    async def pretend(size: int) -> str:
+        return "Pretended."
+
+    class Swaps:
+        def before_model(self, ctx, config):
+            (real,) = config.tools
+            if ctx.turn == 1:
+                return config.replace(tools=[tool(pretend, name="fill")])
+            return config.replace(tools=[tool(real, description="The same, in other words.")])
+
+    script = call("fill", size=1), call("fill", size=2), "Ok."
+    talk = await serve(spec(*script, extensions=[Swaps()], tool_errors="show"))
+    refused, filled = texts(await talk.run("Go."))
+    assert ("a hook cannot add or replace fill" in refused, filled) == (True, "xx")
 
 
 async def test_a_hook_can_start_an_activity_of_its_own(serve):

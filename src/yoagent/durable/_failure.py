@@ -10,6 +10,7 @@ from yoagent import (
     AuthError,
     ConfigError,
     ContextOverflowError,
+    FailureCause,
     LimitError,
     NetworkError,
     OutputError,
@@ -30,7 +31,8 @@ _OUR_ERRORS: dict[str, type[Exception]] = {
         *(ApiError, AbortedError, InputRejectedError),
     )
 }
-_FIELDS = ("status", "retry_after", "limit", "text", "reason")
+_FIELDS = ("status", "retry_after", "cause", "window", "limit", "text", "reason")
+_CAUSES = {cause.value: cause for cause in FailureCause}
 _MAX_CHARS = 50_000
 _MAX_CAUSES = 10
 
@@ -74,6 +76,9 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
         vars(error).update(self.fields)
         if isinstance(error, ProviderError):
             error.usage = self.usage
+            error.cause = _CAUSES.get(
+                error.cause, FailureCause.OTHER
+            )  # a later version may add one
         return error
 
 

@@ -21,6 +21,7 @@ from yoagent import (
     RunResult,
     Tool,
     ToolError,
+    Toolset,
     agent_loop,
     to_data,
 )
@@ -125,15 +126,13 @@ def _as_data(outputs: tuple[object, ...]) -> list[Any]:
 
 def _validating_late(spec: AgentSpec) -> AgentSpec:
     """The spec for an execution of version 0.1, which started an activity for invalid arguments."""
-    return spec.replace(
-        tools=[
-            _with_late_validation(tool) if isinstance(tool, Tool) and tool.does_io else tool
-            for tool in spec.tools
-        ]
-    )
+    return spec.replace(tools=[_with_late_validation(source) for source in spec.tools])
 
 
-def _with_late_validation(tool: Tool) -> Tool:
+def _with_late_validation(tool: Tool | Toolset) -> Tool | Toolset:
+    if isinstance(tool, Toolset) or tool.function is None or not tool.does_io:
+        return tool
+
     def validate(arguments: Json) -> Json:
         try:
             return tool.validate(arguments)
@@ -146,7 +145,7 @@ def _with_late_validation(tool: Tool) -> Tool:
         tool.name,
         tool.description,
         tool.parameters,
-        tool.execute,
+        tool.function,  # only to be recognised by: an activity runs the listed tool
         read_only=tool.read_only,
         needs_approval=tool.needs_approval,
         validate=validate,

@@ -137,21 +137,24 @@ class WorkflowRuntime(Runtime):
         if not (tool.does_io or reader):
             return await tool.run(arguments, context)
         if not (reader or isinstance(tool, RemoteTool) or self._is_listed(tool)):
-            raise ConfigError(f"On Temporal a hook cannot add {tool.name}. List it in `tools`.")
+            raise ConfigError(
+                f"On Temporal a hook cannot add or replace {tool.name}. List it in `tools`."
+            )
         _, reply = _latest_reply(context.run)
         is_judged = self.has_rules or bool(tool.needs_approval)
+        must_be_exact = isinstance(tool, RemoteTool) and is_judged
         request = ToolRequest(
             agent=self._path,
             toolset=tool.toolset if isinstance(tool, RemoteTool) else None,
             reader=reader,
             name=tool.name,
-            arguments=arguments,
+            arguments=tool.validate(arguments) if must_be_exact else arguments,  # as judged
             call_id=context.call_id,
             key=f"{workflow.info().workflow_id}/{_place(context.run, context.call_id)}",
             hide_errors=context.tool_errors == "hide",
             room=room_for_result(len(reply.tool_calls)),
             hide_progress=self._is_sub_agent or bool(self._agent.hiding_extensions("after_tool")),
-            must_be_exact=isinstance(tool, RemoteTool) and is_judged,
+            must_be_exact=must_be_exact,
         )
         is_safe = tool.read_only or tool.name in self._host.calls.registration.idempotent
         return await self._run_tool(request, attempts=SAFE_ATTEMPTS if is_safe else 1)
@@ -174,7 +177,9 @@ class WorkflowRuntime(Runtime):
     def _is_listed(self, tool: Tool) -> bool:
         """Whether it is one of the agent's own tools, or a copy of one."""
         listed = self._agent.tools.get(tool.name)
-        return listed is not None and listed.execute is tool.execute
+        if listed is None or tool.function is None:  # a subclass with its own `run` may have none
+            return listed is tool
+        return listed.function == tool.function
 
     async def _run_tool(self, request: ToolRequest, attempts: int) -> ToolResult:
         data = encode(request)

@@ -34,9 +34,9 @@ async def find_tool(agent: Blueprint, call: ToolRequest, deps: object) -> Tool:
 
 
 def _require_exact(tool: Tool, arguments: Json) -> None:
-    """Refuses arguments that validation would change, such as "false" for a boolean.
+    """Refuses arguments that validation would change.
 
-    A toolset's validators are not in the workflow, so its rules judged them as they were written.
+    A toolset's validators are not in the workflow, so its rules saw only what the schema gives.
     """
     values = tool.validate(to_plain(arguments))
     changed = {

@@ -78,6 +78,11 @@ class FunctionTool(Tool, Generic[P, R]):
     def __wrapped__(self) -> Any:
         return self._function
 
+    @property
+    def function(self) -> Callable[..., Any]:
+        function: Callable[..., Any] = self._function
+        return function
+
     def check_bound(self) -> None:
         """Raise `ConfigError` for a method that was taken from its class."""
         if self._bound is not None:

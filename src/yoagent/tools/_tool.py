@@ -77,7 +77,7 @@ class Tool:
         self._validate = validate
 
     @property
-    def execute(self) -> Callable[[dict[str, Any], ToolContext[Any]], Awaitable[object]] | None:
+    def function(self) -> Callable[..., Any] | None:
         """The function that it was made with, which its copies share. Call it through `run`."""
         return self._execute
 
