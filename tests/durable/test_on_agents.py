@@ -21,6 +21,7 @@ from yoagent import (
     LimitError,
     Limits,
     ModelConfig,
+    ModelSettings,
     Output,
     OutputError,
     Retry,
@@ -76,6 +77,16 @@ async def test_instructions_are_written_once_for_a_run(serve):
     *earlier, last = [(it.system_prefix, it.system_prompt) for it in agent.provider.requests]
     assert set(earlier) == {("Static.", "Static.\n\nFor Ada, after 1 messages.")}
     assert last[1].endswith(f"after {len(first.messages) + 1} messages.")
+    await assert_moved(talk)
+
+
+async def test_a_runs_settings_last_as_long_as_the_run(serve):
+    agent = spec(*MANY_TURNS, "Done.", "Again.", settings=ModelSettings(seed=1, stop=["END"]))
+    talk = await serve(agent)
+    await talk.run("Go.", settings=ModelSettings(seed=2))
+    await talk.run("Once more.")
+    sent = [(it.settings.seed, *it.settings.stop) for it in agent.provider.requests]
+    assert sent == [(2, "END")] * 8 + [(1, "END")]
     await assert_moved(talk)
 
 

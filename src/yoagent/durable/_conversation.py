@@ -17,6 +17,7 @@ from yoagent import (
     ConfigError,
     Event,
     Message,
+    ModelSettings,
     Output,
     Prompt,
     RunResult,
@@ -57,19 +58,22 @@ class Conversation:
         *,
         output: type[OutputT] | Output[OutputT] | None = None,
         tool_choice: str = "auto",
+        settings: ModelSettings | None = None,
         decisions: Decisions | None = None,
     ) -> RunResult[OutputT]:
         """As `Agent.run`, but the run goes on if this call is cancelled."""
-        return await self._result(await self._start(prompt, output, tool_choice, decisions), output)
+        run = await self._start(prompt, output, tool_choice, settings, decisions)
+        return await self._result(run, output)
 
     async def resume(
         self,
         decisions: Decisions | None = None,
         *,
         output: type[OutputT] | Output[OutputT] | None = None,
+        settings: ModelSettings | None = None,
     ) -> RunResult[OutputT]:
         """`run` with no prompt."""
-        return await self.run(output=output, decisions=decisions)
+        return await self.run(output=output, settings=settings, decisions=decisions)
 
     async def start(
         self,
@@ -77,10 +81,11 @@ class Conversation:
         *,
         output: type[Any] | Output[Any] | None = None,
         tool_choice: str = "auto",
+        settings: ModelSettings | None = None,
         decisions: Decisions | None = None,
     ) -> None:
         """`run`, but it returns once the server has stored the request."""
-        self._run = await self._start(prompt, output, tool_choice, decisions)
+        self._run = await self._start(prompt, output, tool_choice, settings, decisions)
 
     async def result(
         self, *, output: type[OutputT] | Output[OutputT] | None = None
@@ -166,10 +171,17 @@ class Conversation:
         return f"Conversation({self.id!r})"
 
     async def _start(
-        self, prompt: Prompt | None, output: object, tool_choice: str, decisions: Decisions | None
+        self,
+        prompt: Prompt | None,
+        output: object,
+        tool_choice: str,
+        settings: ModelSettings | None,
+        decisions: Decisions | None,
     ) -> str:
         if not isinstance(tool_choice, str):
             raise ConfigError("tool_choice is 'auto', 'none', 'required' or the name of a tool.")
+        if not isinstance(settings, ModelSettings | None):
+            raise ConfigError(f"settings is a ModelSettings, not {settings!r:.80}.")
         wanted = _as_output(output)
         command = Command(
             verb="start",
@@ -178,6 +190,7 @@ class Conversation:
             output=_wire.type_name(wanted.type) if wanted else None,
             needs_validator=bool(wanted and wanted.validate),
             tool_choice=tool_choice,
+            settings=settings,
             decisions={id: _decision(id, given) for id, given in (decisions or {}).items()},
         )
         await self._send(command)

@@ -8,7 +8,7 @@ work both out again.
 from collections import Counter
 from datetime import timedelta
 
-from msgspec import Struct, structs
+from msgspec import Struct, convert, structs, to_builtins
 from temporalio import workflow
 
 from yoagent import CostConfig, ModelConfig
@@ -28,6 +28,7 @@ class _ModelFacts(Struct, kw_only=True):
     cost: CostConfig | None
     reasoning: bool
     image_input: bool
+    image_types: tuple[str, ...]
     pdf_input: bool
     accepts_sampling_params: bool
 
@@ -44,7 +45,7 @@ class Recording:
         """False in an execution that version 0.1 began."""
         self._calls = calls
         self._has_started = False
-        self._facts: dict[str, _ModelFacts] = {}
+        self._facts: dict[str, Json] = {}
         self._models: dict[Blueprint, list[ModelConfig]] = {}
         self._choices: Counter[str] = Counter()
 
@@ -67,15 +68,13 @@ class Recording:
         recorded = await workflow.execute_local_activity(
             _wire.RECORD, encode(facts), start_to_close_timeout=timedelta(minutes=1)
         )
-        self._facts = decode(recorded, dict[str, _ModelFacts])
+        self._facts = decode(recorded, dict[str, Json])
 
     def models_of(self, agent: Blueprint) -> list[ModelConfig]:
         """`agent.models`, with the recorded facts."""
         if agent not in self._models:
             self._models[agent] = [
-                structs.replace(model, **structs.asdict(facts))
-                if (facts := self._facts.get(_key(agent, number)))
-                else model
+                _with_facts(model, self._facts.get(_key(agent, number), {}))
                 for number, model in enumerate(agent.models)
             ]
         return self._models[agent]
@@ -100,6 +99,14 @@ class Recording:
         place = f"{kind}-{self._calls.started}"
         self._choices[place] += 1
         return f"{place}-{self._choices[place]}"
+
+
+def _with_facts(model: ModelConfig, recorded: Json) -> ModelConfig:
+    """What was not recorded, by an earlier version or for another model, stays as it is."""
+    if not recorded:
+        return model
+    facts = convert(to_builtins(_ModelFacts.of(model)) | recorded, _ModelFacts)
+    return structs.replace(model, **structs.asdict(facts))
 
 
 def _key(agent: Blueprint, number: int) -> str:

@@ -17,6 +17,7 @@ from yoagent import (
     ConfigError,
     Message,
     ModelConfig,
+    ModelSettings,
     StreamConfig,
     ThinkingLevel,
     Tool,
@@ -29,7 +30,7 @@ from yoagent.durable._wire import Json, ToolSpec, decode, encode
 
 _PLAIN = (
     *("system_prompt", "system_prefix", "output_schema", "max_tokens", "temperature"),
-    *("thinking_level", "cache", "purpose"),
+    *("settings", "thinking_level", "cache", "purpose"),
 )
 
 
@@ -43,6 +44,7 @@ class _Settings(Struct, kw_only=True, omit_defaults=True):
     output_schema: Json | None
     max_tokens: int | None
     temperature: float | None
+    settings: ModelSettings | None = None
     thinking_level: ThinkingLevel
     cache: CacheConfig
     purpose: Literal["turn", "summary"]

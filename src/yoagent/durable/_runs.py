@@ -65,6 +65,7 @@ class CurrentRun:
                 runtime=WorkflowRuntime(host),
                 output=_output_for(command, registration),
                 tool_choice=command.tool_choice,
+                settings=command.settings,
                 decisions={id: given.load() for id, given in command.decisions.items()},
                 state=self._state,
             )

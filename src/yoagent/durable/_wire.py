@@ -17,6 +17,7 @@ from yoagent import (
     ConfigError,
     Deny,
     Message,
+    ModelSettings,
     StopReason,
     ToolCall,
     ToolResult,
@@ -128,6 +129,7 @@ class Command(Struct, kw_only=True, omit_defaults=True):
     output: str | None = None
     needs_validator: bool = False
     tool_choice: str = "auto"
+    settings: ModelSettings | None = None
     decisions: dict[str, Decision] = {}
     position: int = 0
     """For `restore`: where its messages go in the history."""
