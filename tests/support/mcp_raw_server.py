@@ -2,6 +2,7 @@
 
 Its argument is JSON: `pages` of tools, and the flags `strict` (exit unless `initialize` comes
 first), `stubborn` (ignore the end of stdin and TERM) and `child` (a file for a child's pid).
+With `instructions`, it gives those.
 """
 
 import json
@@ -60,6 +61,7 @@ def call(id, name, arguments):
 def answer(id, method, params):
     if method == "initialize":
         info = {"serverInfo": {"name": "raw", "version": "1"}, "capabilities": {"tools": {}}}
+        info |= {"instructions": options["instructions"]} if "instructions" in options else {}
         return {"result": {"protocolVersion": "2025-06-18", **info}}
     if options.get("strict") and "initialize" not in seen:
         sys.exit("expected initialize")

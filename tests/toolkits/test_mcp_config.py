@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from yoagent import ConfigError
+from yoagent._support.sandbox import available_kind
 from yoagent.testing import call
 from yoagent.toolkits import mcp_servers
 
@@ -99,9 +100,79 @@ def test_a_missing_file(tmp_path):
         mcp_servers(tmp_path / "none.json")
 
 
-def test_a_setting_that_is_not_applied_is_told(load, caplog):
-    assert len(load({"a": LOCAL | {"envFile": ".env"}})) == 1
-    assert "`envFile` is not supported" in caplog.text
+@pytest.mark.parametrize("key", ["envFile", "headersHelper", "authProviderType"])
+def test_a_setting_that_is_not_applied_is_told(load, caplog, key):
+    assert len(load({"a": LOCAL | {key: "x", "description": "Mine.", "alwaysAllow": ["a"]}})) == 1
+    (warning,) = caplog.messages
+    assert f"`{key}` is not supported" in warning
+
+
+async def test_the_variables_of_other_apps(load, monkeypatch, tmp_path, caplog):
+    monkeypatch.setenv("SET", "value")
+    env = {"A": "$SET/x", "B": "pa$sword", "C": "${workspaceFolderBasename}${/}y"}
+    (server,) = load({"a": LOCAL | {"type": "local", "env": env}})
+    found = json.loads(await text(server, "a__env"))
+    assert [found[name] for name in env] == ["value/x", "pa$sword", f"{tmp_path.name}/y"]
+    assert "`env.B` has a $NAME" in caplog.text and "sword" not in caplog.text
+
+
+async def test_a_shell_script_keeps_its_own_variables(load, monkeypatch):
+    monkeypatch.setenv("WHO", "ours")
+    script = 'SEEN="$WHO" exec "$0" "$@"'
+    args = ["-c", script, LOCAL["command"], *LOCAL["args"]]
+    (server,) = load({"a": {"command": "sh", "args": args, "env": {"WHO": "its own"}}})
+    assert json.loads(await text(server, "a__env"))["SEEN"] == "its own"
+
+
+def test_the_servers_of_this_folders_project_are_added(load, monkeypatch, tmp_path, caplog):
+    (tmp_path / "app" / "src").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "app" / "src")
+    projects = {
+        str(tmp_path / "app"): {"mcpServers": {"own": LOCAL}, "disabledMcpServers": ["off"]},
+        str(tmp_path / "other"): {"mcpServers": {"foreign": LOCAL}},
+    }
+    servers = load(json.dumps({"mcpServers": {"all": LOCAL, "off": LOCAL}, "projects": projects}))
+    assert [server.name for server in servers] == ["all", "own"]
+    assert "`projects.<folder>.mcpServers` of other folders" in caplog.text
+
+
+async def test_a_bad_entry_or_a_server_that_is_down_stops_no_other(load, caplog):
+    asks = {"command": "x", "env": {"K": "${input:key}"}}
+    down = {"command": sys.executable, "args": ["-c", "exit('no database')"]}
+    servers = load({"asks": asks, "down": down, "up": LOCAL})
+    agent = scripted(call("up__pid"), "Done.", tools=servers)
+    assert not results_in((await agent.run("Go.")).messages)[0].is_error
+    skipped, left_out = caplog.messages
+    assert "'asks': only an editor" in skipped and "no database" in left_out
+    with pytest.raises(ConfigError, match="no database"):
+        await scripted("Hi.", tools=load({"down": down | {"required": True}})).run("Go.")
+
+
+@pytest.mark.skipif(available_kind() != "bubblewrap", reason="needs bubblewrap")
+async def test_a_sandboxed_server_is_confined(load, server, monkeypatch, tmp_path):
+    home = tmp_path / "home"
+    (home / "work").mkdir(parents=True)
+    (home / "diary").write_text("private")
+    monkeypatch.setenv("HOME", str(home))
+    port = server.url.rpartition(":")[2]
+    connect = f"import socket; socket.create_connection(('127.0.0.1', {port}), 5)"
+    script = f"""touch ~/work/a ~/b; cat ~/diary >~/work/read
+        "$0" -c "{connect}" && touch ~/work/connected; exec "$0" "$@" """
+    entry = {"command": "sh", "args": ["-c", script, sys.executable, RAW, "{}"]}
+    rules = {"filesystem": {"allowWrite": ["${userHome}/work"], "denyRead": ["~/diary"]}}
+    document = {"servers": {"a": entry | {"sandboxEnabled": True}}, "sandbox": rules}
+    assert await load(json.dumps(document))[0].tools()
+    made = {file.name: file.read_text() for file in (home / "work").iterdir() if file.is_file()}
+    assert made == {"a": "", "read": ""} and not (home / "b").exists()
+
+
+def test_a_sandbox_that_cannot_be_kept_is_refused(load, monkeypatch):
+    entry = LOCAL | {"sandboxEnabled": True}
+    with pytest.raises(ConfigError, match="`sandboxEnabled` cannot be kept.*allowedDomains"):
+        load({"a": entry | {"sandbox": {"network": {"allowedDomains": ["api.test"]}}}})
+    monkeypatch.setattr("yoagent.toolkits._mcp._confinement.available_kind", lambda: None)
+    with pytest.raises(ConfigError, match="needs bubblewrap"):
+        load({"a": entry})
 
 
 def offering(*names):

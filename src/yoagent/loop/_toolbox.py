@@ -20,7 +20,8 @@ class Toolset:
     parts: Sequence["Tool | Toolset"] = ()
     """What it is made of, if it only picks from other tools and does no I/O of its own.
 
-    They are opened with it. Ask them with `await ctx.list_tools(self.parts)`.
+    They are opened with it, and their instructions follow its own. Ask them for their tools with
+    `await ctx.list_tools(self.parts)`.
     """
 
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:

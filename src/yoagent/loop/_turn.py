@@ -1,6 +1,6 @@
 """Makes a turn: its model, system prompt, tools and share of the history."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from yoagent.loop._compaction import compact, plan_if_full, plan_to_halve
 from yoagent.loop._run import Run
 from yoagent.loop._spec import AgentSpec
 from yoagent.loop._team import ResolvedPrompt, join_paragraphs
-from yoagent.loop._toolbox import ToolChoice, resolve_choice
+from yoagent.loop._toolbox import ToolChoice, Toolset, resolve_choice
 from yoagent.providers import StreamConfig
 from yoagent.tools import Tool
 
@@ -96,9 +96,18 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
 
 async def _with_toolset_instructions(run: Run, own: ResolvedPrompt) -> ResolvedPrompt:
     texts = [own.text]
-    for toolset in run.team.active.toolsets:
-        texts.append(await run.agent_runtime.toolset_instructions(toolset, run.team.context))
+    for toolset in _with_parts(run.team.active.toolsets):
+        text = await run.agent_runtime.toolset_instructions(toolset, run.team.context)
+        if not any(text in earlier for earlier in texts[1:]):  # a whole may repeat its parts
+            texts.append(text)
     return ResolvedPrompt(join_paragraphs(texts), own.static_prefix)
+
+
+def _with_parts(sources: Sequence[Tool | Toolset]) -> Iterator[Toolset]:
+    for source in sources:
+        if isinstance(source, Toolset):
+            yield source
+            yield from _with_parts(source.parts)
 
 
 def _with_history(run: Run, draft: StreamConfig, end: int | None = None) -> StreamConfig:

@@ -6,7 +6,14 @@ from yoagent._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from yoagent.toolkits._coding import coding_tools
-    from yoagent.toolkits._mcp import McpServer, mcp_servers
+    from yoagent.toolkits._mcp import (
+        Elicitation,
+        McpOAuth,
+        McpPrompt,
+        McpServer,
+        as_mcp_server,
+        mcp_servers,
+    )
     from yoagent.toolkits._openapi import openapi_tools, openapi_tools_from_url
     from yoagent.toolkits._shared_state import SharedState
     from yoagent.toolkits._skills import Skills
@@ -16,10 +23,14 @@ else:
     __getattr__ = lazy_exports(
         globals(),
         {
+            "Elicitation": "._mcp",
+            "McpOAuth": "._mcp",
+            "McpPrompt": "._mcp",
             "McpServer": "._mcp",
             "SharedState": "._shared_state",
             "Skills": "._skills",
             "SubAgentTool": "._sub_agent",
+            "as_mcp_server": "._mcp",
             "coding_tools": "._coding",
             "mcp_servers": "._mcp",
             "openapi_tools": "._openapi",
@@ -29,10 +40,14 @@ else:
     )
 
 __all__ = [
+    "Elicitation",
+    "McpOAuth",
+    "McpPrompt",
     "McpServer",
     "SharedState",
     "Skills",
     "SubAgentTool",
+    "as_mcp_server",
     "coding_tools",
     "mcp_servers",
     "openapi_tools",

@@ -4,68 +4,76 @@ import json
 import logging
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from yoagent import ConfigError
 from yoagent._support.json_schema import pointed_at
 from yoagent.toolkits._imported import legal_names
-from yoagent.toolkits._mcp._endpoints import Address, Command
+from yoagent.toolkits._mcp._entry import Entry
 from yoagent.toolkits._mcp._filter import ToolFilter, names_in
-from yoagent.toolkits._mcp._server import McpServer
+from yoagent.toolkits._mcp._oauth import McpOAuth
+from yoagent.toolkits._mcp._server import TIMEOUT, McpServer
+from yoagent.toolkits._mcp._types import OnElicit
+from yoagent.toolkits._mcp._variables import workspace_of
 
 # A string that is never closed still matches, so no text is scanned twice.
 _STRING = r'("(?:[^"\\]|\\.)*+"?)'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])", re.DOTALL)
-_VARIABLE = re.compile(r"\$\{(?:env:)?([^${}]+?)(?::-([^{}]*+))?\}")
-_USES_SSE = {"": None, "sse": True, "http": False, "streamablehttp": False}
-_NOT_APPLIED = ("envFile", "oauth")
-
-_Scalar = str | int | float | bool
 
 logger = logging.getLogger("yoagent")
 
 
-class _Entry(msgspec.Struct, rename="camel"):
-    type: str | None = None
-    command: str | None = None
-    args: list[_Scalar] | None = None
-    env: dict[str, _Scalar | None] | None = None
-    cwd: str | None = None
-    url: str | None = None
-    server_url: str | None = None  # Windsurf
-    http_url: str | None = None  # Gemini CLI
-    headers: dict[str, _Scalar | None] | None = None
-
-
-def mcp_servers(path: str | os.PathLike[str]) -> list[McpServer]:
+def mcp_servers(
+    path: str | os.PathLike[str],
+    *,
+    oauth: McpOAuth | None = None,
+    on_elicit: OnElicit | None = None,
+) -> list[McpServer]:
     """The enabled servers of an `mcpServers` file, each with its name as `name_prefix`.
 
     Nothing starts until it is used. The file names programs to run, so load only one you trust.
+    An entry that cannot be read is skipped with a warning, unless all are, and a run goes on
+    without a server that is down. `oauth` is for each HTTP server whose headers hold no key.
     """
     file = Path(path).expanduser()
     document = _read(file)
-    entries = _entries(document, file)
+    entries, workspace = _entries(document, file)
     try:
         wanted, denied_everywhere = _settings_for_all(document, set(entries))
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
-    servers = []
-    for prefix, (name, entry) in zip(legal_names(list(entries)), entries.items(), strict=True):
-        fields = entry if isinstance(entry, dict) else {}
+    servers, problems = [], []
+    for prefix, (name, given) in zip(legal_names(list(entries)), entries.items(), strict=True):
+        fields = given if isinstance(given, dict) else {}
         if name not in wanted or _is_off(fields):
             continue
-        for key in filter(fields.get, _NOT_APPLIED):
-            logger.warning("%s, server %r: `%s` is not supported, and is ignored.", file, name, key)
+        where = f"{file}, server {name!r}"
         try:
-            endpoint = _endpoint(msgspec.convert(entry, _Entry), file)
             tool_filter = ToolFilter.of(name, fields, denied_everywhere)
-        except (ConfigError, msgspec.ValidationError) as error:
-            raise ConfigError(f"{file}, server {name!r}: {error}") from None
-        servers.append(McpServer(endpoint, tool_filter, name_prefix=prefix))
+            warn = partial(logger.warning, "%s: %s", where)
+            entry = Entry(given, workspace, document.get("sandbox"), warn)
+            server = McpServer(
+                entry.endpoint(),
+                tool_filter,
+                name_prefix=prefix,
+                timeout=entry.timeout or TIMEOUT,
+                required=entry.is_required,
+                on_elicit=on_elicit,
+                oauth=entry.oauth(oauth),
+            )
+        except ConfigError as error:
+            if fields.get("required") is True:
+                raise ConfigError(f"{where}: {error}") from None
+            problems.append(f"{where}: {error}")
+        else:
+            servers.append(server)
+    if problems and not servers:
+        raise ConfigError("\n".join(problems))
+    for problem in problems:
+        logger.warning("Skipped %s", problem)
     return servers
 
 
@@ -97,60 +105,36 @@ def _read(file: Path) -> Any:
         raise ConfigError(f"{file} is not valid JSON: {error}.") from None
 
 
-def _entries(document: Any, file: Path) -> dict[str, Any]:
-    match document:
-        case {"mcpServers": dict(found)} | {"servers": dict(found)}:
-            return found
-        case {"mcp": {"servers": dict(found)}}:  # VS Code's settings.json
-            return found
-    raise ConfigError(
-        f"{file} lists no servers. It should look like "
-        '{"mcpServers": {"name": {"command": "...", "args": []}}}.'
-    )
+def _entries(document: Any, file: Path) -> tuple[dict[str, Any], Path]:
+    """The servers by name, and the folder that they are for."""
+    places = ("#/mcpServers", "#/servers", "#/mcp/servers")  # the last is VS Code's settings.json
+    lists = [pointed_at(document, place) for place in places]
+    found = next((servers for servers in lists if isinstance(servers, dict)), None)
+    if isinstance(projects := pointed_at(document, "#/projects"), dict):
+        return _with_project(found or {}, projects, file)
+    if found is None:
+        raise ConfigError(
+            f"{file} lists no servers. It should look like "
+            '{"mcpServers": {"name": {"command": "...", "args": []}}}.'
+        )
+    return found, workspace_of(file)
+
+
+def _with_project(
+    servers: dict[str, Any], projects: dict[str, Any], file: Path
+) -> tuple[dict[str, Any], Path]:
+    """Claude Code keeps more servers for each folder. Those of the nearest one above us apply."""
+    known = {Path(os.path.realpath(folder)): settings for folder, settings in projects.items()}
+    here = next((it for it in (Path.cwd(), *Path.cwd().parents) if it in known), Path.cwd())
+    own = known.pop(here, None)
+    if any(pointed_at(settings, "#/mcpServers") for settings in known.values()):
+        logger.warning("%s: `projects.<folder>.mcpServers` of other folders is not loaded.", file)
+    if isinstance(more := pointed_at(own, "#/mcpServers"), dict):
+        servers = servers | more
+    off = names_in("disabledMcpServers", pointed_at(own, "#/disabledMcpServers"))
+    return {name: entry for name, entry in servers.items() if name not in off}, here
 
 
 def _blank(match: re.Match[str]) -> str:
     """Keeps a string. All else becomes spaces, so that errors have the right line and column."""
     return match[1] or re.sub(r"[^\n]", " ", match[0])
-
-
-def _endpoint(entry: _Entry, file: Path) -> Command | Address:
-    """Where the entry says that its server is, with variables filled in."""
-
-    def text(value: _Scalar) -> str:
-        if not isinstance(value, str):
-            return json.dumps(value)
-        return _VARIABLE.sub(lambda match: _variable(match[1], match[2], file), value)
-
-    def texts(values: dict[str, _Scalar | None] | None) -> dict[str, str]:
-        return {name: text(value) for name, value in (values or {}).items() if value is not None}
-
-    kind = re.sub("[-_ ]", "", entry.type or "").lower()
-    url = entry.url or entry.server_url or entry.http_url
-    if kind != "stdio" and kind not in _USES_SSE:
-        raise ConfigError(f"the type {entry.type!r} is unknown. Use stdio, http or sse.")
-    if entry.command and kind in ("", "stdio"):
-        return Command(
-            os.path.expanduser(text(entry.command)),
-            [text(word) for word in entry.args or ()],
-            env=texts(entry.env),
-            cwd=os.path.expanduser(text(entry.cwd)) if entry.cwd else None,
-        )
-    if url and kind in _USES_SSE:
-        return Address(text(url), texts(entry.headers), sse=_USES_SSE[kind])
-    raise ConfigError("it needs a `command` for the type stdio, or a `url` for http and sse.")
-
-
-def _variable(name: str, default: str | None, file: Path) -> str:
-    if name == "workspaceFolder":
-        folder = file.absolute().parent
-        return str(folder.parent if folder.name in (".vscode", ".cursor") else folder)
-    if name == "userHome":
-        return str(Path.home())
-    if default is not None:
-        return os.environ.get(name) or default
-    if name in os.environ:
-        return os.environ[name]
-    if ":" in name:
-        raise ConfigError(f"only an editor can fill in ${{{name}}}. Use ${{VARIABLE}} instead.")
-    raise ConfigError(f"the variable {name} is not set. Set it, or write ${{{name}:-default}}.")

@@ -6,25 +6,29 @@ transport fails. So a task of its own holds it, and callers see only results and
 
 import asyncio
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import anyio
 from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
 from yoagent import ToolError
-from yoagent.toolkits._mcp._endpoints import Address, Command
+from yoagent.toolkits._mcp._clock import Clock
+from yoagent.toolkits._mcp._elicitation import Elicitor
+from yoagent.toolkits._mcp._endpoints import Command
 from yoagent.toolkits._mcp._http import Remote
-from yoagent.toolkits._mcp._leniency import be_lenient
+from yoagent.toolkits._mcp._leniency import lenient
+from yoagent.toolkits._mcp._setup import Setup
 from yoagent.toolkits._mcp._stdio import ServerProcess
 
 _CLOSE_SECONDS = 3.0
 _RELISTEN_SECONDS = 5.0
+_MAX_QUESTION_ROUNDS = 100  # in one call. An agent behind the tool may ask for many approvals.
 _CHANGES = (types.ToolListChangedNotification, types.ResourceListChangedNotification)
 
 logger = logging.getLogger("yoagent")
@@ -34,18 +38,18 @@ class Connection:
     client: Client
     _peer: ServerProcess | Remote
 
-    def __init__(self, endpoint: Command | Address, label: str, timeout: float | None) -> None:
-        self._endpoint, self._label, self._timeout = endpoint, label, timeout
+    def __init__(self, setup: Setup, clock: Clock) -> None:
+        self._setup, self._clock = setup, clock
         self.usable = True
         self.changed = True
         """Whether its tools may differ from the last listing."""
         self.has_resources = False
         self._calls = 0
         self._is_open = False
-        self._failure = f"{label} was closed."
+        self._failure = f"{setup.label} was closed."
         self._settled, self._unwanted = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._own(), name=label)
+        self.task = asyncio.create_task(self._own(), name=setup.label)
 
     async def opened(self) -> None:
         await self._settled.wait()
@@ -72,19 +76,28 @@ class Connection:
         if not self._unwanted.is_set():
             self.usable = False
             self._unwanted.set()
+            self._clock.stop(self._scope)
             self._scope.deadline = anyio.current_time() + (_CLOSE_SECONDS if self._is_open else 0)
 
     def explain(self, what: str, error: BaseException | None = None) -> str:
         """A sentence about the server, with the cause and no secret."""
-        sentence = f"{what}: {_reason(error)}" if error else what
-        told = self._endpoint.redact(f"{sentence.rstrip('.')}.{self._peer.evidence()}")
-        return f"{self._label} {told}"
+        setup = self._setup
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if setup.login and isinstance(error, OAuthError):
+            told = setup.login.explain(error)
+        else:
+            sentence = f"{what}: {_reason(error)}" if error else what
+            told = f"{sentence.rstrip('.')}.{self._peer.evidence()}"
+        told = setup.login.redact(told) if setup.login else told
+        return f"{setup.label} {setup.endpoint.redact(told)}"
 
     async def _own(self) -> None:
+        timeout = self._setup.connect_timeout
         try:
             with self._scope:
-                if self._timeout is not None and self.usable:
-                    self._scope.deadline = anyio.current_time() + self._timeout
+                if self.usable:
+                    self._clock.start(self._scope, timeout)
                 try:
                     await self._serve("auto")
                 except Exception:
@@ -94,30 +107,33 @@ class Connection:
                     await self._serve("legacy")
             if self.usable and not self._is_open:
                 self._failure = self.explain(
-                    f"did not answer the handshake in {self._timeout:g} s (`connect_timeout`)"
+                    f"did not answer the handshake in {timeout:g} s (`connect_timeout`)"
                 )
         except Exception as error:
             self._failure = self.explain("could not be reached", error)
         finally:
+            self._clock.stop(self._scope)
             self.usable = False
             self._settled.set()
 
     async def _serve(self, mode: str) -> None:
-        if isinstance(self._endpoint, Command):
-            self._peer = ServerProcess(self._endpoint, self._on_death)
+        endpoint, name, _, on_elicit, login = self._setup
+        if isinstance(endpoint, Command):
+            self._peer = ServerProcess(endpoint, self._on_death)
         else:
-            self._peer = Remote(self._endpoint)
+            self._peer = Remote(endpoint, login, self._clock.paused)
         self.client = Client(
-            self._peer.streams(),
+            lenient(self._peer.streams(), login.redact if login else None),
             mode=mode,
             message_handler=self._on_message,
-            middleware=[be_lenient],
+            elicitation_callback=Elicitor(on_elicit, name, self._clock) if on_elicit else None,
+            input_required_max_rounds=_MAX_QUESTION_ROUNDS,
             cache=None,
             validate_tool_results=False,  # the call has had its effect, so the model must hear
         )
         async with self.client, anyio.create_task_group() as tasks:
             if self.usable:
-                self._scope.deadline = math.inf
+                self._clock.stop(self._scope)
                 self._is_open = True
                 self._settled.set()
                 tasks.start_soon(self._listen)
@@ -155,13 +171,11 @@ class Connection:
                 await asyncio.sleep(_RELISTEN_SECONDS)
         except ConnectionClosedError:
             self.retire()
-        except (ListenNotSupportedError, MCPError):
+        except (ListenNotSupportedError, MCPError, OAuthError):
             pass
 
 
 def _reason(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from yoagent import ConfigError
 from yoagent._support.http import origin_of
+from yoagent._support.sandbox import Sandbox
 from yoagent._support.secrets import Redactor, may_be_secret
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -24,6 +25,7 @@ class Command:
     args: list[str]
     env: dict[str, str]
     cwd: str | None
+    sandbox: Sandbox | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.env.items():

@@ -51,7 +51,7 @@ class ToolFilter(NamedTuple):
             }
 
         for pattern in self.denied:
-            if not matching(pattern):
+            if offered and not matching(pattern):
                 logger.warning("The MCP server %s has no tool %r to exclude.", self.server, pattern)
         passing = set(offered).intersection(*(matching(*names) for names in self.allowed))
         return passing - matching(*self.denied, *self.denied_everywhere)

@@ -8,12 +8,13 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from yoagent._support.network import proxy_for, tls_context
 from yoagent.toolkits._mcp._endpoints import Address
+from yoagent.toolkits._mcp._login import Login, Pause
 from yoagent.toolkits._mcp._stdio import MAX_MESSAGE_BYTES
+from yoagent.toolkits._mcp._web_client import web_client
 
 _ADVICE = {
-    401: "Check the credentials in `headers`.",
+    401: "Check the credentials in `headers`, or log in with `oauth=McpOAuth(...)`.",
     403: "Check the credentials in `headers`.",
     404: "Check the URL's path.",
     405: "Check the URL's path, and whether the server needs `sse=True`.",
@@ -23,8 +24,9 @@ _ADVICE = {
 class Remote:
     died = False
 
-    def __init__(self, address: Address) -> None:
-        self._address = address
+    def __init__(self, address: Address, login: Login | None, pause: Pause) -> None:
+        self._address, self._login = address, login
+        self._auth = login.auth(pause) if login else None
         self._status = 200
 
     @asynccontextmanager
@@ -51,16 +53,16 @@ class Remote:
         """What to add to an error: the SDK's own leave the status out."""
         if self._status < 400:
             return ""
-        return f" The HTTP status was {self._status}. {_ADVICE.get(self._status, '')}".rstrip()
+        advice = "" if self._login and self._status == 401 else _ADVICE.get(self._status, "")
+        return f" The HTTP status was {self._status}. {advice}".rstrip()
 
     def _client(self, *_: object, **__: object) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(
+        on_request = [self._login.note_token] if self._login else []
+        return web_client(
             headers={name: value.strip() for name, value in self._address.headers.items()},
             timeout=None,  # the handshake and each call have their own
-            trust_env=False,  # proxies and authorities are chosen as for model calls
-            proxy=proxy_for(str(self._address)),
-            verify=tls_context(),
-            event_hooks={"response": [self._note_status]},
+            auth=self._auth,
+            event_hooks={"request": on_request, "response": [self._note_status]},
         )
 
     async def _note_status(self, response: httpx2.Response) -> None:

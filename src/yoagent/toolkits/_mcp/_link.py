@@ -9,19 +9,23 @@ from mcp import MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from yoagent import ConfigError, ToolError
+from yoagent.toolkits._mcp._clock import Clock
 from yoagent.toolkits._mcp._connection import Connection
-from yoagent.toolkits._mcp._endpoints import Address, Command
 from yoagent.toolkits._mcp._listing import Listing, fetch_listing
+from yoagent.toolkits._mcp._setup import Setup
 
 T = TypeVar("T")
+
+_NOTHING = Listing([], False, "")
 
 logger = logging.getLogger("yoagent")
 
 
 class Link:
-    def __init__(self, endpoint: Command | Address, label: str, timeout: float | None) -> None:
+    def __init__(self, setup: Setup) -> None:
         self.holders = 0
-        self._endpoint, self._label, self._connect_timeout = endpoint, label, timeout
+        self._setup, self._clock = setup, Clock()
+        self._is_down = False
         self._connections: list[Connection] = []  # all but the last are closing
         self._listing: Listing | None = None
         self._listing_lock = asyncio.Lock()
@@ -31,12 +35,22 @@ class Link:
         async with self._listing_lock:
             if self._listing is None or any(c.usable and c.changed for c in self._connections):
                 try:
-                    self._listing = await self.request(_relist, self._connect_timeout)
+                    self._listing = await self.request(_relist, self._setup.connect_timeout)
                 except ToolError as error:
                     if self._listing is None:
                         raise ConfigError(str(error)) from None
                     logger.warning("Keeping the tools as last listed. %s", error)
             return self._listing
+
+    async def listing_if_up(self) -> Listing:
+        """An empty one for a server that is down. That is said once, and not waited for again."""
+        if self._listing or not self._is_down:
+            try:
+                return await self.listing()
+            except ConfigError as error:
+                logger.warning("%s Its tools are left out.", error)
+                self._is_down = True
+        return _NOTHING
 
     async def request(
         self, ask: Callable[[Connection], Awaitable[T]], timeout: float | None, retry: bool = True
@@ -46,7 +60,7 @@ class Link:
         with connection.in_use():
             await connection.opened()
             try:
-                async with asyncio.timeout(timeout):
+                with self._clock.timeout(timeout):
                     return await ask(connection)
             except TimeoutError:
                 raise ToolError(connection.explain(f"did not answer in {timeout:g} s")) from None
@@ -72,7 +86,7 @@ class Link:
     def _current(self) -> Connection:
         if not (self._connections and self._connections[-1].usable):
             self._connections = [old for old in self._connections if not old.task.done()]
-            self._connections.append(Connection(self._endpoint, self._label, self._connect_timeout))
+            self._connections.append(Connection(self._setup, self._clock))
         return self._connections[-1]
 
 

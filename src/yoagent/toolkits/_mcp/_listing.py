@@ -15,16 +15,18 @@ _MAX_PAGES = 1000
 class Listing(NamedTuple):
     tools: list[Json]
     has_resources: bool
+    instructions: str
 
 
 async def fetch_listing(client: Client) -> Listing:
     offers, tools = client.server_capabilities, []
     try:  # asked even if not declared, which some servers forget
-        tools = [tool.meta[AS_SENT] for tool in await _all_pages(client.list_tools, "tools")]
+        tools = [tool.meta[AS_SENT] for tool in await all_pages(client.list_tools, "tools")]
     except MCPError as error:
         if offers.tools or error.code != types.METHOD_NOT_FOUND:
             raise
-    return Listing(tools, offers.resources is not None and await _has_resources(client))
+    has_resources = offers.resources is not None and await _has_resources(client)
+    return Listing(tools, has_resources, (client.instructions or "").strip())
 
 
 async def _has_resources(client: Client) -> bool:
@@ -47,7 +49,7 @@ async def resource_page(client: Client, cursor: str | None) -> Json:
 
 async def _templates(client: Client) -> list[Any]:
     with suppress(MCPError, ValidationError):  # servers often lack this method
-        return await _all_pages(client.list_resource_templates, "resource_templates")
+        return await all_pages(client.list_resource_templates, "resource_templates")
     return []
 
 
@@ -56,7 +58,7 @@ def _summary(item: types.Resource | types.ResourceTemplate) -> Json:
     return item.model_dump(mode="json", include=fields, exclude_none=True)
 
 
-async def _all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
     items, cursor = [], None
     for _ in range(_MAX_PAGES):
         page = await fetch(cursor=cursor)

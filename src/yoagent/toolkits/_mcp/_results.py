@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import msgspec
 from mcp import types
+from pydantic import TypeAdapter, ValidationError
 
 from yoagent import File, Image, Text, ToolError
 from yoagent._support import jsonio, media
@@ -13,12 +14,14 @@ from yoagent.toolkits._images import MAX_BYTES, image_type, read_image
 
 Block = Text | Image | File
 
+_BLOCKS = TypeAdapter(list[types.ContentBlock])
+
 
 def result_blocks(result: types.CallToolResult) -> list[Block]:
-    blocks = [block for item in result.content for block in _blocks(item)]
+    blocks = [block for item in result.content for block in blocks_of(item)]
     data = result.structured_content
     if data is not None and not _is_repeated(data, result.content):
-        blocks.append(Text(jsonio.encode(data).decode()))
+        blocks.append(Text(jsonio.encode(_without(_payloads(result.content), data)).decode()))
     if result.is_error and not blocks:
         blocks.append(Text("The tool failed, and the server gave no reason."))
     return blocks
@@ -32,7 +35,7 @@ def resource_blocks(item: types.TextResourceContents | types.BlobResourceContent
     return [Text(f"{heading}\n{block.text}")] if isinstance(block, Text) else [Text(heading), block]
 
 
-def _blocks(item: types.ContentBlock) -> list[Block]:
+def blocks_of(item: types.ContentBlock) -> list[Block]:
     if isinstance(item, types.TextContent):
         return [Text(item.text)]
     if isinstance(item, types.EmbeddedResource):
@@ -74,8 +77,33 @@ def _is_repeated(data: object, content: list[types.ContentBlock]) -> bool:
     if not (content and isinstance(data, dict) and len(data) == 1):
         return False
     (value,) = data.values()
-    as_sent = [item.model_dump(by_alias=True, exclude_none=True) for item in content]
-    return value in (*texts, *parsed, texts, parsed, as_sent)
+    return value in (*texts, *parsed, texts, parsed) or _are_blocks(value, content)
+
+
+def _are_blocks(value: object, content: list[types.ContentBlock]) -> bool:
+    """Whether `value` is the content again, perhaps with nulls for the fields that it lacks."""
+    try:
+        return _BLOCKS.validate_python(value if isinstance(value, list) else [value]) == content
+    except ValidationError:
+        return False
+
+
+def _payloads(content: list[types.ContentBlock]) -> set[str]:
+    """The base64 of each picture, sound and file."""
+    parts = [item.resource if item.type == "resource" else item for item in content]
+    return {text for part in parts if (text := getattr(part, "data", getattr(part, "blob", "")))}
+
+
+def _without(payloads: set[str], data: object) -> object:
+    if not payloads:
+        return data
+    if isinstance(data, dict):
+        return {key: _without(payloads, item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_without(payloads, item) for item in data]
+    if isinstance(data, str) and data.rpartition(";base64,")[2] in payloads:
+        return "[attached]"
+    return data
 
 
 def _parsed(text: str) -> object:

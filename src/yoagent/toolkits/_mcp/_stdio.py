@@ -10,7 +10,7 @@ import logging
 import math
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any, Self
 
 import anyio
@@ -61,12 +61,15 @@ class ServerProcess(asyncio.SubprocessProtocol):
                 yield streams
             return
         self._inbox, incoming = anyio.create_memory_object_stream[SessionMessage](math.inf)
-        with self._inbox, incoming:
+        words = [command.program, *command.args]
+        with self._inbox, incoming, ExitStack() as confined:
+            if sandbox := command.sandbox:
+                confined.enter_context(sandbox.placeholders())
+                words = sandbox.wrap(words)
             with anyio.CancelScope(shield=True):  # a half-started process could not be stopped
                 self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                     lambda: self,
-                    command.program,
-                    *command.args,
+                    *words,
                     env=get_default_environment() | command.env,
                     cwd=command.cwd,
                     start_new_session=True,

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from yoagent import Text, Tool, ToolContext, ToolResult, tool
+from yoagent.toolkits._bounded_schema import bounded
 from yoagent.toolkits._imported import Json, legal_names, object_schema
 from yoagent.toolkits._mcp._connection import Connection
 from yoagent.toolkits._mcp._filter import ToolFilter
@@ -44,6 +45,7 @@ def _remote_tool(
     name: str, definition: Json, request: Request, redact: Callable[[str], str]
 ) -> Tool:
     schema, map_back = object_schema(definition.get("inputSchema"))
+    schema = bounded(schema)
 
     async def execute(arguments: Json, context: ToolContext[Any]) -> ToolResult:
         async def report(progress: float, total: float | None, message: str | None) -> None:
