@@ -5,7 +5,7 @@ does not know is kept in `_unknown` on loading and written back on saving.
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 
@@ -14,11 +14,14 @@ from yoagent.errors import ConfigError, FailureCause
 from yoagent.events import Event
 from yoagent.messages import (
     AssistantMessage,
+    Citation,
     Content,
     ExtensionMessage,
     File,
     Image,
     Message,
+    ServerToolCall,
+    ServerToolResult,
     StopReason,
     Text,
     Thinking,
@@ -44,7 +47,7 @@ def to_json(value: Iterable[Message] | Message | Event) -> str:
 
 
 def to_data(value: object) -> Any:
-    """What `to_json` writes, as dicts and lists. It takes a `ToolCall` or a `Usage` too."""
+    """What `to_json` writes, as dicts and lists. It takes a block, `Citation` or `Usage` too."""
     return storable(_plain(value), "this")
 
 
@@ -89,7 +92,9 @@ def messages_from_json(text: str | bytes) -> list[Message]:
 def _plain(value: Any) -> Any:
     if isinstance(value, Message):
         return dump_message(value)
-    if isinstance(value, ToolCall):
+    if isinstance(value, Citation):
+        return _dump_citation(value)
+    if isinstance(value, Content):
         return _dump_block(value)
     if isinstance(value, Usage):
         return _dump_usage(value)
@@ -115,19 +120,40 @@ def _dump_usage(usage: Usage) -> Json:
     }
 
 
+def _dump_citation(it: Citation) -> Json:
+    known = _present(url=it.url, title=it.title, quote=it.quote, start=it.start, end=it.end)
+    return known | (it._unknown or {})
+
+
 def _dump_block(block: Content) -> Json:
     saved: Json
-    if isinstance(block, Text):
-        saved = {"type": "text", "text": block.text}
-    elif isinstance(block, Image):
-        saved = {"type": "image", "data": block.data, "mimeType": block.mime_type}
-    elif isinstance(block, File):
-        saved = _present(type="file", data=block.data, mimeType=block.mime_type, name=block.name)
-    elif isinstance(block, Thinking):
-        saved = {"type": "thinking", "thinking": block.thinking}
-        saved |= _present(signature=block.signature, redacted=block.redacted)
-    else:
-        saved = _present(type="toolCall", id=block.id, name=block.name, arguments=block.arguments)
+    match block:
+        case Text():
+            saved = {"type": "text", "text": block.text}
+            if block.citations:
+                saved["citations"] = [_dump_citation(it) for it in block.citations]
+        case Image():
+            saved = _present(type="image", data=block.data, mimeType=block.mime_type, url=block.url)
+        case File():
+            saved = {"type": "file", "data": block.data, "mimeType": block.mime_type}
+            saved |= _present(name=block.name, url=block.url)
+        case Thinking():
+            saved = {"type": "thinking", "thinking": block.thinking}
+            saved |= _present(signature=block.signature, redacted=block.redacted)
+        case ToolCall() | ServerToolCall():
+            kind = "toolCall" if isinstance(block, ToolCall) else "serverToolCall"
+            saved = _present(type=kind, id=block.id, name=block.name, arguments=block.arguments)
+        case ServerToolResult():
+            saved = _present(
+                type="serverToolResult",
+                toolCallId=block.tool_call_id,
+                toolName=block.tool_name,
+                text=block.text,
+                sources=[_dump_citation(it) for it in block.sources] or None,
+                isError=block.is_error,
+            )
+        case _:
+            assert_never(block)
     return saved | _present(providerMetadata=block.provider_metadata) | (block._unknown or {})
 
 
@@ -190,6 +216,13 @@ class _KnownKeys:
             raise ValueError(f"`{key}`: {error}") from None
 
 
+def _load_citation(saved: Json) -> Citation:
+    reader = _KnownKeys(saved)
+    words = {key: reader.take(key, str, None) for key in ("url", "title", "quote")}
+    span = {key: reader.take(key, int, None) for key in ("start", "end")}
+    return Citation(**words, **span, _unknown=reader.left or None)
+
+
 def _load_block(saved: Json) -> Content | None:
     reader = _KnownKeys(saved)
     take = reader.take
@@ -198,11 +231,15 @@ def _load_block(saved: Json) -> Content | None:
     match take("type", str):
         case "text":
             kind, fields = Text, [take("text", str)]
+            if "citations" in saved:
+                options["citations"] = tuple(map(_load_citation, take("citations", list[Json], ())))
         case "image":
             kind, fields = Image, [take("data", bytes), take("mimeType", str)]
+            options["url"] = take("url", str, None)
         case "file":
             kind = File
             fields = [take("data", bytes), take("mimeType", str), take("name", str, None)]
+            options["url"] = take("url", str, None)
         case "thinking":
             kind, fields = Thinking, [take("thinking", str), take("signature", str, None)]
             options["redacted"] = take("redacted", str, None)
@@ -210,6 +247,14 @@ def _load_block(saved: Json) -> Content | None:
             arguments = saved.get("arguments")  # the crate allows any JSON value here
             arguments = take("arguments", dict) if isinstance(arguments, dict) else {}
             kind, fields = ToolCall, [take("id", str), take("name", str), arguments]
+        case "serverToolCall":
+            kind = ServerToolCall
+            fields = [take("id", str), take("name", str), take("arguments", dict)]
+        case "serverToolResult":
+            kind = ServerToolResult
+            fields = [take("toolCallId", str), take("toolName", str), take("text", str, "")]
+            options["sources"] = tuple(map(_load_citation, take("sources", list[Json], ())))
+            options["is_error"] = take("isError", bool, False)
         case _:
             return None
     options["provider_metadata"] = take("providerMetadata", dict, None, alias="provider_metadata")

@@ -5,6 +5,7 @@
         message_start, message_end           each prompt or queued message
         message_start                        the reply
           block_start, deltas, block_end     each of its blocks
+          server_tool_start, server_tool_end each call that the vendor runs
         message_end                          then provider_retry if it is tried again
         approval_requested                   each call that a person must decide
         tool_start, tool_update, tool_end    each call; then its result's message_start and end
@@ -22,6 +23,7 @@ from msgspec import Struct
 from yoagent.messages import (
     AssistantMessage,
     Message,
+    ServerToolResult,
     StopReason,
     ToolCall,
     ToolResultMessage,
@@ -52,7 +54,9 @@ class MessageStart(Struct, frozen=True, kw_only=True):
     message: Message
 
 
-BlockKind: TypeAlias = Literal["text", "thinking", "tool_call", "image", "file"]
+BlockKind: TypeAlias = Literal[
+    "text", "thinking", "tool_call", "image", "file", "server_tool_call", "server_tool_result"
+]
 
 
 class BlockStart(Struct, frozen=True, kw_only=True):
@@ -98,6 +102,31 @@ class ToolCallDelta(_Delta, frozen=True, kw_only=True):
     type: ClassVar[Literal["tool_call_delta"]] = "tool_call_delta"
     tool_call_id: str = ""
     tool_name: str = ""
+
+
+class ServerToolStart(Struct, frozen=True, kw_only=True):
+    """The vendor runs a tool of its own. `index` is that of the `ServerToolCall` block.
+
+    If a call's result comes in a later reply, the call starts again there, with no arguments.
+    """
+
+    type: ClassVar[Literal["server_tool_start"]] = "server_tool_start"
+    index: int
+    tool_call_id: str
+    tool_name: str
+    arguments: dict[str, Any]
+
+
+class ServerToolEnd(Struct, frozen=True, kw_only=True):
+    """A call that the vendor runs is over. `result` is None if the reply ended without one."""
+
+    type: ClassVar[Literal["server_tool_end"]] = "server_tool_end"
+    index: int
+    """That of the result's block, or else of the call's."""
+    tool_call_id: str
+    tool_name: str
+    result: ServerToolResult | None
+    is_error: bool
 
 
 class MessageEnd(Struct, frozen=True, kw_only=True):
@@ -207,7 +236,7 @@ class AgentEnd(Struct, frozen=True, kw_only=True):
     agent_name: str | None = None
 
 
-Delta: TypeAlias = TextDelta | ThinkingDelta | ToolCallDelta
+Delta: TypeAlias = TextDelta | ThinkingDelta | ToolCallDelta | ServerToolStart | ServerToolEnd
 """A fragment of a reply. These are the events that a provider emits."""
 Event: TypeAlias = (
     AgentStart
@@ -217,6 +246,8 @@ Event: TypeAlias = (
     | TextDelta
     | ThinkingDelta
     | ToolCallDelta
+    | ServerToolStart
+    | ServerToolEnd
     | BlockEnd
     | MessageEnd
     | ApprovalRequested

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 from msgspec import Struct, field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from yoagent._hints import cause_in_text
-from yoagent._support.media import is_binary, sniff, text_type
+from yoagent._support.media import is_binary, sniff, text_type, type_in_url
 from yoagent._support.text import decode_text
 from yoagent.errors import ConfigError, FailureCause
 
@@ -21,15 +21,47 @@ class _Block(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     _unknown: dict[str, Any] | None = None  # saved keys from a later version
 
 
-class Text(_Block, frozen=True):
+class Citation(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
+    """A source, and the span of the reply that the vendor ties to it.
+
+    Its strings come from the web or from a document, so show them as text, never as markup.
+    """
+
+    url: str | None = None
+    title: str | None = None
+    quote: str | None = None
+    """The source's own words, if the vendor gives them."""
+    start: int | None = None
+    """In characters: `text[start:end]` is the span. Both are None if there is no span."""
+    end: int | None = None
+    _unknown: dict[str, Any] | None = None
+
+    def _within(self, text: str, offset: int = 0) -> Self:
+        """With its span moved by `offset`, or without it if it does not lie within `text`."""
+        if self.start is None or self.end is None or not 0 <= self.start < self.end <= len(text):
+            return replace(self, start=None, end=None)
+        return replace(self, start=self.start + offset, end=self.end + offset)
+
+
+class _TextOptions(_Block, frozen=True, kw_only=True):
+    citations: tuple[Citation, ...] = ()
+    """Its sources. Their offsets count from the start of this block."""
+
+
+class Text(_TextOptions, frozen=True):
     """Plain text."""
 
     type: ClassVar[Literal["text"]] = "text"
     text: str
 
 
-class Image(_Block, frozen=True):
-    """A picture, as bytes."""
+class _Media(_Block, frozen=True, kw_only=True):
+    url: str | None = None
+    """Where the vendor finds it. `data` is then empty."""
+
+
+class Image(_Media, frozen=True):
+    """A picture, as bytes or as an address."""
 
     type: ClassVar[Literal["image"]] = "image"
     data: bytes
@@ -48,12 +80,23 @@ class Image(_Block, frozen=True):
             raise ConfigError(f"{path} is not a PNG, JPEG, GIF or WebP image. Convert it to one.")
         return cls(data, kind)
 
+    @classmethod
+    def from_url(cls, url: str, *, mime_type: str | None = None) -> Self:
+        """A picture that the vendor fetches. The type defaults to that of the URL's suffix."""
+        named_type = type_in_url(_checked_url(url)) or ""
+        default = named_type if named_type.startswith("image/") else "image/jpeg"
+        return cls(b"", mime_type or default, url=url)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write its bytes to a file."""
+        _save(self, path)
+
     def __repr__(self) -> str:
-        return f"Image(<{len(self.data)} bytes>, {self.mime_type!r})"
+        return f"Image({_source_of(self)}, {self.mime_type!r})"
 
 
-class File(_Block, frozen=True):
-    """A document, such as a PDF, as bytes."""
+class File(_Media, frozen=True):
+    """A document, a recording or a video, as bytes or as an address."""
 
     type: ClassVar[Literal["file"]] = "file"
     data: bytes
@@ -82,8 +125,23 @@ class File(_Block, frozen=True):
         text = decode_text(data, os.fspath(path), fix=fix, encoding=encoding or "utf-8-sig")
         return cls(text.encode(), text_type(named_type), name)
 
+    @classmethod
+    def from_url(cls, url: str, *, mime_type: str | None = None, name: str | None = None) -> Self:
+        """A file that the vendor fetches. The type defaults to that of the URL's suffix."""
+        named_type = type_in_url(_checked_url(url))
+        if not (kind := mime_type or named_type):
+            raise ConfigError(
+                "The URL does not show what kind of file it is. "
+                'Name the type: File.from_url(url, mime_type="application/pdf").'
+            )
+        return cls(b"", kind, name, url=url)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write its bytes to a file."""
+        _save(self, path)
+
     def __repr__(self) -> str:
-        return f"File(<{len(self.data)} bytes>, {self.mime_type!r}, {self.name!r})"
+        return f"File({_source_of(self)}, {self.mime_type!r}, {self.name!r})"
 
 
 class _ThinkingOptions(_Block, frozen=True, kw_only=True):
@@ -108,7 +166,34 @@ class ToolCall(_Block, frozen=True):
     arguments: dict[str, Any]
 
 
-Content: TypeAlias = Text | Image | File | Thinking | ToolCall
+class ServerToolCall(_Block, frozen=True):
+    """A call that the vendor runs itself, such as a web search."""
+
+    type: ClassVar[Literal["server_tool_call"]] = "server_tool_call"
+    id: str
+    name: str
+    """`web_search`, `web_fetch`, `code_execution`, `file_search` or `image_generation` on every
+    protocol. Any other tool has the vendor's name for it."""
+    arguments: dict[str, Any]
+
+
+class _ResultOptions(_Block, frozen=True, kw_only=True):
+    sources: tuple[Citation, ...] = ()
+    """The pages or documents that it found. They have no spans."""
+    is_error: bool = False
+
+
+class ServerToolResult(_ResultOptions, frozen=True):
+    """What a `ServerToolCall` gave. It may come in a later reply than its call."""
+
+    type: ClassVar[Literal["server_tool_result"]] = "server_tool_result"
+    tool_call_id: str
+    tool_name: str
+    text: str = ""
+    """What can be read of it, such as a program's output or an error."""
+
+
+Content: TypeAlias = Text | Image | File | Thinking | ToolCall | ServerToolCall | ServerToolResult
 """A block of a message. Its `type` tells which."""
 
 
@@ -130,6 +215,27 @@ def _require_bytes(block: Image | File) -> None:
     if not isinstance(block.data, bytes):
         kind = type(block.data).__name__
         raise TypeError(f"An attachment holds raw bytes, not {kind}. Decode base64 first.")
+
+
+def _checked_url(url: str) -> str:
+    if not url.lower().startswith(("https://", "http://", "gs://", "s3://")):
+        raise ConfigError(
+            f"An attachment's URL starts with https, http, gs or s3, unlike {url!r:.40}. "
+            "For a file on this machine, use from_path."
+        )
+    return url
+
+
+def _source_of(block: Image | File) -> str:
+    """For a repr. A URL's query may be a signature, so it is left out."""
+    return f"<{block.url.partition('?')[0]}>" if block.url else f"<{len(block.data)} bytes>"
+
+
+def _save(block: Image | File, path: str | os.PathLike[str]) -> None:
+    if block.url and not block.data:
+        raise ConfigError(f"{block!r} is only an address. Download it from its `url`.")
+    with open(path, "wb") as file:
+        file.write(block.data)
 
 
 class Usage(Struct, frozen=True):
@@ -246,10 +352,23 @@ class AssistantMessage(_ContentMessage, frozen=True, kw_only=True):
     @property
     def text(self) -> str:
         """The text blocks, joined. Commentary is left out if a final answer follows it."""
+        return "".join([block.text for block in self._text_blocks()])
+
+    @property
+    def citations(self) -> list[Citation]:
+        """The sources of `text`, with offsets into it."""
+        citations: list[Citation] = []
+        offset = 0
+        for block in self._text_blocks():
+            citations += [citation._within(block.text, offset) for citation in block.citations]
+            offset += len(block.text)
+        return citations
+
+    def _text_blocks(self) -> list[Text]:
         blocks = [block for block in self.content if type(block) is Text]
         if len(blocks) > 1 and "final_answer" in map(_phase_of, blocks):
-            blocks = [block for block in blocks if _phase_of(block) != "commentary"]
-        return "".join([block.text for block in blocks])
+            return [block for block in blocks if _phase_of(block) != "commentary"]
+        return blocks
 
     @property
     def tool_calls(self) -> list[ToolCall]:

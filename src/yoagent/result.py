@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Generic
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from yoagent._support.typevars import OutputT
 from yoagent.errors import OutputError
-from yoagent.messages import Message, StopReason, ToolCall, Usage
+from yoagent.messages import AssistantMessage, Citation, Image, Message, StopReason, ToolCall, Usage
 
 
 class RunResult(Struct, Generic[OutputT], frozen=True, kw_only=True):
@@ -30,6 +31,23 @@ class RunResult(Struct, Generic[OutputT], frozen=True, kw_only=True):
     """The name of the agent that answered, which a hand-off changes."""
     outputs: tuple[OutputT, ...] = ()
     """The value of `output` alone, or nothing if the run gave none."""
+
+    @property
+    def citations(self) -> list[Citation]:
+        """The sources that this run's replies cite. Only those of `text` keep their spans."""
+        replies = self._replies()
+        citations = replies.pop().citations if replies and replies[-1].text == self.text else []
+        earlier = [citation for reply in replies for citation in reply.citations]
+        return [*(replace(it, start=None, end=None) for it in earlier), *citations]
+
+    @property
+    def images(self) -> list[Image]:
+        """The pictures that the model made in this run, without the drafts of its thinking."""
+        images = [it for reply in self._replies() for it in reply.content if isinstance(it, Image)]
+        return [it for it in images if not (it.provider_metadata or {}).get("thought")]
+
+    def _replies(self) -> list[AssistantMessage]:
+        return [message for message in self.messages if isinstance(message, AssistantMessage)]
 
     @property
     def output(self) -> OutputT:

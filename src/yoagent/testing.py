@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from yoagent._block_events import delta_of
 from yoagent._support import jsonio
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError
-from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
+from yoagent.events import Delta, TextDelta, ThinkingDelta
 from yoagent.messages import AssistantMessage, Content, Text, Thinking, ToolCall
 from yoagent.providers import StreamConfig, StreamProvider
 
@@ -88,10 +89,8 @@ def _deltas(block: Content, index: int) -> Sequence[Delta]:
         return [TextDelta(word, index) for word in _words(block.text)]
     if isinstance(block, Thinking):
         return [ThinkingDelta(word, index) for word in _words(block.thinking)]
-    if isinstance(block, ToolCall):
-        arguments = jsonio.encode(block.arguments).decode()
-        return [ToolCallDelta(arguments, index, tool_call_id=block.id, tool_name=block.name)]
-    return []
+    whole = delta_of(block, index)
+    return [whole] if whole else []
 
 
 def _words(text: str) -> list[str]:

@@ -19,6 +19,14 @@ def sniff(data: bytes) -> str | None:
     return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
 
 
+def type_in_url(url: str) -> str | None:
+    """The MIME type that the suffix of a URL's path suggests."""
+    import mimetypes
+
+    path = url.partition("#")[0].partition("?")[0].partition("://")[2].partition("/")[2]
+    return "image/webp" if path.lower().endswith(".webp") else mimetypes.guess_type(f"/{path}")[0]
+
+
 def is_binary(data: bytes, named_type: str | None) -> bool:
     """Whether a file is no kind of text, given the MIME type that its name suggests.
 

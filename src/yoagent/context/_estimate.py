@@ -9,6 +9,8 @@ from yoagent.messages import (
     ExtensionMessage,
     Image,
     Message,
+    ServerToolCall,
+    ServerToolResult,
     Text,
     Thinking,
     ToolCall,
@@ -37,6 +39,8 @@ def content_tokens(content: Iterable[Content]) -> int:
             total += 2 * _FRAMING + len(jsonio.encode(block.arguments)) // BYTES_PER_TOKEN
         elif isinstance(block, Thinking):
             total += text_tokens(block.thinking)
+        elif isinstance(block, ServerToolCall | ServerToolResult):
+            total += _FRAMING + _server_tokens(block)
         elif isinstance(block, Image):
             total += _IMAGE
         elif is_text(block):
@@ -44,6 +48,12 @@ def content_tokens(content: Iterable[Content]) -> int:
         else:
             total += _PDF_PAGE * max(len(re.findall(rb"/Type\s?/Page\b", block.data)), 1)
     return total
+
+
+def _server_tokens(block: ServerToolCall | ServerToolResult) -> int:
+    """What goes back to the vendor, such as encrypted pages, may be far more than we can read."""
+    readable = block.arguments if isinstance(block, ServerToolCall) else block.text
+    return max(map(len, map(jsonio.encode, (readable, block.provider_metadata)))) // BYTES_PER_TOKEN
 
 
 def message_tokens(message: Message) -> int:

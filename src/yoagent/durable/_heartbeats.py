@@ -8,7 +8,15 @@ from itertools import count
 
 from temporalio import activity
 
-from yoagent import AssistantMessage, CancellationToken, Delta, Text, Thinking
+from yoagent import (
+    AssistantMessage,
+    CancellationToken,
+    Delta,
+    Text,
+    TextDelta,
+    Thinking,
+    ThinkingDelta,
+)
 from yoagent.durable._wire import MAX_PAYLOAD, Live, LiveKind, ModelCall, ToolRequest, encode
 
 PULSE = 0.2  # seconds between heartbeats while there is news
@@ -48,7 +56,7 @@ class PartialReply:
         self._size = 0
 
     def add(self, delta: Delta) -> None:
-        if delta.type != "tool_call_delta" and self._size < _MAX_REPLY_CHARS:
+        if isinstance(delta, TextDelta | ThinkingDelta) and self._size < _MAX_REPLY_CHARS:
             part = delta.delta[: _MAX_REPLY_CHARS - self._size]
             self._parts.setdefault((delta.type, delta.index), []).append(part)
             self._size += len(part)

@@ -1,6 +1,6 @@
 """A run's events as a client gets them: the durable ones, and what heartbeats bring sooner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from temporalio.client import Client
@@ -9,13 +9,14 @@ from yoagent import (
     AssistantMessage,
     BlockEnd,
     BlockStart,
+    Content,
     Event,
     MessageEnd,
     MessageStart,
+    ServerToolEnd,
     StopReason,
     TextDelta,
     ThinkingDelta,
-    ToolCall,
     ToolEnd,
     ToolStart,
     ToolUpdate,
@@ -35,12 +36,14 @@ def load_event(saved: Json) -> Event | None:
     fields = {name: saved[name] for name in kind.__struct_fields__ if name in saved}
     for name, value in fields.items():
         match name:
+            case "result" if value and kind is ServerToolEnd:
+                fields[name] = _load_blocks([value])[0]
             case "message" | "result" if value:
                 fields[name] = load_message(value)
             case "messages" | "tool_results":
                 fields[name] = [load_message(item) for item in value]
             case "pending":
-                fields[name] = _load_calls(value)
+                fields[name] = list(_load_blocks(value))
             case "stop_reason":
                 fields[name] = StopReason(value)
             case "usage":
@@ -50,10 +53,10 @@ def load_event(saved: Json) -> Event | None:
     return event
 
 
-def _load_calls(saved: list[Json]) -> list[ToolCall]:
+def _load_blocks(saved: list[Json]) -> Sequence[Content]:
     reply = load_message(to_data(AssistantMessage(())) | {"content": saved})
     assert isinstance(reply, AssistantMessage)
-    return reply.tool_calls
+    return reply.content
 
 
 async def read_heartbeats(client: Client, id: str) -> list[Live]:

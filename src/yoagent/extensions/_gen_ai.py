@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, assert_never
 from urllib.parse import urlsplit
 
 from yoagent import (
     AssistantMessage,
     Content,
     ExtensionMessage,
+    File,
     Image,
     Message,
+    ServerToolCall,
+    ServerToolResult,
     StopReason,
     StreamConfig,
     Text,
@@ -18,6 +21,7 @@ from yoagent import (
     ToolCall,
     ToolResultMessage,
     Usage,
+    to_data,
 )
 from yoagent._support.jsonio import well_formed
 
@@ -117,17 +121,45 @@ def _message(message: Message) -> dict[str, Any]:
 
 
 def _part(block: Content) -> dict[str, Any]:
-    if isinstance(block, Text):
-        return {"type": "text", "content": block.text}
-    if isinstance(block, Thinking):
-        return {"type": "reasoning", "content": block.thinking}
-    if isinstance(block, ToolCall):
-        return {
-            "type": "tool_call",
-            "id": block.id,
-            "name": block.name,
-            "arguments": block.arguments,
-        }
+    match block:
+        case Text():
+            cited = {"citations": to_data(block.citations)} if block.citations else {}
+            return {"type": "text", "content": block.text, **cited}
+        case Thinking():
+            return {"type": "reasoning", "content": block.thinking}
+        case ToolCall():
+            call = {"id": block.id, "name": block.name, "arguments": block.arguments}
+            return {"type": "tool_call", **call}
+        case ServerToolCall():
+            details = {"type": block.name, "arguments": block.arguments}
+            call = {"id": block.id, "name": block.name, "server_tool_call": details}
+            return {"type": "server_tool_call", **call}
+        case ServerToolResult():
+            return _server_result_part(block)
+        case Image() | File():
+            return _media_part(block)
+        case _:
+            assert_never(block)
+
+
+def _server_result_part(result: ServerToolResult) -> dict[str, Any]:
+    return {
+        "type": "server_tool_call_response",
+        "id": result.tool_call_id,
+        "server_tool_call_response": {
+            "type": result.tool_name,
+            "text": result.text,
+            "sources": to_data(result.sources),
+            "is_error": result.is_error,
+        },
+    }
+
+
+def _media_part(block: Image | File) -> dict[str, Any]:
+    kind = block.mime_type.partition("/")[0]
+    modality = kind if kind in ("image", "audio", "video") else "document"
+    about = {"modality": modality, "mime_type": block.mime_type}
+    if block.url:  # without its query, which may be a signature
+        return {"type": "uri", **about, "uri": block.url.partition("?")[0]}
     # Without its bytes, which would be repeated in the span of every later request.
-    modality = "image" if isinstance(block, Image) else "document"
-    return {"type": "blob", "modality": modality, "mime_type": block.mime_type, "content": ""}
+    return {"type": "blob", **about, "content": ""}

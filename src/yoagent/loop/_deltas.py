@@ -1,23 +1,27 @@
 """Passes a reply's deltas on, between the start and end of their blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
 
-from yoagent._support import jsonio
+from yoagent._block_events import delta_of
 from yoagent.events import (
     BlockEnd,
     BlockKind,
     BlockStart,
     Delta,
     Event,
+    ServerToolEnd,
+    ServerToolStart,
     TextDelta,
     ThinkingDelta,
     ToolCallDelta,
 )
 from yoagent.messages import AssistantMessage, Content, Text, Thinking, ToolCall
 
+_Fragment = TextDelta | ThinkingDelta | ToolCallDelta
 _KINDS: dict[type[Delta], BlockKind] = {
     TextDelta: "text",
     ThinkingDelta: "thinking",
@@ -46,6 +50,51 @@ class _Block:
         return False
 
 
+class _ServerCalls:
+    """Passes on the events of calls that the vendor runs, and gives each start one end."""
+
+    __slots__ = ("_emit", "_running", "indexes")
+
+    def __init__(self, emit: Callable[[Event], object]) -> None:
+        self._emit = emit
+        self._running: dict[str, ServerToolStart] = {}
+        self.indexes: set[int] = set()
+        """Of the blocks that have had their events."""
+
+    def add(self, event: ServerToolStart | ServerToolEnd) -> None:
+        index, call_id, name = event.index, event.tool_call_id, event.tool_name
+        kind: BlockKind
+        if isinstance(event, ServerToolStart):
+            kind = "server_tool_call"
+            self._abandon(call_id)  # a server may use one id twice
+            self._running[call_id] = event
+        else:
+            kind = "server_tool_result"
+            if self._running.pop(call_id, None) is None:  # its call was in an earlier reply
+                self._emit(
+                    ServerToolStart(index=index, tool_call_id=call_id, tool_name=name, arguments={})
+                )
+        self.indexes.add(index)
+        self._emit(BlockStart(index=index, kind=kind, tool_call_id=call_id, tool_name=name))
+        self._emit(event)
+        self._emit(BlockEnd(index=index, kind=kind))
+
+    def close(self) -> None:
+        for call_id in list(self._running):
+            self._abandon(call_id)
+
+    def _abandon(self, call_id: str) -> None:
+        if start := self._running.pop(call_id, None):
+            end = ServerToolEnd(
+                index=start.index,
+                tool_call_id=call_id,
+                tool_name=start.tool_name,
+                result=None,
+                is_error=False,
+            )
+            self._emit(end)
+
+
 class DeltaStream:
     """The deltas of one attempt. It settles each call's id before the call's first delta.
 
@@ -54,7 +103,7 @@ class DeltaStream:
         settle_id: Gives a call the id that it will have in the history.
     """
 
-    __slots__ = ("_blocks", "_current", "_emit", "_is_closed", "_open", "_settle_id")
+    __slots__ = ("_blocks", "_current", "_emit", "_is_closed", "_open", "_server", "_settle_id")
 
     def __init__(
         self, emit: Callable[[Event], object] | None, settle_id: Callable[[str], str]
@@ -65,15 +114,20 @@ class DeltaStream:
         self._open: list[_Block] = []
         self._current: _Block | None = None
         self._is_closed = False
+        self._server = _ServerCalls(self._emit)
 
     def add(self, delta: Delta) -> None:
         block = self._current
         if block is None or delta.index != block.index or type(delta) is not block.delta_type:
             if self._is_closed:
                 return
+            if isinstance(delta, ServerToolStart | ServerToolEnd):
+                self._leave_current()
+                self._server.add(delta)
+                return
             block = self._move_to(delta)
-        if delta.delta:
-            block.received += delta.delta.encode("utf-8", "surrogatepass")
+        if fragment := cast("_Fragment", delta).delta:
+            block.received += fragment.encode("utf-8", "surrogatepass")
         if type(delta) is ToolCallDelta and delta.tool_call_id != block.call_id:
             delta = replace(delta, tool_call_id=block.call_id)
         self._emit(delta)
@@ -84,13 +138,17 @@ class DeltaStream:
         self._end(self._open)
         streamed = {index for _, index in self._blocks}
         for index, block in enumerate(content):
-            if index not in streamed:
-                call_id, name = (block.id, block.name) if type(block) is ToolCall else ("", "")
-                start = BlockStart(
-                    index=index, kind=block.type, tool_call_id=call_id, tool_name=name
-                )
-                self._emit(start)
-                self._emit(BlockEnd(index=index, kind=block.type))
+            if index not in streamed and index not in self._server.indexes:
+                self._add_unstreamed(block, index)
+        self._server.close()
+
+    def _add_unstreamed(self, block: Content, index: int) -> None:
+        if isinstance(event := delta_of(block, index), ServerToolStart | ServerToolEnd):
+            self._server.add(event)
+            return
+        call_id, name = (block.id, block.name) if type(block) is ToolCall else ("", "")
+        self._emit(BlockStart(index=index, kind=block.type, tool_call_id=call_id, tool_name=name))
+        self._emit(BlockEnd(index=index, kind=block.type))
 
     @property
     def received_bytes(self) -> int:
@@ -112,18 +170,22 @@ class DeltaStream:
             if kind is not ToolCallDelta
         ]
 
-    def _move_to(self, delta: Delta) -> _Block:
+    def _move_to(self, delta: _Fragment) -> _Block:
         key = type(delta), delta.index
         if (block := self._blocks.get(key)) is None:
             block = self._blocks[key] = _Block(*key)
             if isinstance(delta, ToolCallDelta):
                 block.call_id = self._settle_id(delta.tool_call_id)
         if block not in self._open:
-            if self._current and not self._current.may_go_on():
-                self._end([self._current])
+            self._leave_current()
             self._start(block, delta.tool_name if isinstance(delta, ToolCallDelta) else "")
         self._current = block
         return block
+
+    def _leave_current(self) -> None:
+        if self._current and not self._current.may_go_on():
+            self._end([self._current])
+            self._current = None
 
     def _start(self, block: _Block, tool_name: str) -> None:
         self._open.append(block)
@@ -143,10 +205,5 @@ class DeltaStream:
 def deltas_of(reply: AssistantMessage) -> Iterator[Delta]:
     """A whole reply as deltas, one for each block that has any."""
     for index, block in enumerate(reply.content):
-        if isinstance(block, Text):
-            yield TextDelta(block.text, index)
-        elif isinstance(block, Thinking):
-            yield ThinkingDelta(block.thinking, index)
-        elif isinstance(block, ToolCall):
-            arguments = jsonio.encode(block.arguments).decode()
-            yield ToolCallDelta(arguments, index, tool_call_id=block.id, tool_name=block.name)
+        if delta := delta_of(block, index):
+            yield delta

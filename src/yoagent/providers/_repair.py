@@ -22,6 +22,8 @@ from yoagent.messages import (
     File,
     Image,
     Message,
+    ServerToolCall,
+    ServerToolResult,
     StopReason,
     Text,
     Thinking,
@@ -278,6 +280,8 @@ def _fingerprint(message: Sendable) -> bytes:
             parts.append((block.id, block.name, block.arguments))
         elif isinstance(block, Thinking):
             parts.append((block.thinking, block.signature, block.redacted))
+        elif isinstance(block, ServerToolCall | ServerToolResult):
+            parts.append(block.provider_metadata)
         else:
-            parts.append((block.mime_type, block.data))
+            parts.append((block.mime_type, block.url or block.data))
     return jsonio.encode(parts)

@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
-from yoagent.messages import Content, File, Image, Text, ToolCall, ToolResultMessage
+from yoagent.messages import (
+    Content,
+    File,
+    Image,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
+    ToolCall,
+    ToolResultMessage,
+)
 from yoagent.models import AnthropicCompat
 from yoagent.models._config import compat_of
 from yoagent.providers import _options as options
@@ -113,6 +122,8 @@ def _encode_block(block: Content) -> Json | None:
         if isinstance(block, Image):
             return {"type": "image", "source": source}
         return options.without_none(type="document", source=source, title=block.name or None)
+    if isinstance(block, ServerToolCall | ServerToolResult):
+        return None
     if block.redacted:
         return {"type": "redacted_thinking", "data": block.redacted}
     if block.signature:

@@ -7,7 +7,17 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from yoagent._support import jsonio
-from yoagent.messages import Content, File, Image, Text, Thinking, ToolCall, ToolResultMessage
+from yoagent.messages import (
+    Content,
+    File,
+    Image,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+)
 from yoagent.models._quirks.bedrock import Family
 from yoagent.providers._base import Json
 from yoagent.providers._history import add_turn
@@ -93,6 +103,8 @@ class TurnEncoder:
             if isinstance(block, Image):
                 return {"image": media}
             return {"document": media | {"name": self._document_name(block)}}
+        if isinstance(block, ServerToolCall | ServerToolResult):
+            return None
         if block.redacted:
             return {"reasoningContent": {"redactedContent": block.redacted}}
         if block.signature:

@@ -8,6 +8,8 @@ from yoagent.messages import (
     Content,
     File,
     Image,
+    ServerToolCall,
+    ServerToolResult,
     Text,
     Thinking,
     ToolCall,
@@ -146,6 +148,8 @@ def _encode_part(block: Content) -> Json:
         return {"functionCall": _identify(block) | {"args": block.arguments}}
     if isinstance(block, Image | File):
         return {"inlineData": {"mimeType": block.mime_type, "data": block.data}}
+    if isinstance(block, ServerToolCall | ServerToolResult):
+        return dict((block.provider_metadata or {})[PART])
     return {"text": block.thinking, "thought": True}
 
 
