@@ -79,6 +79,21 @@ async def test_a_picture_that_is_repeated_as_data_is_given_once(structured, rest
     assert isinstance(picture, Image) and [block.text for block in texts] == rest
 
 
+async def test_a_server_that_was_down_joins_once_it_is_up(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("yoagent.toolkits._mcp._link.RETRY_SECONDS", 0.01)
+    late = tmp_path / "late.py"
+    async with McpServer.stdio(sys.executable, late, "{}", required=False) as server:
+        with pytest.raises(ConfigError, match="late.py"):
+            await server.tools()
+        agent = scripted(*["Hi."] * 300, tools=[server])
+        await agent.run("Go.")
+        late.symlink_to(RAW)
+        while not agent.mock.requests[-1].tools:
+            await asyncio.sleep(0.1)
+            await agent.run("Go.")
+    assert not agent.mock.requests[0].tools and caplog.text.count("Going on without") == 1
+
+
 async def test_a_huge_schema_is_abridged():
     fields = {f"field{n}": {"type": "string", "description": "x" * 900} for n in range(100)}
     listed = {"name": "big", "inputSchema": {"type": "object", "properties": fields}}

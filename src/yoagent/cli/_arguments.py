@@ -6,10 +6,12 @@ from typing import Any, NoReturn
 
 from yoagent import ConfigError
 from yoagent.cli._config import THINKING_LEVELS, Api
+from yoagent.cli._mcp._arguments import MCP_ACTIONS, parse_mcp
 
 _USAGE = """\
 yoagent [options]                 open a conversation
        yoagent [options] PROMPT          answer once; stdin is added to the prompt
+       yoagent mcp ACTION                list, login or logout of MCP servers; serve as one
        yoagent models                    list models, prices and which keys are set
        yoagent sessions [--all]          list saved conversations
        yoagent sessions export [ID]      print one as Markdown"""
@@ -18,6 +20,8 @@ yoagent [options]                 open a conversation
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     """`command` is "run", unless the whole line is one of the other forms."""
     match argv:
+        case ["mcp", *rest] if len(rest) < 2 or rest[0] in MCP_ACTIONS:
+            return parse_mcp(rest, _parser(), _Parser)
         case ["models"]:
             return argparse.Namespace(command="models")
         case ["sessions"] | ["sessions", "--all"]:

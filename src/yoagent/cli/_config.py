@@ -20,6 +20,7 @@ class Api(Struct):
     spec: str
     base_url: str | None = None
     auth: list[str] = []
+    credential_hosts: list[str] = []
 
     @property
     def is_remote(self) -> bool:

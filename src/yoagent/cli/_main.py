@@ -53,6 +53,10 @@ def _dispatch(options: argparse.Namespace) -> int:
             return asyncio.run(_until_signal(_run(options, read_prompt(options.prompt))))
         _check_can_converse()
         return asyncio.run(_until_signal(_run(options, None)))
+    if options.command == "mcp":
+        from yoagent.cli._mcp._commands import run_mcp_command
+
+        return asyncio.run(_until_signal(run_mcp_command(options)))
     if options.command == "models":
         text = model_listing()
     elif options.command == "sessions":
@@ -87,7 +91,7 @@ async def _run(options: argparse.Namespace, prompt: str | None) -> int:
         config = settings.config
         config.model = config.model or await default_model(may_ask=prompt is None)
         model = build_model(config.model, settings)
-        toolbox = await stack.enter_async_context(open_tools(config))
+        toolbox = await stack.enter_async_context(open_tools(config, may_ask=True))
         conversation = stack.enter_context(closing(Conversation(settings, model, toolbox, session)))
         if prompt is None:
             from yoagent.cli._chat import Chat

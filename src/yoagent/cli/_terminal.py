@@ -14,6 +14,7 @@ _UNSAFE = re.compile(
 # The library's advice names keywords, where a user of the command has flags.
 _FLAGS = {
     ". Pass base_url.": ". Give --openapi-url.",
+    ". Pass base_url:": ". Give --openapi-url:",
     "Pass auth as a dict": "Give --openapi-auth SCHEME=VARIABLE",
     ", or pass `api_key`": "",
     " or pass `api_key`": "",

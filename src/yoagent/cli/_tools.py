@@ -10,6 +10,7 @@ from pathlib import Path
 from yoagent import ConfigError, Tool, toolkits
 from yoagent.cli._config import Api, Config
 from yoagent.cli._files import config_folder
+from yoagent.cli._mcp._servers import Servers, open_servers
 
 _MOST_IMPORTED = 30  # more than this go behind tool_search
 
@@ -21,10 +22,11 @@ class Toolbox:
     offered: list[Tool]
     deferred: list[Tool]
     skills: list[str]
+    mcp: Servers
 
 
 @asynccontextmanager
-async def open_tools(config: Config) -> AsyncIterator[Toolbox]:
+async def open_tools(config: Config, *, may_ask: bool = False) -> AsyncIterator[Toolbox]:
     """MCP servers stay open, with their state, until the block ends."""
     hidden = {item.rpartition("=")[2]: "" for api in config.openapi for item in api.auth}
     own = toolkits.coding_tools(Path.cwd(), env=hidden)
@@ -34,16 +36,15 @@ async def open_tools(config: Config) -> AsyncIterator[Toolbox]:
         if {tool.name for tool in tools} & {tool.name for tool in own + imported}:
             tools = await _api_tools(api, prefix=f"api{number}")
         imported += tools
-    servers = [server for file in config.mcp for server in toolkits.mcp_servers(file)]
-    sources: list[object] = [*imported, *servers]
     skills, names = _skills(config.skills)
     async with AsyncExitStack() as stack:
-        for server in servers:
-            imported += await (await stack.enter_async_context(server)).tools()
+        mcp = await open_servers(config.mcp, stack, may_ask=may_ask)
+        sources: list[object] = [*imported, *mcp.toolsets]
+        imported += mcp.tools
         if len(imported) > _MOST_IMPORTED:
-            yield Toolbox([own, skills, toolkits.tool_search(*sources)], own, imported, names)
+            yield Toolbox([own, skills, toolkits.tool_search(*sources)], own, imported, names, mcp)
         else:
-            yield Toolbox([own, skills, sources], own + imported, [], names)
+            yield Toolbox([own, skills, sources], own + imported, [], names, mcp)
 
 
 def _skills(extra: list[str]) -> tuple[object, list[str]]:
@@ -59,12 +60,14 @@ def _skills(extra: list[str]) -> tuple[object, list[str]]:
 
 
 async def _api_tools(api: Api, prefix: str | None = None) -> list[Tool]:
-    url, auth = api.base_url, _credentials(api)
+    url, auth, hosts = api.base_url, _credentials(api), api.credential_hosts
     if api.is_remote:
         return await toolkits.openapi_tools_from_url(
-            api.spec, base_url=url, auth=auth, name_prefix=prefix
+            api.spec, base_url=url, auth=auth, credential_hosts=hosts, name_prefix=prefix
         )
-    return toolkits.openapi_tools(Path(api.spec), base_url=url, auth=auth, name_prefix=prefix)
+    return toolkits.openapi_tools(
+        Path(api.spec), base_url=url, auth=auth, credential_hosts=hosts, name_prefix=prefix
+    )
 
 
 def _credentials(api: Api) -> str | dict[str, str]:

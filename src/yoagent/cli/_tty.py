@@ -30,6 +30,13 @@ async def confirm(context: str, question: str) -> bool:
     return (await ask(context, f"{question} [y/N]") or "").lower() in ("y", "yes")
 
 
+def has_terminal() -> bool:
+    terminal = _open()
+    for descriptor in terminal or ():
+        os.close(descriptor)
+    return terminal is not None
+
+
 def _open() -> tuple[int, int] | None:
     if os.isatty(0) and os.isatty(2):
         return os.dup(0), os.dup(2)

@@ -16,6 +16,7 @@ from yoagent.toolkits._mcp._setup import Setup
 
 T = TypeVar("T")
 
+RETRY_SECONDS = 60.0
 _NOTHING = Listing([], False, "")
 
 logger = logging.getLogger("yoagent")
@@ -25,13 +26,19 @@ class Link:
     def __init__(self, setup: Setup) -> None:
         self.holders = 0
         self._setup, self._clock = setup, Clock()
-        self._is_down = False
+        self._retrying: asyncio.Task[None] | None = None
+        self._failure = ""
         self._connections: list[Connection] = []  # all but the last are closing
         self._listing: Listing | None = None
         self._listing_lock = asyncio.Lock()
 
     async def listing(self) -> Listing:
         """The last one that was had, unless a live server says that it has changed."""
+        if self._listing is None and self._retrying:
+            raise ConfigError(self._failure)
+        return await self._fresh_listing()
+
+    async def _fresh_listing(self) -> Listing:
         async with self._listing_lock:
             if self._listing is None or any(c.usable and c.changed for c in self._connections):
                 try:
@@ -43,14 +50,32 @@ class Link:
             return self._listing
 
     async def listing_if_up(self) -> Listing:
-        """An empty one for a server that is down. That is said once, and not waited for again."""
-        if self._listing or not self._is_down:
+        """An empty one for a server that is down. It is waited for once, and then tried aside."""
+        if self._listing is not None or self._retrying is None:
             try:
                 return await self.listing()
             except ConfigError as error:
-                logger.warning("%s Its tools are left out.", error)
-                self._is_down = True
+                if self._retrying is None:
+                    logger.warning("Going on without one server. %s", error)
+                    self._failure = str(error)
+                    self._retrying = asyncio.create_task(self._retry())
         return _NOTHING
+
+    async def _retry(self) -> None:
+        login = self._setup.login
+        while not (login and login.is_declined):  # or the user would be asked again and again
+            await asyncio.sleep(RETRY_SECONDS)
+            try:
+                await self._fresh_listing()
+                return
+            except ConfigError as error:
+                self._failure = str(error)
+
+    def forget_failure(self) -> None:
+        """Have the next listing try the server at once."""
+        if self._retrying:
+            self._retrying.cancel()
+        self._retrying = None
 
     async def request(
         self, ask: Callable[[Connection], Awaitable[T]], timeout: float | None, retry: bool = True
@@ -77,6 +102,7 @@ class Link:
         return await self.request(ask, timeout, retry=False)  # refused unread, so safe to repeat
 
     async def close(self) -> None:
+        self.forget_failure()
         for connection in self._connections:
             connection.close()
         if self._connections:

@@ -31,6 +31,8 @@ class Login:
     def __init__(self, options: McpOAuth, url: str, name: str) -> None:
         self._options, self._url, self._name = options, url, name
         self._store = _store(options)
+        self.is_declined = False
+        """Whether the user was shown the latest login, and did not finish it."""
         self._settings: sdk.ServerSettings | None = None
         self._user_auth()  # so that bad settings are refused here
         self._secrets = Redactor([options.client_secret or ""], shortest=_SHORTEST_TOKEN)
@@ -40,8 +42,10 @@ class Login:
         steps = _Steps(scopes)
 
         async def log_in(auth: sdk.UserAuth, challenge: sdk.Challenge | None) -> None:
+            self.is_declined = True
             with pause():
                 await self._log_in(auth, challenge, steps)
+            self.is_declined = False
 
         handler = log_in if self._options.on_login else None
         return self._user_auth(
@@ -90,7 +94,8 @@ class Login:
         if isinstance(error, sdk.AuthorizationFailedError) and error.reason == "expired":
             return f"got no login within {self._options.login_timeout:g} s. Try again."
         if error.reason == "application_error" and isinstance(error.__cause__, ConfigError):
-            return f"needs a login. {error.__cause__}"
+            hint = self._hint(()) if self._options.login_hint else ""
+            return f"needs a login. {error.__cause__} {hint}".rstrip()
         return self.redact(f"could not be logged in to: {str(error).rstrip('.')}.")
 
     def _hint(self, scopes: Sequence[str]) -> str:

@@ -153,6 +153,8 @@ class McpServer(Toolset):
     async def login(self, *, scopes: Sequence[str] = ()) -> None:
         """Log in now, and not when the server first asks. `scopes` add to the usual ones."""
         await (await self._required_login()).log_in(scopes)
+        if link := self._links.get(asyncio.get_running_loop()):
+            link.forget_failure()
 
     async def logout(self) -> bool:
         """Delete the user's tokens, and ask for them to be revoked. False if there were none."""

@@ -1,0 +1,1 @@
+"""MCP in the command: `yoagent mcp`, and the servers of a conversation."""
