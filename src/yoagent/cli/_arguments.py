@@ -12,6 +12,7 @@ _USAGE = """\
 yoagent [options]                 open a conversation
        yoagent [options] PROMPT          answer once; stdin is added to the prompt
        yoagent mcp ACTION                list, login or logout of MCP servers; serve as one
+       yoagent check [-m MODEL]          try the model's server, for a few cents
        yoagent models                    list models, prices and which keys are set
        yoagent sessions [--all]          list saved conversations
        yoagent sessions export [ID]      print one as Markdown"""
@@ -32,6 +33,10 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             raise ConfigError(f"{name} does not take {' '.join(argv[1:])}. See yoagent --help.")
     end = argv.index("--") if "--" in argv else len(argv)
     options = _parser().parse_intermixed_args(argv[:end], argparse.Namespace(command="run"))
+    if options.prompt == ["check"] and end == len(argv):
+        options.command = "check"
+    elif options.report:
+        raise ConfigError("--report goes with `yoagent check`. See yoagent --help.")
     options.prompt = [*options.prompt, *argv[end + 1 :]]
     return options
 
@@ -62,6 +67,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--base-url", metavar="URL", help="the server's address, in place of the provider's")
     add("--thinking", metavar="LEVEL", help=", ".join(THINKING_LEVELS))
     add("--context-window", metavar="N", type=_positive, help="for a model outside the catalog")
+    add("--compat", metavar="NAME=VALUE", action="append", default=[], help="as `check` advises")
+    add(
+        "--report",
+        metavar="FILE",
+        nargs="?",
+        const="yoagent-check.json",
+        help="with `check`: write the exchanges, without keys, for a bug report",
+    )
 
     add = parser.add_argument_group("sessions").add_argument
     add("-c", "--continue", dest="latest", action="store_true", help="this folder's latest")

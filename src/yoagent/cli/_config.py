@@ -32,6 +32,7 @@ class Config(Struct, kw_only=True):
     base_url: str | None = None
     thinking: str | None = None
     context_window: Positive | None = None
+    compat: list[str] = []
     max_turns: Positive | None = None
     save: bool | None = None
     allow: list[str] = []

@@ -1,6 +1,10 @@
 """Chooses a model, and lists those that there are."""
 
+import os
+
 from yoagent import ConfigError, ModelConfig
+from yoagent._support.secrets import public_url
+from yoagent.cli._compat import parse_flags, with_flags
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._terminal import note, short_count, table
 from yoagent.cli._tty import confirm
@@ -24,15 +28,30 @@ async def default_model(*, may_ask: bool) -> str:
 
 def build_model(spec: str, settings: Settings) -> ModelConfig:
     address = settings.addresses.get(provider_of(spec))
-    # A window is a fact about the model that it was given with.
-    window = settings.config.context_window if spec == settings.config.model else None
+    # A window and flags are facts about the model that they were given with.
+    is_configured = spec == settings.config.model
+    window = settings.config.context_window if is_configured else None
+    flags = parse_flags(settings.config.compat if is_configured else ())
     if spec == BUILT_IN and not address:
         from yoagent.local import local_model
 
-        return local_model(context_window=window)
+        return with_flags(local_model(context_window=window), flags)
     model = ModelConfig.parse("local:default" if spec == BUILT_IN else spec, base_url=address)
     model.context_window = window or model.context_window
-    return model
+    return with_flags(model, flags)
+
+
+def address_note(spec: str, model: ModelConfig, settings: Settings) -> str | None:
+    """Where requests go, if a variable decided that. One set long ago is easily forgotten."""
+    if given := settings.addresses.get(provider_of(spec)):
+        variable = "YOAGENT_BASE_URL"
+        is_from_variable = given == os.environ.get(variable, "").strip()
+    else:
+        variables = {it.name: it.address_variable for it in ModelConfig.providers()}
+        variable = variables.get(model.provider) or ""
+        is_from_variable = bool(variable and os.environ.get(variable, "").strip())
+    address = public_url(model.base_url).partition("?")[0]
+    return f"Requests go to {address}, from {variable}." if is_from_variable else None
 
 
 def known_models() -> list[str]:

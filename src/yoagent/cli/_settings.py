@@ -61,6 +61,7 @@ def _environment_and_flags(options: argparse.Namespace) -> tuple[Config, Config]
         base_url=options.base_url,
         thinking=options.thinking,
         context_window=options.context_window,
+        compat=options.compat,
         max_turns=options.max_turns,
         save=False if options.no_save else None,
         mcp=options.mcp,

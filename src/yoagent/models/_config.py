@@ -12,6 +12,7 @@ from yoagent.models import _saved
 from yoagent.models._addresses import ADDRESS_VARIABLES
 from yoagent.models._catalog import current_ids
 from yoagent.models._compat import AnthropicCompat, GoogleCompat, OpenAiCompat
+from yoagent.models._endpoints import CLOUD_VARIABLES
 from yoagent.models._fields import Options, PresetOptions
 from yoagent.models._infer import infer_fields
 from yoagent.models._keys import KEY_VARIABLES
@@ -60,12 +61,15 @@ class ModelConfig(Presets):
     @staticmethod
     def providers() -> list[ProviderInfo]:
         """The built-in providers: makers and hosts, then gateways, clouds and local servers."""
+        address_variables = {
+            name: it[0] for name, it in ADDRESS_VARIABLES.items()
+        } | CLOUD_VARIABLES
         return [
             ProviderInfo(
                 name=name,
                 key_variables=KEY_VARIABLES.get(name, ()),
                 default_model=vendor.default_model,
-                address_variable=ADDRESS_VARIABLES[name][0] if name in ADDRESS_VARIABLES else None,
+                address_variable=address_variables.get(name),
             )
             for name, vendor in VENDORS.items()
             if vendor.provider is None

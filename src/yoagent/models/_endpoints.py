@@ -7,6 +7,8 @@ from collections.abc import Callable
 from yoagent.errors import ConfigError
 from yoagent.models._addresses import checked_url
 
+CLOUD_VARIABLES = {"azure": "AZURE_OPENAI_ENDPOINT", "bedrock": "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"}
+
 # These go into a host or a path, where a stray dot or slash would send the key elsewhere.
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,62}[a-z0-9])?"
 _PROJECT = rf"(({_LABEL}\.)+{_LABEL}:)?{_LABEL}"  # older projects are scoped by a domain

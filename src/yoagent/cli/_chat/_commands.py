@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from yoagent import ConfigError, ModelConfig
 from yoagent.cli._chat._cards import row
 from yoagent.cli._config import THINKING_LEVELS, nearest, thinking_level
-from yoagent.cli._models import BUILT_IN, build_model
+from yoagent.cli._models import BUILT_IN, address_note, build_model
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._terminal import counted, table
 from yoagent.providers import resolve_api_key
@@ -40,6 +40,8 @@ def _model(chat: "Chat", arguments: list[str]) -> None:
         conversation.set_model(spec, model)
         known.update(addresses)
         chat.transcript.say(f"The model is now {spec}.")
+        if where := address_note(spec, model, settings):
+            chat.transcript.say(where)
         for provider in ModelConfig.providers():
             is_unset = provider.key_variables and not resolve_api_key(provider.name)
             if provider.name == model.provider and is_unset:
