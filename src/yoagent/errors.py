@@ -97,11 +97,12 @@ class ProviderError(YoagentError):
     `cause` says why, and follows from the class and `status` unless it is given. `status` is the
     HTTP status, `retry_after` the seconds that the server asked us to wait, and `usage` what the
     failed attempt is known to have consumed. `window` is the most tokens that the server says it
-    takes.
+    takes. `request_id` is the vendor's id for the request, which its support asks for.
     """
 
     cause: FailureCause = FailureCause.OTHER
     window: int | None = None
+    request_id: str | None = None
 
     def __init__(
         self,

@@ -341,6 +341,8 @@ class AssistantMessage(_ContentMessage, frozen=True, kw_only=True):
     api: str | None = None
     """The `ApiProtocol` that carried the reply, if one of ours did."""
     response_id: str | None = None
+    request_id: str | None = None
+    """The vendor's id for the HTTP request, which its support asks for."""
     prefix_digest: str | None = None
     """A hash of the request, for models that bind their thinking to all that came before."""
 

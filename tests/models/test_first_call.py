@@ -1,8 +1,10 @@
 """What a current model needs for its first request to be accepted, and its answer to be whole."""
 
 import dataclasses
+from typing import Annotated, Any
 
 import pytest
+from pydantic import Field
 
 from yoagent import (
     Agent,
@@ -190,3 +192,11 @@ async def test_gemma_gets_only_the_thinking_levels_that_it_has(id, level, sent):
 async def test_an_attachment_that_would_be_refused_becomes_a_note(spec, attachment):
     body = await request_for(parse(spec), [UserMessage([Text("See"), attachment])])
     assert "Attachment left out" in str(body)
+
+
+def test_every_array_of_a_tool_says_what_its_items_are():
+    @tool
+    def mix(plain: list, anything: list[Any], pair: Annotated[tuple[int, str], Field(title="P")]):
+        """Take arrays."""
+
+    assert all("items" in schema for schema in mix.parameters["properties"].values())

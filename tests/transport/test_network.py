@@ -9,7 +9,15 @@ import aiohttp
 import pytest
 import trustme
 
-from yoagent import Agent, ConfigError, ModelConfig, NetworkError, ProviderRegistry, complete
+from yoagent import (
+    Agent,
+    ApiError,
+    ConfigError,
+    ModelConfig,
+    NetworkError,
+    ProviderRegistry,
+    complete,
+)
 from yoagent._support.network import proxy_for
 from yoagent.transport import AiohttpTransport, Request
 
@@ -54,11 +62,18 @@ async def test_the_idle_timeout_covers_headers_that_never_come():
 
 
 @pytest.mark.parametrize("filler", [b": wait\n\n", sse({"type": "ping"})])
-async def test_s4_keep_alives_do_not_hold_off_the_idle_timeout(server, filler):
+async def test_a_server_that_only_pings_is_given_up_on_and_not_asked_again(server, filler):
     server.answer(Answer(chain([OPENING], cycle([filler, 0.01]))))
-    with pytest.raises(NetworkError, match="idle_timeout"):
-        await ask(server.url, idle_timeout=0.2)
+    with pytest.raises(ApiError, match=r"only pings for 2\.4 s.*idle_timeout"):
+        await complete(claude(server.url, idle_timeout=0.4), "Hi", api_key="k")
+    assert len(server.requests) == 1
     await until(lambda: not server.answering)
+
+
+async def test_pings_keep_a_thinking_model_from_being_cut_off(server):
+    pings = [sse({"type": "ping"}), 0.05] * 30
+    server.answer(Answer([*pings, claude_says("Done")]))
+    assert (await ask(server.url, idle_timeout=1)).text == "Done"
 
 
 async def test_real_events_and_a_slow_consumer_do_not_trip_the_idle_timeout(server):

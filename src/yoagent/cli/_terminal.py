@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from yoagent import LimitError, YoagentError
+from yoagent import LimitError, ProviderError, YoagentError
 
 # Control characters but tab and newline, and the marks that reorder or hide text.
 _UNSAFE = re.compile(
@@ -43,6 +43,8 @@ def explain(error: Exception) -> str:
     text = str(error) if isinstance(error, YoagentError) else f"{type(error).__name__}: {error}"
     for keyword, flag in _FLAGS.items():
         text = text.replace(keyword, flag)
+    if isinstance(error, ProviderError) and error.request_id:
+        text += f" (request id {error.request_id})"
     return text
 
 

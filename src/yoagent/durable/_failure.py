@@ -31,7 +31,7 @@ _OUR_ERRORS: dict[str, type[Exception]] = {
         *(ApiError, AbortedError, InputRejectedError),
     )
 }
-_FIELDS = ("status", "retry_after", "cause", "window", "limit", "text", "reason")
+_FIELDS = ("status", "retry_after", "cause", "window", "request_id", "limit", "text", "reason")
 _CAUSES = {cause.value: cause for cause in FailureCause}
 _MAX_CHARS = 50_000
 _MAX_CAUSES = 10

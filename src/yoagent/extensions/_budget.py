@@ -109,7 +109,9 @@ class _Request:
         tokens_in = 2 * estimate_tokens(config)
         tokens_out = config.max_tokens or model.max_tokens or model.context_window
         cases = Usage(tokens_in, tokens_out), Usage(0, tokens_out, cache_write=tokens_in)
-        return max(map(model.cost.cost_usd, cases))
+        tier = config.settings.service_tier if config.settings else None
+        prices = [model.cost, model.cost.for_tier(tier or "") or model.cost]
+        return max(price.cost_usd(usage) for price in prices for usage in cases)
 
 
 class _Requests:

@@ -181,7 +181,9 @@ def _error_in(reply: AssistantMessage) -> Exception | None:
         words = reply.error_message or "The reply failed."
         cause = reply.failure_cause or cause_in_text(words)  # a custom provider may give none
         kind = ContextOverflowError if cause == FailureCause.CONTEXT_OVERFLOW else ApiError
-        return kind(words, usage=reply.usage, cause=cause)
+        error = kind(words, usage=reply.usage, cause=cause)
+        error.request_id = reply.request_id
+        return error
     return AbortedError() if reply.stop_reason is StopReason.ABORTED else None
 
 
@@ -196,6 +198,7 @@ def _failed(
         stop_reason=StopReason.ABORTED if was_aborted else StopReason.ERROR,
         error_message=None if was_aborted else f"{type(error).__name__}: {error}",
         usage=usage if isinstance(usage, Usage) else Usage(),
+        request_id=error.request_id if isinstance(error, ProviderError) else None,
     )
 
 
@@ -209,7 +212,9 @@ def _price(
     # Servers report output at the end, so a reply that broke off has too little of it, or none.
     broke_off = has_raised and deltas.received_bytes > 0
     if reported.total_tokens and not broke_off:
-        return prices.cost_usd(reported), False
+        # One of our providers has priced a whole reply already, unless its tier has no price.
+        is_unpriced = reply.api is not None and not has_raised
+        return None if is_unpriced else prices.cost_usd(reported), False
 
     written = max(deltas.received_bytes // BYTES_PER_TOKEN, content_tokens(reply.content))
     estimated = replace(reported, output=max(reported.output, written))

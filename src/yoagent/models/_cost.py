@@ -37,6 +37,11 @@ class CostConfig(_Rates, frozen=True, kw_only=True):
     def __hash__(self) -> int:
         return hash((self.input, self.output, self.tiers))
 
+    def for_tier(self, name: str) -> "CostConfig | None":
+        """The prices of a service tier, or None. "fast" is OpenAI's newer name for "priority"."""
+        same_tier = "priority" if name == "fast" else name
+        return self.service_tiers.get(name) or self.service_tiers.get(same_tier)
+
     def cost_usd(self, usage: Usage, *, cache_write_1h: int = 0) -> float:
         """The price of one request. `cache_write_1h` of its cache writes last an hour."""
         prompt = usage.input + usage.cache_read + usage.cache_write

@@ -78,7 +78,7 @@ class Fields(Struct, kw_only=True):
     """Merged into every request body, objects key by key. A value of None removes a field."""
     connect_timeout: float = 30.0
     idle_timeout: float = 600.0
-    """Seconds to wait for the next event. Comments and pings do not count as events."""
+    """Seconds to wait for the server's next bytes. Pings alone last six times as long."""
 
     def __post_init__(self) -> None:
         self.api = parse_enum(ApiProtocol, self.api)

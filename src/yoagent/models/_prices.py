@@ -64,14 +64,22 @@ def _read(path: str, _version: object) -> dict[tuple[str, str], Override]:
 
 
 def _parse(raw: object) -> Override:
-    entry = _known(raw, *_RATES, "tiers", *_LIMITS)
+    entry = _known(raw, *_RATES, "tiers", "service_tiers", *_LIMITS)
     limits = msgspec.convert({key: entry.pop(key, None) for key in _LIMITS}, Override)
     if not entry:
         if limits == Override():
             raise ValueError("it has neither `input` and `output` nor a limit")
         return limits
-    entry["tiers"] = [_tier(tier) for tier in msgspec.convert(entry.get("tiers", []), list[Any])]
-    return msgspec.structs.replace(limits, cost=msgspec.convert(entry, CostConfig))
+    services = msgspec.convert(entry.get("service_tiers", {}), dict[str, Any])
+    entry["service_tiers"] = {
+        name: _with_tiers(_known(price, *_RATES, "tiers")) for name, price in services.items()
+    }
+    return msgspec.structs.replace(limits, cost=msgspec.convert(_with_tiers(entry), CostConfig))
+
+
+def _with_tiers(price: dict[str, Any]) -> dict[str, Any]:
+    tiers = msgspec.convert(price.get("tiers", []), list[Any])
+    return price | {"tiers": [_tier(tier) for tier in tiers]}
 
 
 def _tier(raw: object) -> dict[str, Any]:

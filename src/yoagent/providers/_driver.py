@@ -7,12 +7,14 @@ from typing import ClassVar
 
 from yoagent._support.http import origin_of, read_at_most
 from yoagent.cancel import CancellationToken
-from yoagent.errors import ApiError, ConfigError, NetworkError, ProviderError
+from yoagent.errors import ApiError, ConfigError, FailureCause, NetworkError, ProviderError
 from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
 from yoagent.models._addresses import check_key_is_for
+from yoagent.models._catalog import nearest_ids
 from yoagent.models._keys import KEY_VARIABLES, resolve_api_key
 from yoagent.providers._base import Emit, Json, StreamConfig, StreamProvider
+from yoagent.providers._bill import Bill
 from yoagent.providers._decoder import Decoder
 from yoagent.providers._failures import MAX_ERROR_BYTES, http_error
 from yoagent.providers._history import Encode, History, with_original_history
@@ -27,6 +29,7 @@ from yoagent.transport import Request, Response, Transport, default_transport
 MAX_BODY_BYTES = 128 * 2**20
 """Of one response, once it is unzipped. Each token comes wrapped in some 300 bytes."""
 _SLICE_BYTES = 64 * 2**10  # decoded before other tasks get a turn
+_PING_TIMEOUTS = 6  # how many idle timeouts a server may fill with pings: by default, an hour
 _WAIT_FOR_TRAILERS = 10.0  # seconds, for the usage or the error text that should come at once
 _WAIT_FOR_CLOSE = 0.5  # for the end of the body, without which the connection cannot be reused
 
@@ -75,19 +78,23 @@ class WireProvider(StreamProvider):
         reply = Reply(
             config.model,
             emit,
+            bill=Bill(config),
             redact=redact,
             used_ids=history.repair.call_ids,
             prefix_digest=history.repair.digest,
         )
-        decoder = self._decoder(reply)
+        decoder, outcome = self._decoder(reply), "failed"
         try:
             with cancel.scope():
                 await self._authorize(config, request)
                 await self._exchange(request, decoder, config)
-            return decoder.finish()
+            message = decoder.finish()
+            outcome = "done"
+            return message
         except ProviderError as error:
             error.usage = reply.usage
-            error.args = (redact(str(error)),)
+            error.request_id = reply.trace.request_id
+            error.args = (redact(str(error)) + _advice(error, config.model),)
             raise
         except asyncio.CancelledError as error:
             vars(error)["usage"] = reply.usage  # it is billed all the same
@@ -97,6 +104,8 @@ class WireProvider(StreamProvider):
             if text == str(error):
                 raise
             raise ApiError(f"{type(error).__name__}: {text}", usage=reply.usage) from None
+        finally:
+            reply.trace.log(request, outcome, redact)
 
     def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
         model = config.model
@@ -133,9 +142,11 @@ class WireProvider(StreamProvider):
         timeout, loop = config.model.idle_timeout, asyncio.get_running_loop()
         redact = decoder.reply.redact
         response: Response | None = None
+        last_event = loop.time()
         try:
             with Watchdog(timeout, loop) as watchdog:
                 response = await self._transport.send(request)
+                decoder.reply.trace.note_response(response.status, response.headers)
                 if response.status // 100 != 2:
                     watchdog.deadline = loop.time() + min(timeout, _WAIT_FOR_TRAILERS)
                     body = await read_at_most(response, MAX_ERROR_BYTES)
@@ -143,13 +154,17 @@ class WireProvider(StreamProvider):
                 reader = _BoundedReader(response, decoder.reply)
                 while chunk := await reader.read():
                     if decoder.done or not decoder.feed(chunk):
-                        continue  # keep-alives do not move the deadline
+                        if not decoder.whole:  # a model may think for long, with only pings
+                            _check_pings(loop.time() - last_event, timeout)
+                            watchdog.deadline = loop.time() + timeout
+                        continue
                     watchdog.deadline = math.inf  # a slow consumer is not a silent server
                     await config.drain()
                     if decoder.whole:
                         wait = _WAIT_FOR_CLOSE if decoder.done else _WAIT_FOR_TRAILERS
                         timeout = min(timeout, wait)
-                    watchdog.deadline = loop.time() + timeout
+                    last_event = loop.time()
+                    watchdog.deadline = last_event + timeout
         except (NetworkError, TimeoutError) as error:
             if response is not None and response.status // 100 != 2:
                 body = b"(The body was cut.)"
@@ -165,6 +180,23 @@ class WireProvider(StreamProvider):
         finally:
             if response is not None:
                 response.close()
+
+
+def _check_pings(seconds: float, idle_timeout: float) -> None:
+    """Give up on a server that only pings. It is not asked again: each try may be billed."""
+    if seconds > (limit := idle_timeout * _PING_TIMEOUTS):
+        raise ApiError(
+            f"The server sent only pings for {limit:g} s. "
+            "If the model needs longer, raise its `idle_timeout`."
+        )
+
+
+def _advice(error: ProviderError, model: ModelConfig) -> str:
+    """What to add to a server's words about a model that it does not know."""
+    if error.cause is not FailureCause.UNKNOWN_MODEL:
+        return ""
+    nearest = nearest_ids(model.provider, model.id)
+    return f" The nearest known ids are {', '.join(nearest)}." if nearest else ""
 
 
 class _BoundedReader:

@@ -25,14 +25,17 @@ MAX_ERROR_BYTES = 64 * 2**10
 _MAX_EXPLANATION = 2_000  # characters, as are the next two
 _MAX_EXCERPT = 200
 _MAX_CODE = 80
-_CODE_KEYS = ("type", "code", "status", "status_code", "reason", "quotaId")
+_CODE_KEYS = ("type", "code", "error_code", "status", "status_code", "reason", "quotaId")
 _TEXT_KEYS = ("error", "message", "Message", "detail", "msg", "status_msg", "error_description")
 
 # Codes are compared in lower case, without punctuation or the ending "error" or "exception".
 _OUT_OF_QUOTA = {
     *("billing", "billinghardlimitreached", "billingnotactive", "exceededcurrentquota"),
     *("insufficientbalance", "insufficientquota", "usagelimitreached"),
+    "enforcedspendlimitreached",
 }
+# Z.ai's codes, on a 429, for an empty balance or a plan's limit.
+_ZAI_OUT_OF_QUOTA = r"1113|130[89]|131[013-9]|132[01]"
 _BUSY = {
     *("nocapacity", "overloaded", "ratelimit", "ratelimitexceeded", "ratelimitreached"),
     *("resourceexhausted", "serverisoverloaded", "serviceunavailable", "slowdown"),
@@ -125,6 +128,8 @@ def _classify(
     is_busy = status in (429, 503, 529) or bool(known & _BUSY)
     hint = hinted_cause(f"{explanation} {' '.join(codes)}", is_rate_limit=is_busy)
     if status == 402 or known & _OUT_OF_QUOTA:
+        return ApiError, FailureCause.QUOTA
+    if status == 429 and any(re.fullmatch(_ZAI_OUT_OF_QUOTA, code) for code in codes):
         return ApiError, FailureCause.QUOTA
     if any("perday" in code for code in known):  # Google's daily quota will not be back soon
         return ApiError, FailureCause.QUOTA

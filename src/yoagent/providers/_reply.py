@@ -12,8 +12,10 @@ from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
 from yoagent.messages import AssistantMessage, Content, StopReason, Text, Thinking, ToolCall, Usage
 from yoagent.models import ModelConfig
 from yoagent.providers._base import Emit, Json
+from yoagent.providers._bill import Bill
 from yoagent.providers._redaction import Redact
 from yoagent.providers._repair import portable_id
+from yoagent.providers._trace import Trace
 
 NOT_AN_OBJECT = "not_an_object"
 """A `provider_metadata` key: the call's arguments were this JSON, so the tool must not run."""
@@ -155,11 +157,14 @@ class Reply:
         model: ModelConfig,
         emit: Emit,
         *,
+        bill: Bill,
         redact: Redact,
         used_ids: Container[str],
         prefix_digest: str | None,
     ) -> None:
         self.model = model
+        self.bill = bill
+        self.trace = Trace()
         self.redact = redact
         self.blocks: list[Draft] = []
         self.usage = Usage()
@@ -226,6 +231,15 @@ class Reply:
             what = "is unusable" if self.stop_reason is StopReason.ERROR else "was refused"
             self.error_message = f"The reply {what} ({reason}){f': {detail}' if detail else '.'}"
 
+    def count(self, counts: Usage) -> None:
+        """Take new running totals. A gateway may close with zeros for what it reported before."""
+        old = self.usage
+        has_more_cached = counts.cache_read + counts.cache_write > old.cache_read + old.cache_write
+        prompt = counts if has_more_cached or counts.input not in (0, old.input) else old
+        self.usage = Usage(
+            prompt.input, counts.output or old.output, prompt.cache_read, prompt.cache_write
+        )
+
     def finish(self) -> AssistantMessage:
         """The whole reply. If any call is unusable, it is an ERROR and all calls become text."""
         self.check_size()
@@ -255,15 +269,14 @@ class Reply:
             tuple(content),
             stop_reason=stop,
             usage=self.usage,
-            cost_usd=model.cost.cost_usd(self.usage)
-            if model.cost and self.usage.total_tokens
-            else None,
+            cost_usd=self.bill.cost_usd(self.usage),
             error_message=self.redact("\n".join(problems)) if problems else None,
             failure_cause=self._cause_of_error() if stop is StopReason.ERROR else None,
             model=model.id,
             provider=model.provider,
             api=str(model.api),
             response_id=self.response_id,
+            request_id=self.trace.request_id,
             prefix_digest=self._prefix_digest,
         )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from yoagent._support import jsonio
 from yoagent._support.json_schema import options_of, pointed_at, properties_of, rewrite
-from yoagent.toolkits._valid_schema import mended
+from yoagent._support.valid_schema import mended
 
 Json = dict[str, Any]
 

@@ -9,7 +9,9 @@ from contextlib import suppress
 from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
+from yoagent._support.json_schema import rewrite
 from yoagent._support.jsonio import to_plain
+from yoagent._support.valid_schema import mended
 from yoagent.errors import ConfigError, ToolError
 from yoagent.tools._context import ToolContext
 from yoagent.tools._docstring import parse_docstring
@@ -110,7 +112,7 @@ class Signature:
             "additionalProperties": False,
         }
         definitions = {k: v for _, p in parameters for k, v in p.adapter.definitions.items()}
-        return schema | {"$defs": definitions} if definitions else schema
+        return rewrite(schema | {"$defs": definitions} if definitions else schema, mended)
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Each parameter's value, defaults included, or a `ToolError` that lists every problem.

@@ -6,7 +6,7 @@ from pathlib import Path
 from yoagent import ModelConfig
 from yoagent.cli._check._diagnosis import diagnose
 from yoagent.cli._check._findings import Finding, Verdict
-from yoagent.cli._check._probes import STAGES, TEXT, estimated_usage
+from yoagent.cli._check._probes import STAGES, TEXT, estimated_usage, is_self_hosted
 from yoagent.cli._check._report import open_report, summary, write_report
 from yoagent.cli._compat import with_flags
 from yoagent.cli._terminal import note, printable
@@ -29,7 +29,9 @@ async def check_model(model: ModelConfig, time_limit: float = TIME_LIMIT) -> lis
     """A finding for each probe. Each stage runs with the flags that the earlier ones needed."""
     deadline = asyncio.get_running_loop().time() + time_limit
     findings: list[Finding] = []
-    for stage in STAGES:
+    # One's own server may take one request at a time.
+    stages = [[probe] for stage in STAGES for probe in stage] if is_self_hosted(model) else STAGES
+    for stage in stages:
         if findings and findings[0].verdict in (Verdict.FAULT, Verdict.SERVER):
             reason = f"not tried, as {TEXT.name} failed"
             findings += [Finding(probe.name, Verdict.SKIPPED, reason) for probe in stage]

@@ -62,13 +62,17 @@ _NOT_ABOUT_THE_REQUEST = (
 
 
 async def diagnose(probe: Probe, model: ModelConfig, deadline: float) -> Finding:
+    if asyncio.get_running_loop().time() >= deadline:
+        return Finding(probe.name, Verdict.SKIPPED, "not tried, as the time was up")
     started, trials = time.monotonic(), list[Trial]()
 
     async def attempt(flags: Flags) -> tuple[Result, int | None]:
         trials.append(trial := Trial(with_flags(model, flags)))
         return await _judge(probe, trial)
 
-    finding = Finding(probe.name, Verdict.SERVER, "no answer within the time limit")
+    # A server that has answered the first probe is only slow.
+    if_late = Verdict.SERVER if probe is TEXT else Verdict.SKIPPED
+    finding = Finding(probe.name, if_late, "no answer within the time limit")
     with suppress(TimeoutError):
         async with asyncio.timeout_at(deadline):
             (finding.verdict, finding.detail), status = await attempt({})

@@ -3,7 +3,7 @@
 import base64
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from yoagent import (
@@ -48,7 +48,7 @@ def get_weather(city: str) -> str:
 
 async def text(trial: Trial) -> Result:
     # A vendor's model is asked with its usual output limit, which is part of what is checked.
-    options = {} if _is_self_hosted(trial.model) else {"max_tokens": None}
+    options = {} if is_self_hosted(trial.model) else {"max_tokens": None}
     result = await trial.agent((), **options).run("Say hello.")
     if result.text.lstrip().startswith("<think>"):
         return Verdict.FAULT, "its thinking was taken for the answer"
@@ -110,7 +110,7 @@ async def steered_history(trial: Trial) -> Result:
 
 
 async def thinking_sent_back(trial: Trial) -> Result:
-    if not (trial.model.reasoning or _is_self_hosted(trial.model)):
+    if not (trial.model.reasoning or is_self_hosted(trial.model)):
         return Verdict.SKIPPED, "this model is not known to think"
     agent = trial.agent(tools=[get_weather], thinking_level="low")
     await agent.run("Work out which city has the Louvre, then get its weather.")
@@ -170,13 +170,13 @@ async def abort(trial: Trial) -> Result:
     return Verdict.OK, ""
 
 
-def _is_self_hosted(model: ModelConfig) -> bool:
+def is_self_hosted(model: ModelConfig) -> bool:
     return model.provider in ("local", "ollama")
 
 
 def _cached_tokens(model: ModelConfig) -> int:
     """Vendors cache no less than some thousands of tokens. One's own server caches anything."""
-    return 200 if _is_self_hosted(model) else min(4_500, model.context_window // 2)
+    return 200 if is_self_hosted(model) else min(4_500, model.context_window // 2)
 
 
 def estimated_usage(model: ModelConfig) -> Usage:
@@ -204,7 +204,7 @@ TEXT = Probe(
         *("encrypted_reasoning", "bearer_auth"),
     ),
 )
-STAGES = (
+STAGES: Sequence[Sequence[Probe]] = (
     (TEXT,),
     (Probe("tool round trip", tool_round_trip, _AROUND_A_CALL),),
     (

@@ -27,11 +27,20 @@ _EVENTS = ("message_start", "message_delta", "content_block_start", "content_blo
 _DELTAS = ("text_delta", "thinking_delta", "input_json_delta", "signature_delta")
 
 
+class _CacheWrites(Struct):
+    ephemeral_1h_input_tokens: int | None = None
+
+
 class _Usage(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
+    cache_creation: _CacheWrites | None = None
+    service_tier: Any = None
+    cost: Any = None  # this and the next two are OpenRouter's
+    cost_details: Any = None
+    is_byok: Any = None
 
 
 class _Block(Struct):
@@ -169,9 +178,15 @@ class MessagesDecoder(SseDecoder):
             old = self.reply.usage
             sent, written = counts.input_tokens, counts.output_tokens
             read, stored = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
-            self.reply.usage = Usage(
+            totals = Usage(
                 old.input if sent is None else sent,
                 old.output if written is None else written,
                 old.cache_read if read is None else read,
                 old.cache_write if stored is None else stored,
             )
+            self.reply.count(totals)
+            bill = self.reply.bill
+            bill.note_tier(counts.service_tier)
+            bill.note_stated_cost(msgspec.structs.asdict(counts))
+            if counts.cache_creation and stored:
+                bill.cache_write_1h = counts.cache_creation.ephemeral_1h_input_tokens

@@ -46,11 +46,21 @@ class _Part(Struct, rename="camel", gc=False):
     reasoning_content: _Reasoning | None = None
 
 
+class _CacheWrite(Struct, rename="camel"):
+    ttl: str | None = None
+    input_tokens: int | None = None
+
+
 class _Usage(Struct, rename="camel"):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_write_input_tokens: int | None = None
+    cache_details: list[_CacheWrite] | None = None
+
+
+class _Tier(Struct):
+    type: str | None = None
 
 
 class _Event(Struct, rename="camel", gc=False):
@@ -59,6 +69,7 @@ class _Event(Struct, rename="camel", gc=False):
     start: _Part | None = None
     stop_reason: str | None = None
     usage: _Usage | None = None
+    service_tier: _Tier | None = None
 
 
 _parser = msgspec.json.Decoder(_Event)
@@ -115,8 +126,16 @@ class ConverseDecoder(Decoder):
             self.reply.stop(event.stop_reason or "", _STOP_REASONS)
             self.whole = True
         elif event.usage:
-            self.reply.usage = Usage(*[n or 0 for n in msgspec.structs.astuple(event.usage)])
+            self._count(event.usage)
+            self.reply.bill.note_tier(event.service_tier and event.service_tier.type)
             self.done = self.whole
+
+    def _count(self, counts: _Usage) -> None:
+        *totals, writes = msgspec.structs.astuple(counts)
+        self.reply.count(Usage(*[n or 0 for n in totals]))
+        if writes:
+            hour_long = (it.input_tokens or 0 for it in writes if it.ttl == "1h")
+            self.reply.bill.cache_write_1h = sum(hour_long)
 
     def _extend_block(self, index: int | None, delta: _Part) -> None:
         """Only calls are announced. Text and thinking start with their first delta."""

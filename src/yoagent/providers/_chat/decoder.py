@@ -49,6 +49,7 @@ class _Chunk(Struct, gc=False):
     id: str | int | None = None
     choices: list[_Choice] | None = None
     usage: Json | None = None
+    service_tier: Any = None
     x_groq: Json | None = None
     error: Any = None
     base_resp: Json | None = None
@@ -72,6 +73,8 @@ class ChatDecoder(SseDecoder):
             reply.response_id = str(chunk.id)
         if usage := chunk.usage or (chunk.x_groq and expect(dict, chunk.x_groq.get("usage"))):
             self._count(usage)
+        if chunk.service_tier:
+            reply.bill.note_tier(chunk.service_tier)
         if error := chunk.error or (chunk.x_groq and chunk.x_groq.get("error")):
             raise stream_error(error, self.reply.redact)
         if chunk.base_resp and chunk.base_resp.get("status_code"):
@@ -177,6 +180,8 @@ class ChatDecoder(SseDecoder):
         self._calls.add(fragment)
 
     def _count(self, usage: Json) -> None:
+        self.reply.bill.note_stated_cost(usage)
+        self.reply.bill.note_tier(usage.get("service_tier"))
         prompt, output = usage.get("prompt_tokens"), usage.get("completion_tokens")
         if prompt is None and output is None:
             return
@@ -192,7 +197,7 @@ class ChatDecoder(SseDecoder):
         if usage.get("total_tokens") == prompt + output + reasoning:
             output += reasoning
         uncached = prompt - read - written
-        self.reply.usage = Usage(uncached if uncached >= 0 else prompt, output, read, written)
+        self.reply.count(Usage(uncached if uncached >= 0 else prompt, output, read, written))
 
 
 def _tokens(counts: Json, *names: str) -> int:

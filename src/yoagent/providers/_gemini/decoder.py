@@ -75,6 +75,8 @@ class _Usage(Struct, rename="camel", gc=False):
     tool_use_prompt_token_count: int | None = None
     candidates_token_count: int | None = None
     thoughts_token_count: int | None = None
+    service_tier: Any = None
+    traffic_type: Any = None  # Vertex's name for it
 
 
 class _Feedback(Struct, rename="camel"):
@@ -195,5 +197,5 @@ class GeminiDecoder(SseDecoder):
         cached = counts.cached_content_token_count or 0
         prompt = (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0)
         output = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)
-        if prompt or output:
-            self.reply.usage = Usage(max(prompt - cached, 0), output, cached)
+        self.reply.count(Usage(max(prompt - cached, 0), output, cached))
+        self.reply.bill.note_tier(counts.service_tier or counts.traffic_type)

@@ -50,6 +50,10 @@ class _Usage(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     input_tokens_details: _InputDetails | None = None
+    cost_in_usd_ticks: Any = None  # xAI's
+    cost: Any = None  # this and the next two are OpenRouter's
+    cost_details: Any = None
+    is_byok: Any = None
 
 
 class _Incomplete(Struct):
@@ -61,6 +65,7 @@ class _Response(Struct):
     status: str | None = None
     output: list[Item] | None = None
     usage: _Usage | None = None
+    service_tier: Any = None
     incomplete_details: _Incomplete | None = None
     error: Any = None
 
@@ -155,7 +160,9 @@ class ResponsesDecoder(SseDecoder):
         reply = self.reply
         reply.response_id = response.id or reply.response_id
         if response.usage:
-            reply.usage = _count(response.usage)
+            reply.count(_count(response.usage))
+            reply.bill.note_stated_cost(msgspec.structs.asdict(response.usage))
+        reply.bill.note_tier(response.service_tier)
         if response.error:
             raise stream_error(response.error, self.reply.redact)
         if status == "completed":

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from yoagent._support import jsonio
+from yoagent._support.valid_schema import is_pattern
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._values import as_dict, as_list, as_text, is_true
-from yoagent.toolkits._valid_schema import is_pattern
 
 _TYPES = {
     spelling: kind

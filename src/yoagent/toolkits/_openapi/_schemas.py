@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from yoagent._support import jsonio
 from yoagent._support.json_schema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, properties_of
+from yoagent._support.valid_schema import is_pattern
 from yoagent.toolkits._imported import Json
 from yoagent.toolkits._openapi._keywords import READERS, modernise, or_null
 from yoagent.toolkits._openapi._spec import Spec, Unusable
 from yoagent.toolkits._openapi._values import as_dict, as_list, is_true
-from yoagent.toolkits._valid_schema import is_pattern
 
 MAX_SCHEMA_DEPTH = 50
 _MAX_INLINE_BYTES = 600
