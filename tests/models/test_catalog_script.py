@@ -67,6 +67,6 @@ def test_the_sources_are_merged_credited_and_compared(build, tmp_path):
     assert catalog["sources"] == ["genai 1.2 (MIT)", "litellm 1.2 (MIT)"]
     assert "Copyright litellm" in (tmp_path / "catalog.LICENSE").read_text()
     assert disagreements == [
-        "openai:gpt-9: price [1.0, 4.0] or [3.0, 4.0]",
+        "openai:gpt-9: price [1, 4.0] or [3.0, 4.0]",
         "openai:gpt-9: window 400,000 or 272,000",
     ]

@@ -35,10 +35,12 @@ SCHEMAS = {
 
 # Our fields that no recording of that server has, and no schema here covers. A new one fails.
 CACHE_MARKS = {"messages.content.cache_control", "messages.content.cache_control.type"}
+REASONING = {"reasoning", "reasoning.effort", "reasoning.summary"}
 UNVOUCHED = {
     ("anthropic_messages", "vertex"): {
         *CACHE_MARKS,
         *("system.cache_control", "system.cache_control.type"),
+        *("thinking", "thinking.budget_tokens", "thinking.type"),
     },
     ("openai_completions", "copilot"): {"max_tokens"},
     ("openai_completions", "deepseek"): {"reasoning_effort"},
@@ -52,11 +54,18 @@ UNVOUCHED = {
     # No constructor leads to these: a user must choose Responses for them.
     ("openai_responses", "bedrock_mantle"): {
         *("input.content.text", "input.content.type", "prompt_cache_key", "tools.description"),
+        *REASONING,
     },
-    ("openai_responses", "chatgpt"): {"prompt_cache_key", "tools.strict"},
-    ("openai_responses", "deepseek"): {"include", "instructions", "max_output_tokens", "store"},
+    ("openai_responses", "chatgpt"): {"prompt_cache_key", "reasoning.summary", "tools.strict"},
+    ("openai_responses", "deepseek"): {
+        "include",
+        "instructions",
+        "max_output_tokens",
+        "store",
+        *REASONING,
+    },
     ("openai_responses", "openrouter"): {"instructions", "max_output_tokens", "tools.strict"},
-    ("openai_responses", "xai"): {"max_output_tokens"},
+    ("openai_responses", "xai"): {"max_output_tokens", *REASONING},
 }
 
 

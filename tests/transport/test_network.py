@@ -73,7 +73,7 @@ async def test_a_server_that_only_pings_is_given_up_on_and_not_asked_again(serve
 async def test_pings_keep_a_thinking_model_from_being_cut_off(server):
     pings = [sse({"type": "ping"}), 0.05] * 30
     server.answer(Answer([*pings, claude_says("Done")]))
-    assert (await ask(server.url, idle_timeout=1)).text == "Done"
+    assert await ask(server.url, idle_timeout=1) == "Done"
 
 
 async def test_real_events_and_a_slow_consumer_do_not_trip_the_idle_timeout(server):
