@@ -119,6 +119,7 @@ class ProviderError(YoagentError):
         self.retry_after = retry_after
         self.usage = usage
         self.window = window
+        self.request_id = None
         if cause is not None:
             self.cause = FailureCause(cause)
         elif self.cause is FailureCause.OTHER and status is not None:
