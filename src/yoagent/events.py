@@ -201,6 +201,13 @@ class Compaction(Struct, frozen=True, kw_only=True):
     messages_after: int
     tokens_before: int
     tokens_after: int
+    is_recovery: bool = False
+    """Whether the server refused a request, and accepted this form for the reply just ended."""
+    attachments_left_out: int = 0
+    max_tokens: int | None = None
+    """The output limit from here on, if this lowered it."""
+    window: int | None = None
+    """The context window from here on, if this found it to be smaller."""
 
 
 class ExtensionEvent(Struct, frozen=True):

@@ -13,9 +13,24 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
+from msgspec.structs import replace
 
-from yoagent import Agent, ApiProtocol, ConfigError, ContextOverflowError, ModelConfig
+from yoagent import (
+    Agent,
+    ApiProtocol,
+    AssistantMessage,
+    ConfigError,
+    ContextOverflowError,
+    Image,
+    ModelConfig,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+)
 from yoagent.local import LocalModel, local_model
+
+from support.checks import QUICK, Recorder
+from support.wire import PNG
 
 pytestmark = pytest.mark.real_model
 
@@ -79,6 +94,26 @@ async def test_too_long_a_prompt_is_an_overflow(real_model, api):
     config = real_model.config(api)
     with pytest.raises(ContextOverflowError):
         await Agent(config).run(" a" * config.context_window)
+
+
+@pytest.mark.parametrize("api", PROTOCOLS)
+async def test_a_smaller_window_than_we_were_told_and_an_unreadable_picture(real_model, api):
+    shot = ["The screen:", Image(PNG, "image/png")]
+    history = [
+        UserMessage("Look."),
+        AssistantMessage([ToolCall("c1", "screenshot", {})]),
+        ToolResultMessage(shot, tool_call_id="c1", tool_name="screenshot"),
+    ]
+    with LocalModel(context_window=1024, threads=1) as model:
+        config = replace(model.config(api), context_window=128_000, image_input=True)
+        seen = Recorder()
+        options = {"max_tokens": 8, "temperature": 0, "retry": QUICK, "extensions": [seen]}
+        agent = Agent(config, messages=history, **options)
+        for day in range(8):
+            result = await agent.run(f"Day {day}. " + "It rained all day. " * 30 + "Say OK.")
+            assert result.stop_reason in ("stop", "length")
+    assert seen.of("compaction")[0].attachments_left_out == 1
+    assert agent.context_usage()[1] == 1024
 
 
 @pytest.mark.parametrize("asked", [1, 300, 9000])  # rounded up, or capped by the model

@@ -352,7 +352,7 @@ async def test_every_finish_reason_in_the_sdk_has_a_meaning(caplog):
 
 async def test_s6_a_malformed_call_is_reported(server):
     candidate = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "print(look("}
-    server.answer(sse({"candidates": [candidate]}))
+    server.otherwise = sse({"candidates": [candidate]})
     with pytest.raises(ApiError, match=r"MALFORMED_FUNCTION_CALL.*print\(look\("):
         await Agent(gemini(url=server.url), api_key="k").run("Hi")
 

@@ -5,7 +5,6 @@ import pytest
 from yoagent import (
     Agent,
     AnthropicCompat,
-    ApiError,
     AssistantMessage,
     Extension,
     ExtensionMessage,
@@ -23,7 +22,6 @@ from yoagent import (
 from yoagent.providers import EncoderCache
 
 from support.checks import assert_valid_chat_request, assert_valid_messages_request
-from support.server import failure
 from support.wire import PNG, claude, claude_says, request_for
 
 CHAT = ModelConfig.local("http://127.0.0.1:1", "m")
@@ -141,11 +139,13 @@ async def test_attachments_that_the_model_cannot_read_become_a_note():
 async def test_an_attachment_that_the_server_refused_does_not_block_the_conversation(
     server, words, next_model, is_dropped
 ):
-    server.answer(failure(400, {"error": {"message": words}}), claude_says("a"), claude_says("b"))
-    agent = Agent(claude(server.url), api_key="k")
-    with pytest.raises(ApiError, match=words):
-        await agent.run(["See", Image(PNG, "image/png")])
-    agent.set_model(claude(server.url, next_model))
+    """Version 0.1 stored only the error's words, which go on meaning what they meant."""
+    server.answer(claude_says("a"), claude_says("b"))
+    made_by = {"provider": "anthropic", "model": "claude-sonnet-5"}
+    error = f"ApiError: HTTP 400: {words}"
+    failed = AssistantMessage([], stop_reason="error", error_message=error, **made_by)
+    history = [UserMessage(["See", Image(PNG, "image/png")]), failed]
+    agent = Agent(claude(server.url, next_model), api_key="k", messages=history)
     await agent.run("Never mind")
     await agent.run(["Now this", Image(PNG, "image/png")])
     assert server.last.body.count(b"image/png") == (1 if is_dropped else 2)

@@ -139,7 +139,9 @@ async def test_an_unknown_price_makes_the_parents_cost_unknown():
     ],
 )
 async def test_a_failure_is_an_error_result_that_still_counts_its_spend(last, words):
-    answer, result = await delegate(helper(costing(5, "Hm.", call("look")), last, tools=[look]))
+    again = AssistantMessage([], cost_usd=0.0)  # an empty reply is asked for once more
+    script = costing(5, "Hm.", call("look")), last, again
+    answer, result = await delegate(helper(*script, tools=[look]))
     assert answer.is_error and words in answer.text
     assert answer.metadata["sub_agent"]["status"] == "failed"
     assert answer.metadata["sub_agent"]["cost_usd"] == result.cost_usd == 7

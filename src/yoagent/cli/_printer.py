@@ -86,6 +86,11 @@ def notice(event: Event) -> str | None:
         attempt = f"attempt {event.attempt + 1} of {event.max_attempts}"
         return f"Retrying in {event.delay:.1f} s ({attempt}): {event.error}"
     if event.type == "compaction":
+        is_whole = event.messages_after == event.messages_before
+        if is_whole and (count := event.attachments_left_out):
+            return f"Left out {count} attachment{'s' * (count > 1)} that the server cannot take."
+        if is_whole and event.max_tokens:
+            return f"Lowered the output limit to {short_count(event.max_tokens)} tokens."
         before, after = short_count(event.tokens_before), short_count(event.tokens_after)
         return f"Compacted the conversation from {before} to {after} tokens."
     return None

@@ -1,13 +1,14 @@
 """Cuts the middle out of an oversized message, and lets the model read what was cut."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from yoagent._support import paging
 from yoagent.errors import ToolError
-from yoagent.messages import File, Image, Message, Text, ToolResultMessage, UserMessage
+from yoagent.messages import Content, File, Image, Message, Text, ToolResultMessage, UserMessage
 from yoagent.tools import Tool, ToolContext
 
 M = TypeVar("M", ToolResultMessage, UserMessage)
@@ -43,6 +44,18 @@ def cut(message: M, chars: int, lines: int, *, attachments: bool = True) -> M:
     if attached and not attachments:
         text += "\n[Attachments were left out to fit the context window.]"
     return replace(message, content=(Text(text), *(attached if attachments else ())))
+
+
+def with_attachment_notes(message: M, labels: Mapping[int, str]) -> M:
+    """`message` with a note for the blocks at these indexes. Neighbours share one."""
+    content: list[Content] = []
+    for is_left_out, run in groupby(range(len(message.content)), labels.__contains__):
+        if is_left_out:
+            names = ", ".join(labels[index] for index in run)
+            content.append(Text(f"[Attachment left out, to fit the server's limits: {names}]"))
+        else:
+            content += [message.content[index] for index in run]
+    return replace(message, content=tuple(content))
 
 
 class OutputReader(Tool):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from yoagent._support import jsonio
-from yoagent.context._view import NOTE
 from yoagent.messages import AssistantMessage, Message, ToolResultMessage, UserMessage
 
+NOTE = "[Context compacted: earlier messages were removed to fit the context window.]"
+_QUOTES = "[What the user said in them, word for word:]"
 _USER = "User: "
 _SUMMARY_REQUEST = """\
 Above is the earlier part of a conversation between a user and an agent. It is about to be removed \
@@ -28,6 +29,13 @@ def list_removed(removed: Sequence[Message], chars: int) -> str:
                 chosen.add(index)
                 used += len(line) + 1
     return "\n".join([NOTE, *(lines[index] for index in sorted(chosen))])
+
+
+def with_quotes(summary: str, quoted: Sequence[Message]) -> str:
+    """The whole note: the summary, and then the user's own words."""
+    if not quoted:
+        return summary
+    return "\n".join([summary or NOTE, _QUOTES, *(_USER + message.text for message in quoted)])
 
 
 def summary_request(removed: Sequence[Message], chars: int, note_chars: int) -> str:

@@ -1,6 +1,8 @@
 """Chooses what a compaction keeps. The same view and sizes always give the same choice."""
 
+import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -8,29 +10,44 @@ from msgspec.structs import replace
 
 from yoagent._records import Json
 from yoagent._saved import storable
-from yoagent.context._estimate import BYTES_PER_TOKEN, content_tokens
+from yoagent.context._estimate import BYTES_PER_TOKEN, content_tokens, text_tokens
 from yoagent.context._note import list_removed
-from yoagent.context._view import Record, View
+from yoagent.context._record import Record
+from yoagent.context._view import KEEP, View, is_users
 from yoagent.errors import ConfigError
 from yoagent.messages import AssistantMessage, Message, ToolResultMessage, UserMessage
 from yoagent.providers._repair import says_something
 
 _MAX_TASK_MESSAGES = 4
 _MAX_NOTE = 2_000  # tokens
+_QUOTE_FRAMING = 2  # tokens
 _LEAST_CHARS = 500
+
+
+class Room(Struct, frozen=True, kw_only=True):
+    """How much a compaction may keep, in the view's own, uncalibrated tokens."""
+
+    target: int
+    """The size to come down to."""
+    limit: int
+    """Above this, the task is cut."""
+    ceiling: float
+    """Above this, even results that the model has not seen are cut."""
+    calls: float = math.inf
+    is_desperate: bool = False
+    """Whether the last exchange may go, if nothing else makes room."""
 
 
 class Plan(Struct):
     """A compaction that has been chosen, and not yet recorded."""
 
     record: Record
-    removed: Sequence[Message]
-    """What leaves the view, the earlier note first."""
-    note_chars: int
-    """The room for a model's summary. 0 if the note is settled."""
-    size: int
     history_length: int
     """The length of the history that the record's distances count back from."""
+    removed: Sequence[Message] = ()
+    """What leaves the view, the earlier note first."""
+    note_chars: int = 0
+    """The room for a model's summary. 0 if the note is settled."""
 
 
 def dump_plan(view: View, plan: Plan) -> Json:
@@ -48,43 +65,43 @@ def load_plan(view: View, saved: Json) -> Plan:
     """The reverse of `dump_plan`, for a view of the same history."""
     record = msgspec.convert(saved["record"], Record)
     removed = [view.messages[index] for index in saved["removed"]]
-    return Plan(record, removed, saved["noteChars"], _size(view, record), len(view.history))
+    return Plan(record, len(view.history), removed, saved["noteChars"])
 
 
-def plan_compaction(view: View, target: int, limit: int, *, desperate: bool) -> Plan | None:
-    """Whole exchanges go, oldest first, until the view's size is `target`.
+def plan_compaction(view: View, base: Record, room: Room) -> Plan | None:
+    """Whole exchanges go, oldest first, until the view's size is `room.target`.
 
-    The task, the latest user message and the last exchange stay. If those are still over `limit`,
-    the results are cut, and then the task, though not below its share. When `desperate` and that
-    does not help, the last exchange goes, and after it the task's share.
-    None means that too little would be gained.
+    What the model has not seen stays, with the task and the latest user message. Results that are
+    marked to be kept come next, then the user's other words, and then the newest exchanges.
+    `base` restates the view. None means that too little would be gained.
     """
-    users = [i for i, m in enumerate(view.messages) if _is_users(m)]
-    if not users:
+    if not any(map(is_users, view.messages)):
         return None
-    task, latest = _task(view, users), users[-1]
-    pinned = sum(view.sizes[i] for i in {*task, latest})
-    note = min(_MAX_NOTE, target // 8)
-    start = _tail_start(view, target - pinned - note, task[-1] + 1, latest)
-    if not desperate:  # never starve the model of its results to make room for a long prompt
-        limit = max(limit, view.sizes[latest] + target // 2)
+    unseen = _last_exchange_start(view)
+    task_share = max(room.target * BYTES_PER_TOKEN // 4, _LEAST_CHARS)
+    plan = _plan(view, base, room, unseen)
+    if (view.record.task_chars or 0) >= task_share // 2:  # a deeper cut was for one emergency
+        plan = _changed(plan, task_chars=view.record.task_chars)
 
-    share = max(target * BYTES_PER_TOKEN // 4, _LEAST_CHARS)
-    attempts = [(start, share)]
-    if desperate:
-        bare = len(view.messages) if latest < start else start
-        attempts += (bare, share), (bare, _LEAST_CHARS)
-    for kept_from, least_task_chars in attempts:
-        plan = _plan(view, task, latest, kept_from, note)
-        if (view.record.task_chars or 0) >= share // 2:  # a deeper cut was for one emergency
-            plan = _changed(view, plan, task_chars=view.record.task_chars)
-        plan = _tightened(view, plan, limit, least_task_chars)
-        if plan.size <= limit or plan.size < view.size * 0.5:
-            break
-    return plan if plan.size < view.size * (1 if desperate else 0.9) else None
+    size, unseen_size = _size(view, plan), sum(view.sizes[unseen:])
+    if size > room.ceiling:
+        # Never starve the model of its results to make room for a long prompt.
+        prompt = 0 if room.is_desperate else view.sizes[_latest(view)]
+        limit = max(room.limit, prompt + room.target // 2)
+        plan = _tightened(view, plan, limit, task_share, may_cut_results=True)
+    elif size - unseen_size > room.limit:
+        plan = _tightened(view, plan, room.limit + unseen_size, task_share, may_cut_results=False)
+
+    if room.is_desperate and _size(view, plan) > room.ceiling:
+        plan = _plan(view, base, room, len(view.messages))
+        plan = _tightened(view, plan, int(room.ceiling), _LEAST_CHARS, may_cut_results=False)
+    after = view.under(plan.record)
+    has_shed_calls = after.calls < view.calls > room.calls
+    is_worth_it = after.size < view.size * (1 if room.is_desperate else 0.9)
+    return plan if is_worth_it or has_shed_calls else None
 
 
-def plan_keeping(view: View, chosen: Sequence[Message], target: int) -> Plan | None:
+def plan_keeping(view: View, base: Record, chosen: Sequence[Message], target: int) -> Plan | None:
     """The plan that keeps what a strategy chose. None if that removes nothing."""
     in_view = {id(message) for message in view.messages}
     added = [message for message in chosen if id(message) not in in_view]
@@ -94,9 +111,14 @@ def plan_keeping(view: View, chosen: Sequence[Message], target: int) -> Plan | N
                 "A compaction strategy returns messages that it was given, and may add a "
                 f"UserMessage as the note. It cannot add {message!r:.80}."
             )
-    start = _last_exchange_start(view)
-    kept = _with_whole_exchanges(view, {id(message) for message in chosen})
-    kept.update([i for i, message in enumerate(view.messages) if _is_users(message)][-1:])
+    start, chosen_ids = _last_exchange_start(view), {id(message) for message in chosen}
+    kept = {
+        index
+        for exchange in _exchanges(view)
+        if any(id(view.messages[index]) in chosen_ids for index in exchange)
+        for index in exchange
+    }
+    kept.update([i for i, message in enumerate(view.messages) if is_users(message)][-1:])
     gone = [index for index in range(start) if index not in kept]
     if not gone:
         return None
@@ -106,53 +128,179 @@ def plan_keeping(view: View, chosen: Sequence[Message], target: int) -> Plan | N
     removed = [view.messages[index] for index in gone]
     room = min(_MAX_NOTE, target // 8, sum(view.sizes[index] for index in gone) // 2)
     note_chars = 0 if notes else room * BYTES_PER_TOKEN
-    older = [view.positions[index] for index in sorted(kept) if index < start]
-    length = len(view.history)
-    record = Record(
-        kept=tuple(length - position for position in older if position is not None),
-        tail=length - _position(view, start) if start < len(view.messages) else 0,
+    older = [i for i in sorted(kept) if i < start and view.positions[i] is not None]
+    record = replace(
+        _emptied(view, base, removed),
+        kept=tuple(_back(view, index) for index in older),
+        tail=_back(view, start),
         summary="\n".join(notes) or list_removed(removed, note_chars),
-        hides_results=view.hides_results or any(isinstance(m, ToolResultMessage) for m in removed),
-        windows=view.record.windows,
     )
-    size = _size(view, record)
-    return Plan(record, removed, note_chars, size, length) if size < view.size else None
+    plan = Plan(record, len(view.history), removed, note_chars)
+    return plan if _size(view, plan) < view.size else None
+
+
+def shortening_abandoned(view: View, base: Record, chars: int) -> Record:
+    """`base`, with the long messages cut whose run failed and that the user has moved on from."""
+    unseen_from, just_sent = view.unseen_from, view.just_sent
+    cuts = dict(base.shortened)
+    for position, message, size in zip(view.positions, view.messages, view.sizes, strict=True):
+        if position is None or position < unseen_from or position in just_sent:
+            continue
+        attached = sum(it.tokens for it in view.attachments if it.position == position)
+        if is_users(message) and size - attached > 2 * chars // BYTES_PER_TOKEN:
+            cuts[len(view.history) - position] = chars
+    return replace(base, shortened=tuple(cuts.items()))
+
+
+def _plan(view: View, base: Record, room: Room, unseen: int) -> Plan:
+    """The plan that keeps all from index `unseen` on, and what else there is room for."""
+    latest, task, just_sent = _latest(view), _task(view), view.just_sent
+    fresh = {index for index, position in enumerate(view.positions) if position in just_sent}
+    lasting = _lasting(view, room.limit // 2, end=unseen)
+    beside_lasting = [index for index, size in lasting.items() if size < view.sizes[index]]
+    costs = {index: view.sizes[index] for index in (*task, latest, *fresh)} | lasting
+    costs |= {index: view.sizes[index] for index in range(unseen, len(view.messages))}
+    note = min(_MAX_NOTE, room.target // 8)
+    free = room.target - sum(costs.values()) - note
+
+    # The user's words may take all but a third, so that the latest exchanges are not lost to them.
+    start = _tail_start(view, unseen, free // 3, room.calls, paid=costs)
+    spent = sum(view.sizes[index] for index in range(start, unseen) if index not in costs)
+    older = [view.positions[index] for index in range(start) if index not in costs]
+    quotes = _quotes(view, older, free - spent)
+    quoted = {i: quotes[at] for i, at in enumerate(view.positions) if at in quotes}
+    start = _tail_start(view, unseen, free - sum(quotes.values()), room.calls, paid=costs | quoted)
+
+    end, tail = len(view.history), _back(view, start)
+    gone = [index for index in range(start) if index not in costs]
+    removed = [view.messages[index] for index in gone]
+    listed = [_without_quotes(view, index) for index in gone if index not in quoted]
+    note_chars = min(note, sum(view.sizes[index] for index in gone) // 2) * BYTES_PER_TOKEN
+    cuts = {_back(view, index): _LEAST_CHARS for index in beside_lasting if index < start}
+    uncut = {latest, *fresh}
+    record = replace(
+        _emptied(view, base, removed),
+        task=tuple(_back(view, i) for i in task if i < start and i not in uncut),
+        latest=_back(view, latest) if latest < start else None,
+        kept=tuple(_back(view, i) for i in sorted({*lasting, *fresh} - {latest}) if i < start),
+        quoted=tuple(end - position for position in sorted(quotes) if end - position > tail),
+        tail=tail,
+        summary=list_removed(listed, note_chars) if removed else "",
+        shortened=tuple((dict(base.shortened) | cuts).items()),
+    )
+    return Plan(record, end, removed, note_chars)
+
+
+def _emptied(view: View, base: Record, removed: Sequence[Message]) -> Record:
+    """A record that keeps no message yet, but all that was learnt."""
+    return Record(
+        hides_results=view.hides_results or any(isinstance(m, ToolResultMessage) for m in removed),
+        shortened=base.shortened,
+        scale=base.scale,
+        windows=base.windows,
+        models=base.models,
+    )
+
+
+def _without_quotes(view: View, index: int) -> Message:
+    """The earlier note's quotes are chosen again, so the new note must not list them too."""
+    if view.positions[index] is None:
+        return UserMessage(view.record.summary, source="library", timestamp=0)
+    return view.messages[index]
 
 
 def _last_exchange_start(view: View) -> int:
     """Where what the model has yet to answer begins, with the reply that called for it."""
-    oldest_unbroken = view.record_at - view.record.tail
     for index in range(len(view.messages) - 1, -1, -1):
         position, message = view.positions[index], view.messages[index]
-        if position is None or position < oldest_unbroken:
+        if position is None or position < view.tail_at:
             return index + 1
         if isinstance(message, AssistantMessage) and says_something(message):
             return index if message.tool_calls else index + 1
     return 0
 
 
-def _with_whole_exchanges(view: View, chosen_ids: set[int]) -> set[int]:
-    """The indexes of the chosen messages. A reply and its results count as one."""
+def _exchanges(view: View) -> list[list[int]]:
+    """The view's indexes in groups: a reply with its results, or one other message."""
     groups: list[list[int]] = []
     for index, message in enumerate(view.messages):
         if groups and isinstance(message, ToolResultMessage):
             groups[-1].append(index)
         else:
             groups.append([index])
-    chosen = [g for g in groups if any(id(view.messages[index]) in chosen_ids for index in g)]
-    return {index for group in chosen for index in group}
+    return groups
 
 
-def _is_users(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.source == "user"
+def _latest(view: View) -> int:
+    return max(index for index, message in enumerate(view.messages) if is_users(message))
 
 
-def _task(view: View, users: list[int]) -> list[int]:
+def _task(view: View) -> list[int]:
     """What the user said before the first reply."""
+    users = [index for index, message in enumerate(view.messages) if is_users(message)]
     onwards = range(_position(view, users[0]), len(view.history))
     first_reply = next((at for at in onwards if says_something(view.history[at])), onwards.stop)
     later = [i for i in users[1:] if _position(view, i) < first_reply]
     return [users[0], *later[1 - _MAX_TASK_MESSAGES :]]
+
+
+def _lasting(view: View, room: int, end: int) -> dict[int, int]:
+    """The exchanges before `end` that hold a result marked to be kept, as sizes by index.
+
+    The newest come first. Their other results are counted as cut short.
+    """
+    chosen: dict[int, int] = {}
+    names: list[Any] = []
+    for exchange in reversed(_exchanges(view)):
+        reply, *results = exchange
+        marks = {index: view.messages[index].metadata.get(KEEP) for index in results}
+        marked = {index: name for index, name in marks.items() if name and name not in names}
+        names += marked.values()
+        if not marked or reply >= end:
+            continue
+        short = _LEAST_CHARS // BYTES_PER_TOKEN + content_tokens(())
+        sizes = {index: view.sizes[index] for index in exchange}
+        sizes |= {index: min(sizes[index], short) for index in results if index not in marked}
+        if sum(sizes.values()) <= room:
+            chosen |= sizes
+            room -= sum(sizes.values())
+    return chosen
+
+
+def _quotes(view: View, leaving: Sequence[int | None], room: int) -> dict[int, int]:
+    """The user's words that fit in `room`, shortest first, as sizes by position."""
+    positions = [view.record_at - back for back in view.record.quoted]
+    positions += [at for at in leaving if at is not None and is_users(view.history[at])]
+    first_with = {view.history[at].text: at for at in sorted(positions, reverse=True)}
+    chosen: dict[int, int] = {}
+    first_with.pop("", None)
+    for size, position in sorted((text_tokens(text), at) for text, at in first_with.items()):
+        room -= size + _QUOTE_FRAMING
+        if room < 0:
+            break
+        chosen[position] = size + _QUOTE_FRAMING
+    return chosen
+
+
+def _tail_start(view: View, unseen: int, room: int, calls: float, paid: dict[int, int]) -> int:
+    """The oldest cut that leaves the tail within `room`, and no result without its call."""
+    start = unseen
+    calls -= sum(_calls_in(message) for message in view.messages[unseen:])
+    for index in range(unseen - 1, 0, -1):
+        position, message = view.positions[index], view.messages[index]
+        if position is None or position < view.tail_at:
+            break
+        room -= view.sizes[index] - paid.get(index, 0)
+        calls -= _calls_in(message)
+        if room < 0 or calls < 0:
+            break
+        if isinstance(message, UserMessage) or says_something(message):
+            start = index
+    return start
+
+
+def _calls_in(message: Message) -> int:
+    return len(message.tool_calls) if isinstance(message, AssistantMessage) else 0
 
 
 def _position(view: View, index: int) -> int:
@@ -161,53 +309,29 @@ def _position(view: View, index: int) -> int:
     return position
 
 
-def _tail_start(view: View, room: int, earliest: int, latest: int) -> int:
-    """The oldest cut that leaves the tail within `room`, and no result without its call."""
-    start, size = len(view.messages), 0
-    oldest_kept = view.record_at - view.record.tail
-    for index in range(len(view.messages) - 1, earliest - 1, -1):
-        position, message = view.positions[index], view.messages[index]
-        if position is None or position < oldest_kept:
-            break
-        size += 0 if index == latest else view.sizes[index]
-        if size > room and start < len(view.messages):
-            break
-        if isinstance(message, UserMessage) or says_something(message):
-            start = index
-    return start
+def _back(view: View, index: int) -> int:
+    """How far from the history's end the message at `index` is. 0 past the last one."""
+    return len(view.history) - _position(view, index) if index < len(view.messages) else 0
 
 
-def _plan(view: View, task: list[int], latest: int, start: int, note: int) -> Plan:
-    def back(index: int) -> int:
-        return len(view.history) - _position(view, index)
-
-    gone = [i for i in range(start) if i != latest and i not in task]
-    removed = [view.messages[i] for i in gone]
-    note_chars = min(note, sum(view.sizes[i] for i in gone) // 2) * BYTES_PER_TOKEN
-    record = Record(
-        task=tuple(back(i) for i in task if i != latest),  # the latest is never cut
-        latest=back(latest) if latest < start else None,
-        tail=back(start) if start < len(view.messages) else 0,
-        summary=list_removed(removed, note_chars) if removed else "",
-        hides_results=view.hides_results or any(isinstance(m, ToolResultMessage) for m in removed),
-        windows=view.record.windows,
-    )
-    return Plan(record, removed, note_chars, _size(view, record), len(view.history))
-
-
-def _tightened(view: View, plan: Plan, limit: int, least_task_chars: int) -> Plan:
+def _tightened(
+    view: View, plan: Plan, limit: int, least_task_chars: int, *, may_cut_results: bool
+) -> Plan:
     """The first to fit, or else the smallest. The task is cut only if short results won't do."""
     at = len(view.history)
     task = (view.history[at - back] for back in plan.record.task)
     longest = max((content_tokens(m.content) for m in task if type(m) is UserMessage), default=0)
-    lengths = _halvings(plan.record.task_chars or longest * BYTES_PER_TOKEN, least_task_chars)
-    best = plan
-    for task_chars in plan.record.task_chars, *lengths:
-        for result_chars in None, *_halvings(view.result_chars, _LEAST_CHARS):
-            tighter = _changed(view, plan, task_chars=task_chars, result_chars=result_chars)
-            best = tighter if tighter.size < best.size else best
-            if tighter.size <= limit:
+    task_lengths = _halvings(plan.record.task_chars or longest * BYTES_PER_TOKEN, least_task_chars)
+    result_lengths = list(_halvings(view.result_chars, _LEAST_CHARS)) if may_cut_results else []
+    best, best_size = plan, _size(view, plan)
+    for task_chars in plan.record.task_chars, *task_lengths:
+        for result_chars in None, *result_lengths:
+            tighter = _changed(plan, task_chars=task_chars, result_chars=result_chars)
+            size = _size(view, tighter)
+            if size <= limit:
                 return tighter
+            if size < best_size:
+                best, best_size = tighter, size
     return best
 
 
@@ -216,10 +340,9 @@ def _halvings(chars: int, least: int) -> Iterator[int]:
         yield chars
 
 
-def _changed(view: View, plan: Plan, **limits: int | None) -> Plan:
-    record = replace(plan.record, **limits)
-    return replace(plan, record=record, size=_size(view, record))
+def _changed(plan: Plan, **limits: int | None) -> Plan:
+    return replace(plan, record=replace(plan.record, **limits))
 
 
-def _size(view: View, record: Record) -> int:
-    return View(view.history, view.model, view.config, (len(view.history), record)).size
+def _size(view: View, plan: Plan) -> int:
+    return view.under(plan.record).size

@@ -70,6 +70,19 @@ async def attempt_aside(run: Run, request: StreamConfig, cancel: CancellationTok
     return attempt
 
 
+def attempt_unsent(run: Run, request: StreamConfig, error: ProviderError) -> Attempt:
+    """An attempt that fails with no request. It starts a reply, as `attempt_reply` does."""
+    empty = _empty_reply(run, request)
+    run.writer.start_reply(empty)
+    return turned_down(Attempt(empty, None, had_calls=False), error)
+
+
+def turned_down(attempt: Attempt, error: ProviderError) -> Attempt:
+    """`attempt` as a failed one, with what it cost and none of what it said."""
+    reply = _with_cause(_failed(attempt.reply, (), error), error)
+    return replace(attempt, reply=reply, error=error)
+
+
 async def _inside_hooks(
     run: Run, request: StreamConfig, cancel: CancellationToken, *, is_seen: bool
 ) -> Attempt:
@@ -91,7 +104,7 @@ async def _call_model(
     run: Run, request: StreamConfig, cancel: CancellationToken, *, is_seen: bool
 ) -> Attempt:
     model = request.model
-    empty = AssistantMessage((), model=model.id, provider=model.provider, timestamp=run.timestamp())
+    empty = _empty_reply(run, request)
     ids = CallIds(run)
     is_streamed = is_seen and not run.hooks.holds_deltas
     deltas = DeltaStream(run.events.emit if is_streamed else None, ids.settle)
@@ -110,8 +123,7 @@ async def _call_model(
         has_raised = True
     deltas.close(() if error else reply.content)
     if reply.stop_reason is StopReason.ERROR:
-        cause = error.cause if isinstance(error, ProviderError) else FailureCause.OTHER
-        reply = replace(reply, failure_cause=FailureCause(cause), error_type=type(error).__name__)
+        reply = _with_cause(reply, error)
 
     # A request that was turned away is free, even where the price is unknown.
     cost, is_estimate = reply.cost_usd, False
@@ -166,6 +178,16 @@ class CallIds:
             replace(b, id=next(ids)) if isinstance(b, ToolCall) else b for b in reply.content
         ]
         return replace(reply, content=tuple(content), stop_reason=stop)
+
+
+def _empty_reply(run: Run, request: StreamConfig) -> AssistantMessage:
+    model = request.model
+    return AssistantMessage((), model=model.id, provider=model.provider, timestamp=run.timestamp())
+
+
+def _with_cause(reply: AssistantMessage, error: BaseException | None) -> AssistantMessage:
+    cause = error.cause if isinstance(error, ProviderError) else FailureCause.OTHER
+    return replace(reply, failure_cause=FailureCause(cause), error_type=type(error).__name__)
 
 
 def _checked(reply: object) -> AssistantMessage:

@@ -1,5 +1,6 @@
-"""Keeps a run's requests within the window, and recovers when the server says that one is not."""
+"""Keeps a run's requests within the model's limits, and records each change to what they carry."""
 
+import math
 from collections.abc import Sequence
 from logging import getLogger
 
@@ -9,11 +10,21 @@ from yoagent._records import COMPACTION
 from yoagent._saved import storable
 from yoagent._support.awaitables import resolved
 from yoagent.cancel import CancellationToken
+from yoagent.context._attachments import as_notes, over_limits
 from yoagent.context._estimate import BYTES_PER_TOKEN, text_tokens
-from yoagent.context._note import summary_request
-from yoagent.context._plan import Plan, dump_plan, load_plan, plan_compaction, plan_keeping
-from yoagent.context._view import NOTE, View
-from yoagent.errors import ConfigError, ProviderError
+from yoagent.context._note import NOTE, summary_request
+from yoagent.context._plan import (
+    Plan,
+    Room,
+    dump_plan,
+    load_plan,
+    plan_compaction,
+    plan_keeping,
+    shortening_abandoned,
+)
+from yoagent.context._record import Record
+from yoagent.context._view import View
+from yoagent.errors import ConfigError
 from yoagent.events import Compaction
 from yoagent.loop._attempt import apply_before_model, attempt_aside
 from yoagent.loop._run import Run
@@ -21,125 +32,154 @@ from yoagent.messages import StopReason, UserMessage
 from yoagent.models._config import as_model
 from yoagent.providers import CacheConfig, StreamConfig
 
-# Bounds on a guessed window, so that one mistaken error cannot cripple a conversation.
-_LEAST_GUESSED_WINDOW, _MOST_SHRINKAGE = 4_096, 4
+_FULL = 0.9  # the share of the window that unseen results may fill before they are cut
 
 logger = getLogger("yoagent")
 
 
+async def plan_trim(run: Run, request: StreamConfig) -> Plan | None:
+    """Notes for attachments over a limit, and a cut in an abandoned prompt that cannot fit."""
+    if (view := current_view(run)) is None:
+        return None
+    overhead, plan = overhead_of(run, request), None
+    too_much = over_limits(view, overhead) if view.attachments else set()
+    is_overfull = view.tokens(overhead) > view.window * _FULL
+    if too_much or is_overfull:
+        base = view.restated(overhead)
+        record = as_notes(view, base, too_much)
+        if is_overfull:
+            record = shortening_abandoned(view, record, view.result_chars)
+        plan = Plan(record, len(view.history)) if record != base else None
+    return await _recorded(run, "trim", view, plan)
+
+
 async def plan_if_full(run: Run, request: StreamConfig) -> Plan | None:
     """A compaction, if `request` needs one."""
-    if (view := _current_view(run)) is None:
+    if (view := current_view(run)) is None:
         return None
-    budget, overhead = _budget(view, view.window, request), _overhead(run, request)
+    budget, overhead = _budget(view, request), overhead_of(run, request)
+    if view.learnt.bytes:
+        budget = min(budget, _budget_for_bytes(view, view.learnt.bytes, overhead))
     plan = None
-    if view.tokens(overhead) > budget:
-        plan = await _plan(run, view, budget, overhead, has_overflowed=False)
-    return await _recorded(run, view, plan)
+    if view.tokens(overhead) > budget or view.calls > _most_calls(view):
+        plan = await _plan(run, view, budget, overhead)
+    return await _recorded(run, "compaction", view, plan)
 
 
 async def plan_to_halve(run: Run, request: StreamConfig) -> Plan | None:
     """A compaction that was asked for, however much room is left."""
-    if (view := _current_view(run)) is None:
+    if (view := current_view(run)) is None:
         return None
-    overhead = _overhead(run, request)
-    budget = min(_budget(view, view.window, request), view.tokens(overhead))
-    plan = await _plan(run, view, budget, overhead, has_overflowed=False)
-    return await _recorded(run, view, plan)
+    overhead = overhead_of(run, request)
+    budget = min(_budget(view, request), view.tokens(overhead))
+    return await _recorded(run, "compaction", view, await _plan(run, view, budget, overhead))
 
 
-async def plan_after_overflow(run: Run, request: StreamConfig, error: ProviderError) -> Plan | None:
-    """A compaction for a request that was too long. If none helps, `error` is made to say so."""
-    if (view := _current_view(run)) is None:
-        return None
-    overhead = _overhead(run, request)
-    tokens = view.tokens(overhead)
-    least = max(view.window // _MOST_SHRINKAGE, _LEAST_GUESSED_WINDOW)
-    guess = max(int(tokens * 0.9), view.accepted, least)
-    window = min(error.window or guess, view.window)
-    budget = min(_budget(view, window, request), tokens * 0.9)
-    if plan := await _plan(run, view, budget, overhead, has_overflowed=True):
-        windows = view.record.windows | {view.window_key: window}
-        plan = replace(plan, record=replace(plan.record, windows=windows))
-    if (plan := await _recorded(run, view, plan)) is None:
-        error.args = (
-            f"{error} Nothing more can be removed: the latest message, with the system prompt and "
-            "the tools, is too long for this model. Shorten it, or use a larger model.",
-        )
-    return plan
-
-
-async def compact(run: Run, plan: Plan, request: StreamConfig) -> Compaction:
+async def compact(
+    run: Run, plan: Plan, request: StreamConfig, *, is_recovery: bool = False
+) -> Compaction:
     """Record a planned compaction, and report it."""
-    before, record = _current_view(run), plan.record
+    before, record = current_view(run), plan.record
     assert before
     summary = ""
     if before.config.summarize and plan.removed and plan.note_chars:
         summary = await _summarize(run, before, plan)
     if summary:
         record = replace(record, summary=f"{NOTE}\n{summary}"[: max(plan.note_chars, 200)])
-    record = record.moved(len(run.history.messages) - plan.history_length)  # hooks may have added
+    overhead = overhead_of(run, request)
+    if is_recovery:  # the reply is stored by now, and its usage is not that of the refused request
+        before = View(run.history.messages[: plan.history_length], before.model, before.config)
+        after = before.under(record)
+    record = record.moved(len(run.history.messages) - plan.history_length)
     await run.writer.add(run.new_record(COMPACTION, storable(record, "a compaction")))
+    if not is_recovery:
+        after = run.history.view(before.model, before.config)
 
-    after, overhead = run.history.view(before.model, before.config), _overhead(run, request)
+    has_lowered_output = after.learnt.max_tokens != before.learnt.max_tokens
     event = Compaction(
         method="summarized" if summary else "deterministic",
         messages_before=len(before.messages),
         messages_after=len(after.messages),
         tokens_before=before.tokens(overhead),
         tokens_after=after.tokens(overhead),
+        is_recovery=is_recovery,
+        attachments_left_out=max(len(before.attachments) - len(after.attachments), 0),
+        max_tokens=after.learnt.max_tokens if has_lowered_output else None,
+        window=after.window if after.window < before.window else None,
     )
     run.events.emit(event)
     return event
 
 
-def _current_view(run: Run) -> View | None:
+def current_view(run: Run) -> View | None:
     """None if compaction is off."""
     config = run.team.spec.compaction
     return run.history.view(run.model, config) if config else None
 
 
-def _budget(view: View, window: int, request: StreamConfig) -> float:
-    """The most tokens that a request should have, leaving room for its reply."""
-    reply = min(request.max_tokens or view.model.max_tokens or 0, window // 3)
-    return min(window * view.config.threshold, window - reply)
-
-
-def _overhead(run: Run, request: StreamConfig) -> int:
+def overhead_of(run: Run, request: StreamConfig) -> int:
+    """The estimated tokens of a request's tools and system prompt."""
     return run.team.tool_tokens(request.tools) + text_tokens(request.system_prompt)
 
 
-async def _plan(
-    run: Run, view: View, budget: float, overhead: int, *, has_overflowed: bool
-) -> Plan | None:
-    scale = view.scale(overhead)
-    room = max(budget / scale - overhead, 0)  # in the view's own, uncalibrated tokens
-    target = int(room * view.config.target / view.config.threshold)
-    plan = None
-    if view.config.strategy:
-        plan = await _ask_strategy(run, view, target)
-    # A strategy that cannot shorten a refused request must not leave the conversation stuck.
-    if plan is None and (has_overflowed or not view.config.strategy):
-        plan = plan_compaction(view, target, int((room + target) / 2), desperate=has_overflowed)
-    return plan and replace(plan, record=replace(plan.record, scale=round(scale, 3)))
+def default_output(run: Run, view: View) -> int | None:
+    """The output limit that requests have, unless the user chose it."""
+    if run.team.spec.max_tokens is not None:
+        return None
+    return view.learnt.max_tokens or view.model.max_tokens
 
 
-async def _recorded(run: Run, view: View, plan: Plan | None) -> Plan | None:
-    """The plan to act on. In a replay it is the one that was chosen the first time."""
-    chosen = dump_plan(view, plan) if plan else None
-    recorded = await run.runtime.recorded("compaction", chosen)
-    if recorded == chosen:
-        return plan
-    return load_plan(view, recorded) if recorded else None
-
-
-async def _ask_strategy(run: Run, view: View, target: int) -> Plan | None:
+async def ask_strategy(run: Run, view: View, base: Record, target: int) -> Plan | None:
     assert view.config.strategy
     with run.stop.token.scope():
         kept = await resolved(view.config.strategy(run.team.context, list(view.messages), target))
     if isinstance(kept, str) or not isinstance(kept, Sequence):
         raise ConfigError(f"A compaction strategy returns a list of messages, not {kept!r:.80}.")
-    return plan_keeping(view, kept, target)
+    return plan_keeping(view, base, kept, target)
+
+
+def _budget(view: View, request: StreamConfig) -> float:
+    """The most tokens that a request should have, leaving room for its reply."""
+    reply = min(request.max_tokens or view.model.max_tokens or 0, view.window // 3)
+    learnt = view.learnt.budget or math.inf
+    return min(view.window * view.config.threshold, view.window - reply, learnt)
+
+
+def _budget_for_bytes(view: View, most_bytes: int, overhead: int) -> float:
+    """The tokens at which a request with these attachments nears a limit on bytes."""
+    most_bytes = max(most_bytes, view.accepted(overhead).bytes)
+    spare = (most_bytes * _FULL - view.load(overhead).bytes) / BYTES_PER_TOKEN
+    return view.tokens(overhead) + spare * view.scale(overhead)
+
+
+def _most_calls(view: View) -> float:
+    if view.learnt.calls is None:
+        return math.inf
+    return max(view.learnt.calls, view.accepted(0).calls)
+
+
+async def _plan(run: Run, view: View, budget: float, overhead: int) -> Plan | None:
+    base, scale = view.restated(overhead), view.scale(overhead)
+    free = max(budget / scale - overhead, 0)  # in the view's own, uncalibrated tokens
+    target = int(free * view.config.target / view.config.threshold)
+    if view.config.strategy:
+        return await ask_strategy(run, view, base, target)
+    room = Room(
+        target=target,
+        limit=int((free + target) / 2),
+        ceiling=max(free, view.window * _FULL / scale - overhead),
+        calls=_most_calls(view) / 2,
+    )
+    return plan_compaction(view, base, room)
+
+
+async def _recorded(run: Run, kind: str, view: View, plan: Plan | None) -> Plan | None:
+    """The plan to act on. In a replay it is the one that was chosen the first time."""
+    chosen = dump_plan(view, plan) if plan else None
+    recorded = await run.runtime.recorded(kind, chosen)
+    if recorded == chosen:
+        return plan
+    return load_plan(view, recorded) if recorded else None
 
 
 async def _summarize(run: Run, view: View, plan: Plan) -> str:

@@ -69,6 +69,12 @@ class RunContext(Generic[Deps]):
         return self._run.model
 
     @property
+    def context_window(self) -> int:
+        """That model's window in tokens, or the smaller one that its server was found to have."""
+        model, config = self.model, self._run.team.spec.compaction
+        return self._run.history.view(model, config).window if config else model.context_window
+
+    @property
     def tools(self) -> Mapping[str, Tool]:
         """The tools that can be called in this turn, by name."""
         return self._run.team.offered_tools

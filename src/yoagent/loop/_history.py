@@ -110,6 +110,15 @@ class History:
         view.catch_up()
         return view
 
+    @contextmanager
+    def as_if_compacted(self, view: View) -> Iterator[None]:
+        """Makes `view`, whose record is not stored, the one that requests are made from."""
+        self._view = view
+        try:
+            yield
+        finally:
+            self._view = None
+
     def drop_caches(self) -> None:
         """Free them, so that the next run sees any change that was made to its model.
 

@@ -1,75 +1,190 @@
-"""Gets a turn's reply: retrying, recovering from an overflow, and falling back to another model."""
+"""Gets a turn's reply: retrying, searching for a request that fits, and falling back."""
 
-from yoagent.errors import ContextOverflowError, NetworkError, RateLimitedError
+from msgspec import Struct
+
+from yoagent.context._attachments import broken_limit
+from yoagent.context._plan import Plan
+from yoagent.context._record import REFUSALS
+from yoagent.context._view import View
+from yoagent.errors import (
+    ApiError,
+    ContextOverflowError,
+    FailureCause,
+    NetworkError,
+    ProviderError,
+    RateLimitedError,
+)
 from yoagent.events import ModelFallback, ProviderRetry
 from yoagent.loop._account import label_of
-from yoagent.loop._attempt import Attempt, attempt_reply
-from yoagent.loop._compaction import compact, plan_after_overflow
+from yoagent.loop._attempt import Attempt, attempt_reply, attempt_unsent
+from yoagent.loop._compaction import compact, current_view
 from yoagent.loop._decisions import Retry
 from yoagent.loop._options import RetryConfig
 from yoagent.loop._review import review_reply, without_unreviewed
 from yoagent.loop._run import Run
+from yoagent.loop._search import MAX_REQUESTS, Search
 from yoagent.loop._toolbox import ToolChoice
-from yoagent.loop._turn import Turn, make_turn
-from yoagent.messages import AssistantMessage, StopReason
+from yoagent.loop._truncation import unless_truncated
+from yoagent.loop._turn import Turn, make_trial_turn, make_turn
+from yoagent.messages import AssistantMessage, StopReason, Text, Thinking, ToolResultMessage
+from yoagent.providers import StreamConfig
 
 _TRANSIENT = (RateLimitedError, NetworkError)
-_MAX_OVERFLOWS = 10  # each one about halves the request
+
+
+class _Outcome(Struct, frozen=True):
+    """The last attempt at a turn. Its reply has started, and has yet to be ended."""
+
+    turn: Turn
+    attempt: Attempt
+    reduction: Plan | None = None
+    """What was left out of the request, if the server refused it whole."""
 
 
 async def get_reply(
     run: Run, tool_choice: ToolChoice
 ) -> tuple[Turn, AssistantMessage, Retry | None]:
-    """Ask the model for a turn's reply, and store it.
+    """The reply as it was stored, the turn that it answers, and a hook's wish for another.
 
-    Returns the turn, the reply as stored, and the `Retry` of any hook that turned it down.
     If the reply is a failed one, the run has been stopped.
     """
-    turn, attempt = await _last_attempt(run, tool_choice)
+    outcome = await _ask_model(run, tool_choice)
+    while _is_turned_away(outcome.attempt) and not run.stop.is_stopped:
+        if not run.account.fall_back(outcome.turn.spec):
+            break
+        _announce_fallback(run, outcome.turn, outcome.attempt)
+        outcome = await _ask_model(run, tool_choice)
+
+    turn, attempt = outcome.turn, outcome.attempt
     if attempt.error:
+        attempt = without_unreviewed(run, attempt)
+        assert attempt.error
         run.stop.fail(attempt.error)
-        reply, retry = attempt.reply, None
-    else:
-        reply, retry = await review_reply(run, attempt.reply)
+        await run.writer.store_reply(attempt.reply)
+        return turn, attempt.reply, None
+    reply, retry = await review_reply(run, attempt.reply)
     await run.writer.store_reply(reply)
+    if outcome.reduction and run.team.spec.compaction:
+        await compact(run, outcome.reduction, turn.request, is_recovery=True)
     return turn, reply, retry
 
 
-async def _last_attempt(run: Run, tool_choice: ToolChoice) -> tuple[Turn, Attempt]:
-    """Tries until there is a reply, or nothing is left to try. Earlier attempts are discarded."""
+async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:
+    """Asks the current model, and searches for a smaller request if it refuses."""
     turn = await make_turn(run, tool_choice)
-    retries = overflows = 0
-    while True:
-        attempt = await attempt_reply(run, turn.request)
-        if attempt.error:
-            attempt = without_unreviewed(run, attempt)
-        error, policy = attempt.error, turn.spec.retry
-        if run.stop.is_stopped:
-            return turn, attempt
+    if error := _over_published_limit(run, turn.request):
+        return _Outcome(turn, attempt_unsent(run, turn.request, error))
+    retries = _Retries(run, turn.spec.retry)
+    first = await retries.attempt(turn.request)
+    if run.stop.is_stopped or not _is_refused(first):
+        return _Outcome(turn, first)
+    assert isinstance(first.error, ProviderError)
+    search = Search.after(run, turn.request, first.error, retries.attempts)
+    if search is None:
+        return _Outcome(turn, first)
 
-        if isinstance(error, _TRANSIENT) and retries < policy.max_retries:
-            retries += 1
-            delay = _delay(policy, retries, error.retry_after, run.runtime.random())
-            _announce_retry(run, attempt, retries, policy.max_retries, delay)
+    attempt, number = first, retries.attempts
+    retries = _Retries(run, turn.spec.retry, refusal=first.error)
+    while True:
+        next_try = None
+        with run.stop.guard():  # the reply has started, and must be ended whatever happens
+            next_try = await search.next_try()
+        if next_try is None:
+            _add_advice(first.error)
+            return _Outcome(turn, first)
+        _announce_retry(run, attempt, number, max(MAX_REQUESTS, number + 1), delay=0)
+        number, plan = number + 1, next_try.plan
+        tried = await make_trial_turn(run, tool_choice, plan) if plan else turn
+        attempt = await retries.attempt(tried.request)
+        if run.stop.is_stopped or not _is_refused_again(attempt, first.error):
+            return _Outcome(tried, attempt, plan)
+
+
+class _Retries:
+    """An allowance of retries. In a search, the `refusal` that began it is not retried."""
+
+    def __init__(self, run: Run, policy: RetryConfig, refusal: ProviderError | None = None) -> None:
+        self._run, self._policy, self._refusal = run, policy, refusal
+        self._used = 0
+        self._has_seen_empty_reply = False
+        self.attempts = 0
+        """How many attempts the latest request took."""
+
+    async def attempt(self, request: StreamConfig) -> Attempt:
+        """Sends `request` until it is worth no further retry. Earlier attempts are discarded."""
+        run, policy = self._run, self._policy
+        self.attempts = 0
+        while True:
+            attempt = unless_truncated(request, await attempt_reply(run, request))
+            self.attempts += 1
+            if run.stop.is_stopped or self._used >= policy.max_retries:
+                return attempt
+            if (delay := self._delay_after(request, attempt)) is None:
+                return attempt
+            self._used += 1
+            _announce_retry(run, attempt, self._used, policy.max_retries + 1, delay)
             with run.stop.token.scope():
                 await run.runtime.sleep(delay)
-            continue
 
-        if isinstance(error, ContextOverflowError) and overflows < _MAX_OVERFLOWS:
-            plan = None
-            with run.stop.guard():  # the reply has started, and must be ended whatever happens
-                plan = await plan_after_overflow(run, turn.request, error)
-            if plan is None:
-                return turn, attempt
-            overflows += 1
-            _announce_retry(run, attempt, overflows, _MAX_OVERFLOWS, delay=0)
-            await compact(run, plan, turn.request)
-        elif _is_turned_away(attempt) and run.account.fall_back(turn.spec):
-            retries = 0
-            _announce_fallback(run, turn, attempt)
-        else:
-            return turn, attempt
-        turn = await make_turn(run, tool_choice)
+    def _delay_after(self, request: StreamConfig, attempt: Attempt) -> float | None:
+        """Seconds to wait before asking again. None if that would not help."""
+        error = attempt.error
+        if error is None:
+            if self._has_seen_empty_reply or not _is_empty_after_result(request, attempt.reply):
+                return None
+            self._has_seen_empty_reply = True
+            return 0.0
+        if not isinstance(error, ProviderError):
+            return None
+        if self._refusal and _is_refused_again(attempt, self._refusal):
+            return None
+        is_overflow_as_5xx = isinstance(error, ContextOverflowError) and (error.status or 0) >= 500
+        if isinstance(error, _TRANSIENT) or is_overflow_as_5xx:
+            random = self._run.runtime.random()
+            return _delay(self._policy, self._used + 1, error.retry_after, random)
+        return 0.0 if error.cause == FailureCause.BAD_SAMPLE else None
+
+
+def _is_empty_after_result(request: StreamConfig, reply: AssistantMessage) -> bool:
+    if reply.stop_reason is not StopReason.STOP or reply.text.strip():
+        return False
+    if not all(isinstance(block, Text | Thinking) for block in reply.content):
+        return False
+    said = (message for message in reversed(request.messages) if message.role != "extension")
+    return isinstance(next(said, None), ToolResultMessage)
+
+
+def _is_refused(attempt: Attempt) -> bool:
+    """Whether the server turned the request down, and did not just break off in its reply."""
+    if not isinstance(attempt.error, ProviderError):
+        return False
+    return not attempt.reply.content or attempt.error.cause == FailureCause.CONTEXT_OVERFLOW
+
+
+def _is_refused_again(attempt: Attempt, first: ProviderError) -> bool:
+    cause = attempt.reply.failure_cause
+    return _is_refused(attempt) and (cause in REFUSALS or cause == first.cause)
+
+
+def _over_published_limit(run: Run, request: StreamConfig) -> ApiError | None:
+    """The error for attachments that the user has just sent, and that the model cannot take."""
+    view = current_view(run)
+    if view is None or not view.attachments or not broken_limit(view):
+        return None
+    # A hook may have scaled the pictures down, or chosen another model.
+    sent = View(request.messages, request.model, view.config)
+    if not (limit := broken_limit(sent)):
+        return None
+    words = f"Not sent: {request.model.id} takes {limit}. Send smaller or fewer attachments."
+    return ApiError(words, cause=FailureCause.ATTACHMENT)
+
+
+def _add_advice(error: ProviderError) -> None:
+    if isinstance(error, ContextOverflowError):
+        error.args = (
+            f"{error} Nothing more can be removed: the latest message, with the system prompt and "
+            "the tools, is too long for this model. Shorten it, or use a larger model.",
+        )
 
 
 def _is_turned_away(attempt: Attempt) -> bool:
@@ -86,13 +201,11 @@ def _delay(policy: RetryConfig, retry: int, retry_after: float | None, random: f
     return min(min(backoff, policy.max_delay) * (0.8 + 0.4 * random), policy.max_delay)
 
 
-def _announce_retry(run: Run, failed: Attempt, number: int, retries: int, delay: float) -> None:
+def _announce_retry(run: Run, failed: Attempt, number: int, attempts: int, delay: float) -> None:
+    failed = without_unreviewed(run, failed)
     run.writer.discard_reply(failed.reply)
-    run.events.emit(
-        ProviderRetry(
-            attempt=number, max_attempts=retries + 1, error=str(failed.error), delay=delay
-        )
-    )
+    error = str(failed.error) if failed.error else "The reply was empty."
+    run.events.emit(ProviderRetry(attempt=number, max_attempts=attempts, error=error, delay=delay))
 
 
 def _announce_fallback(run: Run, turn: Turn, failed: Attempt) -> None:

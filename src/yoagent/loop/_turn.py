@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from yoagent.context._plan import Plan
 from yoagent.events import Compaction
 from yoagent.loop._attempt import apply_before_model
-from yoagent.loop._compaction import compact, plan_if_full, plan_to_halve
+from yoagent.loop._compaction import compact, current_view, plan_if_full, plan_to_halve, plan_trim
 from yoagent.loop._run import Run
 from yoagent.loop._spec import AgentSpec
 from yoagent.loop._team import ResolvedPrompt, join_paragraphs
@@ -42,11 +43,28 @@ async def make_turn(
     else:
         draft = await _draft(run, spec, tool_choice)
         own = _with_history(run, draft)
-        if plan := await plan_if_full(run, own):
-            await compact(run, plan, own)
-            own = _with_history(run, draft)
+        for make_plan in plan_trim, plan_if_full:
+            if plan := await make_plan(run, own):
+                await compact(run, plan, own)
+                own = _with_history(run, draft)
         request = await apply_before_model(run, own)
+    return await _turn_of(run, spec, own, request)
 
+
+async def make_trial_turn(run: Run, tool_choice: ToolChoice, plan: Plan) -> Turn:
+    """The next turn as it would be after `plan`, which is not recorded."""
+    spec, view = run.team.spec, current_view(run)
+    if view is None:  # compaction was turned off meanwhile
+        return await make_turn(run, tool_choice)
+    record = plan.record.moved(len(run.history.messages) - plan.history_length)
+    with run.history.as_if_compacted(view.under(record)):
+        own = _with_history(run, await _draft(run, spec, tool_choice))
+        request = await apply_before_model(run, own)
+    return await _turn_of(run, spec, own, request)
+
+
+async def _turn_of(run: Run, spec: AgentSpec, own: StreamConfig, request: StreamConfig) -> Turn:
+    """`request` is `own` as the hooks left it."""
     tools = own_tools = run.team.offered_tools
     stand_ins: frozenset[str] = frozenset()
     if request is not own:
@@ -117,6 +135,8 @@ def _with_history(run: Run, draft: StreamConfig, end: int | None = None) -> Stre
         return draft.replace(messages=run.history.messages[:end])
     view = run.history.view(draft.model, config)
     messages = list(view.messages) if end is None else view.messages_before(end)
+    if draft.max_tokens is None and view.learnt.max_tokens:
+        draft = draft.replace(max_tokens=view.learnt.max_tokens)
     if not view.hides_results:
         return draft.replace(messages=messages)
     tools = {tool.name: tool for tool in draft.tools}

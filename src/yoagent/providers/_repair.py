@@ -134,7 +134,7 @@ class Repair:
                 stopped = [Text(message.text)] if message.text.strip() else []
 
     def _without_refused_attachments(self, following: list[Message]) -> list[Message]:
-        """A server that refused an attachment would refuse every later request that has it."""
+        """Version 0.1 left out the attachments that an error blamed, and stored no record of it."""
         for end in range(len(following) - 1, 0, -1):
             failed = following[end]
             if (
@@ -240,8 +240,9 @@ def _with_edit_told(result: ToolResultMessage) -> ToolResultMessage:
 
 
 def _blames_attachment(reply: AssistantMessage) -> bool:
-    cause = reply.failure_cause or cause_in_text(reply.error_message or "")
-    return cause in (FailureCause.ATTACHMENT, FailureCause.REQUEST_SIZE)
+    if reply.failure_cause:  # the loop stores a record of whatever it leaves out
+        return False
+    return cause_in_text(reply.error_message or "") is FailureCause.ATTACHMENT
 
 
 def _without_attachments(message: Message) -> Message:

@@ -1,6 +1,8 @@
 """The body of a Messages request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from yoagent.messages import (
     Content,
@@ -11,6 +13,7 @@ from yoagent.messages import (
     Text,
     ToolCall,
     ToolResultMessage,
+    UserMessage,
 )
 from yoagent.models import AnthropicCompat
 from yoagent.models._config import compat_of
@@ -102,7 +105,7 @@ def _encode_tool(tool: Tool) -> Json:
 
 def encode_messages(messages: Sequence[Sendable]) -> list[Json]:
     turns: list[Json] = []
-    for message in messages:
+    for message in _with_failed_results_as_text(messages):
         blocks = [encoded for block in message.content if (encoded := _encode_block(block))]
         if isinstance(message, ToolResultMessage):
             result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}
@@ -110,6 +113,24 @@ def encode_messages(messages: Sequence[Sendable]) -> list[Json]:
         else:
             add_turn(turns, message.role, blocks)
     return turns
+
+
+def _with_failed_results_as_text(messages: Sequence[Sendable]) -> Iterator[Sendable]:
+    """A failed result may hold only text, so its attachments follow the reply's last result."""
+    moved: list[Content] = []
+    for message in messages:
+        if moved and not isinstance(message, ToolResultMessage):
+            yield UserMessage(moved)
+            moved = []
+        is_failed = isinstance(message, ToolResultMessage) and message.is_error
+        attached = [b for b in message.content if isinstance(b, Image | File)] if is_failed else []
+        if attached and isinstance(message, ToolResultMessage):
+            moved += Text(f"Attached to the result of {message.tool_name}:"), *attached
+            texts = [block for block in message.content if isinstance(block, Text)]
+            message = replace(message, content=tuple(texts or [Text("(See the attachment.)")]))
+        yield message
+    if moved:
+        yield UserMessage(moved)
 
 
 def _encode_block(block: Content) -> Json | None:

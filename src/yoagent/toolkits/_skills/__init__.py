@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from yoagent import ConfigError, RunContext, Tool, ToolError, Toolset, tool
+from yoagent import ConfigError, RunContext, Tool, ToolError, ToolResult, Toolset, tool
 from yoagent._support.jsonio import well_formed
 from yoagent.toolkits._paging import Offset, page
 from yoagent.toolkits._skills._files import read_inside
@@ -56,7 +56,7 @@ class Skills(Toolset):
     def __repr__(self) -> str:
         return f"<Skills {list(self._skills)}>"
 
-    def _read(self, name: str, path: str | None = None, offset: Offset = 0) -> str:
+    def _read(self, name: str, path: str | None = None, offset: Offset = 0) -> ToolResult:
         """Read a skill's instructions, or another file of that skill.
 
         Args:
@@ -71,7 +71,9 @@ class Skills(Toolset):
             text = read_inside(skill.folder, path)
         except ToolError as error:
             raise ToolError(f"Cannot read {path!r:.200} of skill {name}: {error}.") from None
-        return page(text, offset)
+        # Instructions apply for as long as the task does. Other files can be read again.
+        keep = {"yoagent.keep": f"skill {name} from {offset}"} if path == skill.file_name else None
+        return ToolResult(page(text, offset), metadata=keep)
 
 
 def _listing(skills: Mapping[str, Skill]) -> str:

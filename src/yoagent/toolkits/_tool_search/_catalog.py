@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from yoagent import Tool, ToolError, ToolResult, tool
-from yoagent._support import jsonio
 from yoagent.toolkits._tool_search._index import Index, summary
+from yoagent.toolkits._tool_search._shallow import shallower, size_of
 from yoagent.toolkits._tool_search._words import FILLER, SYNONYMS, stem, words
 
 SEARCH = "tool_search"
@@ -24,6 +24,7 @@ class Catalog:
         self.tools = tools
         self._max_results = max_results
         self._sizes: dict[str, int] = {}
+        self._shallower: dict[str, tuple[int, Tool]] = {}
         description = (
             "Find more tools. Those found can be called from your next turn on. Search before "
             f"you conclude that you cannot do something.\n{about or _overview(tools)}"
@@ -34,9 +35,14 @@ class Catalog:
 
     def size_of(self, name: str) -> int:
         if name not in self._sizes:
-            item = self.tools[name]
-            self._sizes[name] = len(jsonio.encode((name, item.description, item.parameters)))
+            self._sizes[name] = size_of(self.tools[name])
         return self._sizes[name]
+
+    def shallower(self, name: str, room: int) -> Tool:
+        """That tool within `room` bytes. The same copy is given again, to keep the prefix."""
+        if name not in self._shallower or self._shallower[name][0] != room:
+            self._shallower[name] = room, shallower(self.tools[name], room)
+        return self._shallower[name][1]
 
     @cached_property
     def _index(self) -> Index:

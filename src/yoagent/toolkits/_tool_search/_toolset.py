@@ -64,7 +64,7 @@ class _Deferred(Toolset):
         state.catch_up(ctx.messages)
         # A byte for each token is about a quarter of the window. Nothing else shrinks tools, so
         # without a bound a few huge schemas would make every later request overflow.
-        return [catalog.search_tool, *state.loaded(catalog, room=ctx.model.context_window)]
+        return [catalog.search_tool, *state.loaded(catalog, room=ctx.context_window)]
 
     async def _catalog(self, ctx: RunContext[Any], known: Catalog | None) -> Catalog:
         """A run searches its own catalog, because a toolset may list other tools to another."""
@@ -104,14 +104,17 @@ class _RunState:
         self._read = len(messages)
 
     def loaded(self, catalog: Catalog, room: int) -> list[Tool]:
-        """Those with the best claims that fit in `room` bytes. The very best always does."""
+        """Those with the best claims that fit in `room` bytes. The very best is cut to fit."""
         names = [name for name in self._claims if name in catalog.tools]
-        kept: set[str] = set()
+        kept: dict[str, Tool] = {}
         for name in sorted(names, key=self._claims.__getitem__, reverse=True):
-            if (size := catalog.size_of(name)) <= room or not kept:
-                kept.add(name)
+            if (size := catalog.size_of(name)) <= room:
+                kept[name] = catalog.tools[name]
                 room -= size
-        return [catalog.tools[name] for name in names if name in kept]
+            elif not kept:
+                kept[name] = catalog.shallower(name, room)
+                break
+        return [kept[name] for name in names if name in kept]
 
 
 def _names_found(result: ToolResultMessage) -> list[str]:

@@ -1,0 +1,100 @@
+"""Recovery by evidence: a short search for a smaller request that the server accepts.
+
+Nothing is stored while it goes on. `context/_tries.py` says what is tried, and in which order.
+"""
+
+from collections import deque
+
+from msgspec import Struct
+
+from yoagent._records import Json
+from yoagent.context._plan import Plan, dump_plan, load_plan
+from yoagent.context._record import REFUSALS, Record
+from yoagent.context._tries import Refusal, Step, Tries, holds_new_attachment
+from yoagent.context._view import View
+from yoagent.errors import FailureCause, ProviderError
+from yoagent.loop._compaction import ask_strategy, current_view, default_output, overhead_of
+from yoagent.loop._run import Run
+from yoagent.providers import StreamConfig
+
+MAX_REQUESTS = 8
+"""For one refusal, with the retries that came before the search."""
+_LEAST_TRIES = 3  # however many retries the user asked for
+_LAST_RESORTS = (Step.BARE, Step.NO_ATTACHMENTS)
+
+
+class Try(Struct, frozen=True):
+    """The next request to send."""
+
+    plan: Plan | None
+    """None for the refused request, unchanged."""
+
+
+class Search:
+    """The tries that are left for one refused request."""
+
+    def __init__(
+        self, run: Run, view: View, request: StreamConfig, error: ProviderError, refusals: int
+    ) -> None:
+        refusal = Refusal(
+            cause=FailureCause(error.cause),
+            stated_window=error.window,
+            was_repeated=refusals > 1,
+            default_output=default_output(run, view),
+            tools_may_shrink=bool(run.team.active.toolsets),
+        )
+        self._run, self._view = run, view
+        self._tries = Tries(view, overhead_of(run, request), refusal)
+        self._steps = deque(self._tries.order)
+        self._left = max(MAX_REQUESTS - refusals, _LEAST_TRIES)
+        self._latest: tuple[Step, Record | None] | None = None
+
+    @classmethod
+    def after(
+        cls, run: Run, request: StreamConfig, error: ProviderError, refusals: int
+    ) -> "Search | None":
+        """A search, if a smaller request might cure `error`."""
+        if (view := current_view(run)) is None:
+            return None
+        may_be_attachment = error.cause == FailureCause.UNAVAILABLE and holds_new_attachment(view)
+        if error.cause in REFUSALS or may_be_attachment:
+            # A view of its own: records that hooks add meanwhile must not move its positions.
+            fixed = View(list(view.history), view.model, view.config)
+            return cls(run, fixed, request, error, refusals)
+        return None
+
+    async def next_try(self) -> Try | None:
+        """What to send now that the last request was refused. None if nothing is left."""
+        if self._latest:
+            self._tries.note_refusal(*self._latest)
+        self._latest = await self._next_step() if self._left else None
+        self._left = max(self._left - 1, 0)
+
+        chosen: Json | None = None
+        if self._latest:
+            _, record = self._latest
+            plan = Plan(record, len(self._view.history)) if record else None
+            chosen = {"plan": dump_plan(self._view, plan) if plan else None}
+        recorded = await self._run.runtime.recorded("try", chosen)  # a replay's may differ
+        if recorded is None:
+            return None
+        return Try(load_plan(self._view, recorded["plan"]) if recorded["plan"] else None)
+
+    async def _next_step(self) -> tuple[Step, Record | None] | None:
+        if self._left == 1:  # the last try is the one most likely to work
+            self._steps.extendleft([step for step in self._steps if step in _LAST_RESORTS])
+        while self._steps:
+            step = self._steps.popleft()
+            if step is Step.UNCHANGED:
+                return step, None
+            if record := await self._by_strategy(step) or self._tries.record_for(step):
+                return step, record
+        return None
+
+    async def _by_strategy(self, step: Step) -> Record | None:
+        """A strategy has the first say. If that is not enough, the later steps do without it."""
+        if step is not Step.HALF_HISTORY or not self._view.config.strategy:
+            return None
+        view, base, room = self._tries.start_of_halving()
+        plan = await ask_strategy(self._run, view, base, room.target)
+        return plan.record if plan and self._tries.is_untried(plan.record) else None

@@ -1,0 +1,30 @@
+"""Notices a server that cut a prompt in silence, and answered from what was left."""
+
+import re
+
+from yoagent.errors import ContextOverflowError
+from yoagent.loop._attempt import Attempt, turned_down
+from yoagent.models._quirks.capacity import may_cut_prompts
+from yoagent.providers import StreamConfig
+
+_LEAST_COUNT = 1_000  # no server has a smaller window, so a lower count is not of our request
+_WORD = re.compile(r"\w{1,12}")
+
+
+def unless_truncated(request: StreamConfig, attempt: Attempt) -> Attempt:
+    """The attempt as a failed one, if the server counted fewer tokens than there were words."""
+    usage = attempt.reply.usage
+    counted = usage.total_tokens - usage.output
+    if attempt.error or counted < _LEAST_COUNT or not may_cut_prompts(request.model):
+        return attempt
+    texts = [request.system_prompt, *(message.text for message in request.messages)]
+    words = sum(len(_WORD.findall(text)) for text in texts)
+    if counted >= 0.9 * words:
+        return attempt
+    error = ContextOverflowError(
+        f"The server read only {counted:,} tokens of a request with {words:,} words, so it has "
+        "cut the prompt. Give it a larger window: for Ollama, set OLLAMA_CONTEXT_LENGTH.",
+        usage=usage,
+        window=counted,
+    )
+    return turned_down(attempt, error)
