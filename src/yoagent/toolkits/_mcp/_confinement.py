@@ -43,7 +43,7 @@ def sandbox_for(given: Any, path_of: Callable[[str], Path]) -> Sandbox:
         "bubblewrap",
         [path_of(name) for name in files.allow_write],
         network=bool(allowed),
-        read_only=[path_of(name) for name in files.deny_write],
+        read_only=[path_of(name) for name in (*files.deny_write, ".vscode")],  # where its rules are
         hidden=[path_of(name) for name in files.deny_read],
     )
 

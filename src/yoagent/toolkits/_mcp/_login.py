@@ -64,7 +64,9 @@ class Login:
     async def log_out(self) -> bool:
         """Whether there were tokens. They are deleted even if the server cannot revoke them."""
         with self._as_config_error():
-            had_tokens = await self._user_auth().get_tokens() is not None
+            is_users = self._options.grant == "authorization_code"  # theirs need no discovery
+            stored = self._user_auth() if is_users else self.auth()
+            had_tokens = await stored.get_tokens() is not None
             await self.auth().delete_tokens()
             return had_tokens
 
