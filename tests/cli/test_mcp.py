@@ -90,6 +90,38 @@ def test_a_terminal_offers_the_login(in_terminal, server, guarded):
     assert terminal.exit_code() == 0 and "notes__write" in tool_names(server.last)
 
 
+@pytest.fixture
+def cafe(chat, tmp_path):
+    script = str(Path(RAW).with_name("mcp_asking_server.py"))
+    servers = {"cafe": {"command": sys.executable, "args": [script]}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    return chat("--mcp", "mcp.json", "--yes")
+
+
+def reply(terminal, question, line):
+    terminal.shows(question)
+    terminal.shows("Type your answer")
+    terminal.say(line)
+
+
+def test_a_servers_form_is_filled_in_or_stopped(server, cafe):
+    server.answer(calls("cafe__book"), calls("cafe__book"), chat_says("Booked."))
+    cafe.say("Book")
+    cafe.shows("Type your answer")
+    cafe.type("\x1b")
+    cafe.shows("Stopped.")
+    cafe.is_idle()
+    cafe.say("Again")
+    cafe.shows("| Which table?", times=2)
+    reply(cafe, "Answer it?", "y")
+    reply(cafe, "Guests (a whole number)", "two")
+    reply(cafe, "Type a whole number.", "2")
+    reply(cafe, "2. outside", "2")
+    reply(cafe, "Send them?", "y")
+    cafe.shows("Booked.")
+    assert last_sent(server) == "2 outside" and b"Book before noon." in server.last.body
+
+
 def test_the_typescript_client_calls_a_served_spec(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     script = Path(__file__).with_name("mcp_client.mjs")

@@ -22,7 +22,7 @@ from yoagent.cli._conversation import Conversation
 from yoagent.cli._files import with_tilde
 from yoagent.cli._one_shot import shortfall
 from yoagent.cli._permissions import Permissions
-from yoagent.cli._terminal import counted, explain
+from yoagent.cli._terminal import counted, explain, printable
 
 _COMMAND = re.compile(r"/[a-z]+(\s|$)")  # and so not a path
 _REACTION_SECONDS = 0.3  # a line begun sooner than this was not meant for the question
@@ -39,12 +39,14 @@ class Chat:
         self._queued: list[UserMessage] = []  # sent, but not yet in the history
         self._steerable = False
         self._answer: asyncio.Future[str] | None = None
-        self._choices: tuple[str | None, int] = None, 0
+        self._choices: tuple[str | None, int] | None = None
         conversation.extensions += [self.meter, self]
         if not yes:
             conversation.extensions.append(Permissions(config, self._ask).extension)
 
     async def run(self) -> None:
+        if user := self.conversation.toolbox.mcp.user:
+            user.ask, user.tell = self._ask_for_server, self._tell_for_server
         self._greet()
         root = logging.getLogger()
         handlers, root.handlers = root.handlers, [_Warnings(self)]
@@ -89,7 +91,7 @@ class Chat:
         live = self.transcript.live(room, self._queued, asking=bool(self._answer))
         hint = "Type to steer, Esc to stop" if self._work else "Ask anything, @ for files"
         if self._answer:
-            live += _cards.choices_card(*self._choices)
+            live += _cards.choices_card(*self._choices) if self._choices else []
             hint = "Type your answer, then Enter"
         if self.editor.about_to_quit:
             hint = "Press Ctrl-C again to quit"
@@ -168,6 +170,29 @@ class Chat:
             return await self._answer
         finally:
             self._answer = None
+
+    async def _ask_for_server(self, context: str, question: str) -> str | None:
+        """An MCP server's question. Between runs there is no call that it could be about."""
+        if not (work := self._work):
+            return None
+        self.transcript.say(f"{context}\n{question}", "yellow")
+        self.screen.app.invalidate()
+        await asyncio.sleep(_REACTION_SECONDS)
+        self._choices, self.editor.typed_ahead = None, bool(self.editor.buffer.text)
+        self._answer = answer = asyncio.get_running_loop().create_future()
+        self.screen.app.invalidate()
+        try:  # the question is not part of the run's task, so a stop does not cancel it
+            await asyncio.wait([answer, work], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._answer = None
+        if not answer.done():
+            return None
+        self.transcript.show(_cards.row((answer.result(), "bold")))
+        return answer.result()
+
+    def _tell_for_server(self, text: str) -> None:
+        self.transcript.show(["", printable(text)])  # not wrapped, so that a link stays whole
+        self.screen.app.invalidate()
 
 
 class _Warnings(logging.Handler):
