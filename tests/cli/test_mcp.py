@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cli.driving import calls, finish, last_sent, tool_names
+from cli.driving import calls, finish, last_sent, prompts, tool_names
 from mcp import Client, StdioServerParameters, types
 
 from yoagent import ConfigError
@@ -120,6 +120,15 @@ def test_a_servers_form_is_filled_in_or_stopped(server, cafe):
     reply(cafe, "Send them?", "y")
     cafe.shows("Booked.")
     assert last_sent(server) == "2 outside" and b"Book before noon." in server.last.body
+
+
+def test_a_servers_prompt_is_a_slash_command(server, cafe):
+    server.answer(chat_says("Tasty."))
+    cafe.say("/cafe:review", until="Write it as: /cafe:review dish [tone]")
+    cafe.type("/caf")
+    cafe.shows("Review a dish.")
+    cafe.say("\tsoup very dry", until="Tasty.")
+    assert prompts(server) == ["Write a very dry review of soup."]
 
 
 def test_the_typescript_client_calls_a_served_spec(tmp_path):

@@ -20,6 +20,7 @@ from yoagent.cli._chat._screen import Frame, Screen
 from yoagent.cli._chat._transcript import Transcript
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._files import with_tilde
+from yoagent.cli._mcp._prompts import PromptCommand
 from yoagent.cli._one_shot import shortfall
 from yoagent.cli._permissions import Permissions
 from yoagent.cli._terminal import counted, explain, printable
@@ -34,6 +35,7 @@ class Chat:
         self.conversation, self._yes = conversation, yes
         self.transcript, self.meter = Transcript(), Meter(conversation)
         self.editor = Editor(submit=self._submit, stop=self._stop, save=bool(config.save))
+        self.editor.completions.prompts = conversation.toolbox.mcp.prompts
         self.screen = Screen(self.editor.buffer, self.editor.keys, self._draw)
         self._work: asyncio.Task[None] | None = None
         self._queued: list[UserMessage] = []  # sent, but not yet in the history
@@ -99,13 +101,16 @@ class Chat:
         return Frame(finished, live, self.meter.status(yes=self._yes), hint)
 
     def _submit(self, text: str) -> None:
-        is_command = _COMMAND.match(text)
+        prompt = self.conversation.toolbox.mcp.prompts.get(text.split()[0])
+        is_command = prompt or _COMMAND.match(text)
         if self._answer and not (self._answer.done() or self.editor.typed_ahead or is_command):
             self._answer.set_result(text)
             return
         try:
             self.editor.remember(text)
-            if is_command:
+            if prompt:
+                self._send_prompt(prompt, text.removeprefix(prompt.name))
+            elif is_command:
                 self.transcript.show(_cards.prompt_card(UserMessage(text)))
                 run_command(self, text)
                 self.meter.measure()
@@ -121,6 +126,14 @@ class Chat:
         self._queued.append(message)
         if not self._work:
             self.start("Working")
+
+    def _send_prompt(self, command: PromptCommand, typed: str) -> None:
+        arguments = command.arguments(typed)
+
+        async def fetch() -> None:
+            self._queued.insert(0, self.conversation.message(await command.content(arguments)))
+
+        self.start("Working", fetch)
 
     async def _see_through(self, work: Callable[[], Awaitable[None]] | None) -> None:
         """Does the work, then answers whatever is queued. A stop hands the queue back."""

@@ -115,6 +115,7 @@ def _new(chat: "Chat", arguments: list[str]) -> None:
 def _help(chat: "Chat", arguments: list[str]) -> None:
     """show commands and keys"""
     commands = [(name, command.__doc__ or "") for name, command in COMMANDS.items()]
+    commands += [(it.usage, it.summary) for it in chat.conversation.toolbox.mcp.prompts.values()]
     chat.transcript.say(table([*commands, ("", ""), *chat.editor.HELP]), "")
 
 

@@ -4,7 +4,7 @@ import heapq
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -13,6 +13,7 @@ from prompt_toolkit.document import Document
 
 from yoagent.cli._chat._commands import COMMANDS
 from yoagent.cli._config import THINKING_LEVELS
+from yoagent.cli._mcp._prompts import PromptCommand
 from yoagent.cli._models import known_models
 
 _SKIPPED = ("node_modules", "target", "__pycache__", "venv")
@@ -22,15 +23,19 @@ _FRESH_SECONDS = 5
 
 class Completions(Completer):
     def __init__(self) -> None:
+        self.prompts: Mapping[str, PromptCommand] = {}
         self._files: list[str] = []
         self._stale_at = 0.0
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
         text = document.text_before_cursor
-        if re.fullmatch(r"/\w*", text):
+        if re.fullmatch(r"/[\w:.-]*", text):
             for name, command in COMMANDS.items():
                 if name.startswith(text):
                     yield Completion(f"{name} ", -len(text), display_meta=command.__doc__)
+            for name, prompt in self.prompts.items():
+                if name.startswith(text):
+                    yield Completion(f"{name} ", -len(text), display_meta=prompt.summary)
         elif match := re.fullmatch(r"/(model|thinking) +(\S*)", text):
             for choice in known_models() if match[1] == "model" else THINKING_LEVELS:
                 if match[2] in choice:

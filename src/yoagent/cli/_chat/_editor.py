@@ -35,9 +35,10 @@ class Editor:
         history: History = InMemoryHistory()
         with suppress(OSError):  # saving the session gives the warning
             history = FileHistory(private_file("history")) if save else history
+        self.completions = Completions()
         self.buffer = Buffer(
             history=history,
-            completer=ThreadedCompleter(Completions()),
+            completer=ThreadedCompleter(self.completions),
             complete_while_typing=True,
             on_text_changed=self._changed,
         )

@@ -6,6 +6,7 @@ import shlex
 from typing import TYPE_CHECKING, NamedTuple
 
 from yoagent import ConfigError, Content
+from yoagent.cli._terminal import one_line
 
 if TYPE_CHECKING:
     from yoagent.toolkits import McpPrompt, McpServer
@@ -24,6 +25,10 @@ class PromptCommand(NamedTuple):
         required = self.prompt.required
         names = (name if name in required else f"[{name}]" for name in self.prompt.arguments)
         return " ".join([self.name, *names])
+
+    @property
+    def summary(self) -> str:
+        return one_line(self.prompt.description, 60)
 
     def arguments(self, typed: str) -> dict[str, str]:
         """Words fill the arguments in order, and the last argument takes all that are left."""
