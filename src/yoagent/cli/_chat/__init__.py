@@ -192,7 +192,8 @@ class Chat:
         self.screen.app.invalidate()
         await asyncio.sleep(_REACTION_SECONDS)
         self._choices, self.editor.typed_ahead = None, bool(self.editor.buffer.text)
-        self._answer = answer = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._answer = answer
         self.screen.app.invalidate()
         try:  # the question is not part of the run's task, so a stop does not cancel it
             await asyncio.wait([answer, work], return_when=asyncio.FIRST_COMPLETED)
