@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rich.text import Text
 
@@ -196,7 +197,8 @@ class Chat:
         self._answer = answer
         self.screen.app.invalidate()
         try:  # the question is not part of the run's task, so a stop does not cancel it
-            await asyncio.wait([answer, work], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [answer, work]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._answer = None
         if not answer.done():
