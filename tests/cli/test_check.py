@@ -32,7 +32,7 @@ def good_reply(body):
     elif "capital" in words:
         deltas = [chunk(content='{"city": "Oslo", "country": "Norway"}')]
     else:
-        deltas = [chunk(content="Red.")]
+        deltas = [chunk(reasoning_content="Easy."), chunk(content="Red.")]
     return sse(*deltas, chunk("stop"), {"choices": [], "usage": USAGE}, "[DONE]")
 
 
@@ -176,7 +176,7 @@ async def test_a_silent_server_is_given_up_on(server):
 @pytest.mark.parametrize("api", ["openai_completions", "anthropic_messages", "openai_responses"])
 async def test_the_real_model_has_no_fault_of_ours(real_model, api):
     model = real_model.config(api)
-    model.max_tokens = 40
+    model.max_tokens = 32
     findings = {it.probe: it for it in await check_model(model, time_limit=600)}
     assert not [(it.probe, it.detail) for it in findings.values() if it.is_problem]
     for probe in ("text", "tool round trip", "cache hit", "abort"):

@@ -39,6 +39,7 @@ async def check_model(model: ModelConfig, time_limit: float = TIME_LIMIT) -> lis
         found = await asyncio.gather(*(diagnose(probe, model, deadline) for probe in stage))
         for finding in found:
             model = with_flags(model, finding.flags)
+            model.reasoning |= finding.saw_thinking  # so that later probes leave it room
         findings += found
     return findings
 

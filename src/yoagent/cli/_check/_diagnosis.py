@@ -18,6 +18,7 @@ from yoagent import (
     ModelConfig,
     OutputError,
     ProviderError,
+    Thinking,
 )
 from yoagent.cli._check._findings import Finding, Verdict
 from yoagent.cli._check._probes import TEXT, Probe, Result
@@ -85,7 +86,11 @@ async def diagnose(probe: Probe, model: ModelConfig, deadline: float) -> Finding
                 else:  # a passing failure
                     finding.verdict, finding.detail = verdict, detail
                 break
-    costs = [reply.cost_usd for trial in trials for reply in trial.replies]
+    replies = [reply for trial in trials for reply in trial.replies]
+    finding.saw_thinking = any(
+        isinstance(block, Thinking) for it in replies for block in it.content
+    )
+    costs = [reply.cost_usd for reply in replies]
     finding.cost_usd = sum(filter(None, costs)) if model.cost or any(costs) else None
     finding.exchanges = [exchange for trial in trials for exchange in trial.recorder.exchanges]
     finding.seconds = time.monotonic() - started

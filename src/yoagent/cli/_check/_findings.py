@@ -26,6 +26,7 @@ class Finding:
     detail: str = ""
     flags: Flags = field(default_factory=dict)
     """Those that made the probe pass."""
+    saw_thinking: bool = False
     seconds: float = 0.0
     cost_usd: float | None = None
     exchanges: list[Exchange] = field(default_factory=list)

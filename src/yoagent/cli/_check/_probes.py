@@ -52,7 +52,7 @@ async def text(trial: Trial) -> Result:
     result = await trial.agent((), **options).run("Say hello.")
     if result.text.lstrip().startswith("<think>"):
         return Verdict.FAULT, "its thinking was taken for the answer"
-    if not result.text.strip():
+    if not trial.replies[-1].content:
         return Verdict.WEAK, f"the reply was empty ({result.stop_reason})"
     return Verdict.OK, "" if trial.replies[-1].usage.input else "the server counts no tokens"
 
@@ -110,8 +110,8 @@ async def steered_history(trial: Trial) -> Result:
 
 
 async def thinking_sent_back(trial: Trial) -> Result:
-    if not (trial.model.reasoning or is_self_hosted(trial.model)):
-        return Verdict.SKIPPED, "this model is not known to think"
+    if not trial.model.reasoning:
+        return Verdict.SKIPPED, "this model was not seen to think"
     agent = trial.agent(tools=[get_weather], thinking_level="low")
     await agent.run("Work out which city has the Louvre, then get its weather.")
     thoughts = [block for block in trial.replies[0].content if isinstance(block, Thinking)]
