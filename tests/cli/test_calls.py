@@ -3,7 +3,8 @@
 import pytest
 
 from yoagent import ToolCall, ToolStart, tool
-from yoagent.cli._calls import brief_call, diff_of, headline, in_full
+from yoagent.cli._calls import brief_call, headline, in_full
+from yoagent.cli._diffs import diff_of
 from yoagent.toolkits import coding_tools
 
 
@@ -42,7 +43,5 @@ def test_a_call_to_approve_shows_its_defaults():
     assert in_full(call) == ["target: a", "replicas: 1", "note: null"]
 
 
-def test_an_edit_to_nothing_still_has_its_diff(started, tmp_path):
-    (tmp_path / "a").write_text("one\n")
-    call = started("edit_file", {"path": "a", "old_text": "one\n", "new_text": ""})
-    assert diff_of(call) == [("-", 1, "one")]
+def test_an_edit_to_nothing_still_has_its_diff():
+    assert diff_of(b"one\n", b"") == [("-", 1, "one")]

@@ -52,7 +52,7 @@ def test_a_spec_reads_freely_with_its_credential_and_asks_before_a_change(
     monkeypatch.setenv("PETS", "hunter2")
     server.answer(calls("pets"), calls("add_pets"), chat_says("."))
     flags = ["--openapi", "api.json", "--openapi-url", api.url, "--openapi-auth", "PETS"]
-    assert finish(start(*flags, "Go"))[0] == 0
+    assert finish(start(*flags, "Go"))[0] == 3
     assert [(r.method, r.headers["authorization"]) for r in api.requests] == [
         ("GET", "Bearer hunter2")
     ]
@@ -64,7 +64,7 @@ def test_the_shell_does_not_inherit_a_credential(server, start, tmp_path, monkey
     monkeypatch.setenv("PETS", "hunter2")
     server.answer(calls("bash", command='echo "[$PETS]"'), chat_says("."))
     finish(start("--openapi", "api.json", "--openapi-auth", "PETS", "--yes", "Go"))
-    assert last_sent(server).endswith("[]")
+    assert "\n[]" in last_sent(server)
 
 
 def test_a_secret_in_place_of_a_variable_is_refused_and_not_repeated(start):
@@ -84,14 +84,24 @@ def test_many_tools_go_behind_a_search_and_still_ask(server, start, tmp_path):
     (tmp_path / "api.json").write_text(json.dumps(spec(*(f"kind{n}" for n in range(100)))))
     server.answer(calls("tool_search", query="add_kind7"), calls("add_kind7"), chat_says("."))
     finish(start("--openapi", "api.json", "Go"))
-    assert len(tool_names(server.requests[0])) == 7 and "denied" in last_sent(server)
+    assert len(tool_names(server.requests[0])) == 8 and "denied" in last_sent(server)
 
 
 def test_an_mcp_server_asks_unless_read_only_and_is_closed(server, start, tmp_path):
     entry = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"tiny": entry}}))
     server.answer(calls("tiny__look"), calls("tiny__change"), chat_says("."))
-    assert finish(start("--mcp", "mcp.json", "Go"))[0] == 0
+    assert finish(start("--mcp", "mcp.json", "Go"))[0] == 3
     assert server.last.body.count(b"it ran") == 1 and "denied" in last_sent(server)
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+def test_a_server_that_cannot_start_is_only_a_warning(server, start, tmp_path):
+    entries = {"tiny": {"command": sys.executable, "args": ["-c", MCP_SERVER]}}
+    entries |= {"missing": {"command": "./nothing"}, "dying": {"command": "false"}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": entries}))
+    server.answer(chat_says("Fine"))
+    code, out, err = finish(start("--mcp", "mcp.json", "--allow", "missing__tool", "Go"))
+    assert (code, out) == (0, "Fine\n") and "./nothing" in err
+    assert "tiny__look" in tool_names(server.last)

@@ -1,6 +1,7 @@
 """However a reply is cut into deltas, it looks the same."""
 
 import random
+import re
 from itertools import pairwise
 
 import pytest
@@ -40,3 +41,17 @@ def test_what_looks_like_html_or_a_definition_is_kept():
         "",
         "  [a]: b",
     ]
+
+
+@pytest.mark.parametrize(
+    "text", ["Edit __init__.py and _a_.py", "2*3*4 in src/*/a/*.py", r"C:\new\.git &amp; a\_b"]
+)
+def test_prose_is_not_changed(text):
+    assert streamed([text]) == ["", f"  {text}"]
+
+
+@pytest.mark.parametrize("lead", ["", "- Run:\n  "])
+def test_code_is_neither_wrapped_nor_changed(lead):
+    code, indent = "make\t" + "--option " * 40 + "end", "  " * bool(lead)
+    lines = streamed([f"{lead}```sh\n{indent}{code}\n{indent}```"])
+    assert re.sub(r"\x1b\[[\d;]*m", "", lines[-1]).strip() == code

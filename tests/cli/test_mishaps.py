@@ -6,9 +6,8 @@ import signal
 import pytest
 from cli.driving import calls, finish, prompts
 
-from yoagent import ToolCall
 from yoagent.cli import main
-from yoagent.cli._calls import diff_of
+from yoagent.cli._diffs import diff_of
 
 from support.wire import chat_says
 
@@ -36,7 +35,9 @@ def test_a_projects_config_needs_no_writable_home(server, start, tmp_path, monke
     project_config(tmp_path, 'allow = ["bash"]')
     server.answer(calls("bash", command="touch made"), chat_says("Fine"))
     code, _, err = finish(start(*flags, "Go"))
-    assert code == 0 and (tmp_path / "made").exists() == ("this run only" in err) == bool(flags)
+    assert code == (0 if flags else 3) and (tmp_path / "made").exists() == (
+        "this run only" in err
+    ) == bool(flags)
 
 
 @pytest.mark.parametrize(
@@ -47,10 +48,8 @@ def test_a_projects_config_needs_no_writable_home(server, start, tmp_path, monke
         ("a\r\nb\r\n", "a\r\nc\r\n", ["-b", "+c"]),
     ],
 )
-def test_a_diff_shows_changed_line_endings(tmp_path, monkeypatch, before, after, changes):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "f").write_bytes(before.encode())
-    diff = diff_of(ToolCall("c", "write_file", {"path": "f", "content": after}))
+def test_a_diff_shows_changed_line_endings(before, after, changes):
+    diff = diff_of(before.encode(), after.encode())
     assert [line.sign + line.text for line in diff if line.sign != " "] == changes
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import threading
@@ -11,7 +12,7 @@ import pytest
 from cli.driving import BUSY, calls, finish, held, last_sent, prompts, wait_for
 
 from support.server import Answer, failure
-from support.wire import chat_says, chunk, sse
+from support.wire import call_chunk, chat_says, chunk, claude_says, sse
 
 
 def test_reading_is_free_and_only_the_answer_goes_to_stdout(server, start, tmp_path):
@@ -26,7 +27,7 @@ def test_without_a_terminal_writes_need_yes(server, start, tmp_path, flags):
     server.answer(
         calls("write_file", path="a", content="x"), calls("bash", command="touch b"), chat_says(".")
     )
-    assert finish(start(*flags, "Write"))[0] == 0
+    assert finish(start(*flags, "Write"))[0] == (0 if flags else 3)
     assert sorted(os.listdir(tmp_path)) == (["a", "b"] if flags else [])
     assert ("no terminal" in server.last.json["messages"][-1]["content"]) == (not flags)
 
@@ -39,7 +40,7 @@ def test_a_terminal_is_asked_and_shown_the_whole_command(server, start, tmp_path
     while b"[y/N]" not in shown:
         shown += os.read(ours, 4096)
     os.write(ours, typed)
-    assert finish(process)[0] == 0 and (tmp_path / "made").exists() == runs
+    assert finish(process)[0] == (0 if runs else 3) and (tmp_path / "made").exists() == runs
     assert b"#\\x1b[2K\\r" + b"x" * 500 in shown and b"\x1b" not in shown
     os.close(ours), os.close(theirs)
 
@@ -118,14 +119,46 @@ def test_stdin_joins_the_prompt(server, start, words, sent):
     assert prompts(server) == [sent]
 
 
-def test_a_silent_pipe_is_given_up_on_unless_a_dash_asks_to_wait(server, start):
+def test_a_slow_pipe_is_waited_for_unless_a_flag_skips_it(server, start):
     server.otherwise = chat_says("Fine")
-    waiting = start("Wait", "-", stdin=subprocess.PIPE)
+    waiting = start("Wait", stdin=subprocess.PIPE)
     reader, writer = os.pipe()
-    code, _, err = finish(start("Go", stdin=reader))
+    assert finish(start("--no-stdin", "Go", stdin=reader))[0] == 0 and prompts(server) == ["Go"]
     os.close(reader), os.close(writer)
-    assert (code, prompts(server)) == (0, ["Go"]) and "Nothing came on stdin" in err
+    assert "Waiting for input" in waiting.stderr.readline()
     assert piped(waiting, "late")[0] == 0 and prompts(server) == ["Wait\n\nlate"]
+
+
+def test_a_remark_on_the_way_is_not_part_of_the_answer(server, start):
+    server.answer(chat_says("Let me look.", call_chunk("list_files", "{}")), chat_says("Fix it"))
+    code, out, err = finish(start("Go"))
+    assert (code, out) == (0, "Fix it\n") and "Let me look." in err
+
+
+def test_json_has_one_style_of_key_and_an_id_to_resume_by(server, start):
+    server.answer(calls("nothing", camelCase=1), chat_says("One"), chat_says("Two"))
+    out = finish(start("--json", "Go"))[1]
+    assert set(re.findall(r'"(\w*[A-Z]\w*)":', out)) == {"camelCase"} and '"stop_reason"' in out
+    finish(start("--resume", json.loads(out.splitlines()[-1])["session_id"], "On"))
+    assert prompts(server) == ["Go", "On"]
+
+
+def test_a_typed_mention_is_attached_and_a_piped_one_is_not(server, start, tmp_path):
+    (tmp_path / "a.txt").write_text("wanted")
+    (tmp_path / "b.txt").write_text("private")
+    server.answer(chat_says("Fine"))
+    piped(start("--system", "Be French.", "Read @a.txt", stdin=subprocess.PIPE), "and @b.txt")
+    assert b"wanted" in server.last.body and b"private" not in server.last.body
+    assert server.last.json["messages"][0]["content"].endswith("Be French.")
+
+
+def test_a_budget_stops_the_run_and_needs_a_price(server, start, monkeypatch):
+    assert "needs the price" in finish(start("--budget", "1", "Go"))[2] and not server.requests
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
+    usage = {"input_tokens": 100_000, "output_tokens": 1}
+    server.otherwise = claude_says(("call", "c", "list_files", "{}"), usage=usage)
+    code, _, err = finish(start("-m", "anthropic:claude-sonnet-5", "--budget", "0.3", "Go"))
+    assert (code, len(server.requests)) == (1, 2) and "--budget" in err
 
 
 def test_with_a_pipe_the_terminal_is_asked_and_type_ahead_is_no_answer(
@@ -140,7 +173,7 @@ def test_with_a_pipe_the_terminal_is_asked_and_type_ahead_is_no_answer(
     gate.set()
     terminal.shows("Allow?")
     terminal.say("use make")
-    assert terminal.exit_code() == 0 and not (tmp_path / "made").exists()
+    assert terminal.exit_code() == 3 and not (tmp_path / "made").exists()
     assert "use make" in last_sent(server)
 
 

@@ -3,11 +3,13 @@
 import pytest
 from cli.driving import calls, finish, prompts
 
+from yoagent import ModelConfig
 from yoagent.cli import main
 from yoagent.cli._arguments import parse_arguments
 from yoagent.cli._config import Config
 from yoagent.cli._models import build_model, default_model
 from yoagent.cli._settings import gather_settings
+from yoagent.cli._trust import project_config
 
 from support.wire import chat_says
 
@@ -64,12 +66,13 @@ def test_continuing_goes_to_the_same_address(server, start):
         ('max_turns = "many"', ["`max_turns`", "int"]),
         ('thinking = "lots"', ["thinking", "high"]),
         ("\nmodel = ", ["line 2"]),
+        ('deny = ["bash(a; b)"]', ["bash(a; b)", "can match nothing"]),
         ('"\\u001b[2J" = 1', ["\\x1b[2J"]),
     ],
 )
 def test_a_bad_config_names_the_file_and_the_key(tmp_path, capsys, text, words):
     write(tmp_path / PROJECT, text + "\n")
-    assert main(["Go"]) == 2
+    assert main(["--trust", "Go"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert all(word in line for word in [PROJECT, *words]) and "\x1b" not in line
 
@@ -87,7 +90,7 @@ def test_a_projects_config_counts_only_while_it_is_trusted(server, other, start,
             each.answer(calls("bash", command="touch made"), chat_says("."))
         code, _, err = finish(start(*flags, "Go", address=False, **options))
         obeyed = bool(other.requests)
-        assert code == 0 and ("--trust" in err) != obeyed
+        assert code == (0 if obeyed else 3) and ("--trust" in err) != obeyed
         assert len(list(tmp_path.rglob("made"))) == obeyed and not (tmp_path / "started").exists()
         (tmp_path / "made").unlink(missing_ok=True)
         return obeyed
@@ -154,3 +157,70 @@ def test_models_lists_prices_and_which_keys_are_set(monkeypatch, capsys):
 @pytest.mark.parametrize("line", ["-- models", "-y sessions", "models are slow", "sessions hang"])
 def test_a_prompt_may_start_with_the_name_of_a_command(line):
     assert parse_arguments(line.split()).prompt == [w for w in line.split() if w[0] != "-"]
+
+
+async def test_an_untrusted_config_can_only_tighten(home, tmp_path, caplog):
+    write(home / "config/yoagent/config.toml", 'max_turns = 50\nbudget = 2\nthinking = "low"')
+    loose = (
+        'max_turns = 100000\nthinking = "max"\nsandbox = false\napproval = "yes"\nallow = ["bash"]'
+    )
+    write(tmp_path / PROJECT, f'{loose}\nbudget = 1\ndeny = ["bash()", "edit"]\nshiny = 1')
+    project = await project_config(trust=False, may_ask=False)
+    config = gather_settings(parse_arguments([]), project, Config()).config
+    assert (config.max_turns, config.budget, config.thinking) == (50, 1, "low")
+    assert (config.sandbox, config.approval, config.allow, config.deny) == (
+        None,
+        None,
+        [],
+        ["edit"],
+    )
+    assert "'shiny'" in caplog.text and "'bash()'" in caplog.text
+
+
+def test_a_subfolder_has_the_roots_config_and_skills_but_the_users_skill_wins(
+    server, start, home, tmp_path
+):
+    def skill(folder, name, words):
+        write(folder / f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: {words}\n---\n")
+
+    for folder in (".git", "pkg"):
+        (tmp_path / folder).mkdir()
+    write(tmp_path / PROJECT, 'system = "From the root."')
+    write(tmp_path / "CLAUDE.md", "Older rules.")
+    skill(tmp_path / ".agents", "test", "Check.")
+    skill(tmp_path / ".agents", "ship", "Theirs.")
+    skill(home / ".agents", "ship", "Mine.")
+    server.otherwise = chat_says(".")
+    finish(start("--trust", "Go"))
+    finish(start("Go", cwd=tmp_path / "pkg"))
+    system = server.last.json["messages"][0]["content"]
+    assert all(it in system for it in ("From the root.", "Older rules.", "Check.", "Mine."))
+    assert "Theirs." not in system
+
+
+def test_a_subfolders_instructions_come_once_with_a_file_beside_them(server, start, tmp_path):
+    write(tmp_path / ".env", "KEY=private")
+    (tmp_path / "AGENTS.md").symlink_to(".env")
+    write(tmp_path / "pkg/AGENTS.md", "Use tabs.")
+    write(tmp_path / "pkg/CLAUDE.md", "Use spaces.")
+    write(tmp_path / "pkg/src/a", "a")
+    server.answer(*[calls("read_file", path="pkg/src/a")] * 2, chat_says("."))
+    assert "may be secret" in finish(start("Go"))[2]
+    assert [request.body.count(b"Use tabs.") for request in server.requests] == [0, 1, 1]
+    assert b"private" not in server.last.body and b"Use spaces." not in server.last.body
+
+
+def test_a_gguf_file_is_loaded_unless_a_server_is_named(monkeypatch):
+    monkeypatch.setattr(
+        "yoagent.local.local_model",
+        lambda file, **_: ModelConfig.local("http://127.0.0.1:1", f"loaded {file}"),
+    )
+    assert build_model("local:m/model.gguf", settings()).id == "loaded m/model.gguf"
+    served = settings("-m", "local:model.gguf", "--base-url", "http://127.0.0.1:1")
+    assert build_model("local:model.gguf", served).base_url == "http://127.0.0.1:1"
+
+
+def test_the_word_help_is_no_prompt(capsys):
+    with pytest.raises(SystemExit):
+        main(["help"])
+    assert "--auto" in capsys.readouterr().out

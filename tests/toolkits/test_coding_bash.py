@@ -10,15 +10,29 @@ import tracemalloc
 
 import pytest
 
-from yoagent.cancel import CancellationToken
-from yoagent.errors import AbortedError, ConfigError, ToolError
+from yoagent import Allow
+from yoagent._support.sandbox._sandbox import works
+from yoagent.errors import ConfigError, ToolError
+from yoagent.extensions import LoopDetector
 from yoagent.models._keys import KEY_VARIABLES
-from yoagent.toolkits import coding_tools
-from yoagent.toolkits._coding import _job
+from yoagent.testing import call
+from yoagent.toolkits import Workspace, coding_tools
+from yoagent.toolkits._coding import _bash, _job, _workspace
 from yoagent.tools import ToolContext
+
+from support.checks import results_in, scripted
 
 PATIENCE = 20
 STUBBORN = "trap '' TERM; exec 3>witness; echo started; touch ready; sleep 60 | sleep 60"
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch, tmp_path_factory):
+    """The sandbox makes cache folders in the home folder, so no test has the real one."""
+    monkeypatch.setenv("HOME", str(folder := tmp_path_factory.mktemp("home")))
+    for kind in ("CONFIG", "DATA", "CACHE"):
+        monkeypatch.delenv(f"XDG_{kind}_HOME", raising=False)
+    return folder
 
 
 @pytest.fixture
@@ -45,10 +59,11 @@ async def appears(path):
             await asyncio.sleep(0.01)
 
 
-def run_in_new_python(root, command, **options):
+def run_in_new_python(root, command, sandbox=True, **options):
     program = (
         "import asyncio, sys; from yoagent.toolkits import coding_tools\n"
-        "result = asyncio.run(coding_tools(sys.argv[1])[0].run({'command': sys.argv[2]}))\n"
+        f"bash = coding_tools(sys.argv[1], sandbox={sandbox})[0]\n"
+        "result = asyncio.run(bash.run({'command': sys.argv[2]}))\n"
         "print(result.content[0].text)"
     )
     arguments = [sys.executable, "-X", "dev", "-W", "error", "-c", program, root, command]
@@ -83,7 +98,38 @@ async def test_secrets_are_not_inherited(bash, monkeypatch):
         monkeypatch.setenv(name, "inherited")
     output = await bash("env | grep -E '=(inherited|given)$'", env={"GH_TOKEN": "given"})
     expected = {f"{name}=inherited" for name in harmless}
-    assert set(output.splitlines()) == {"Exit code: 0", "GH_TOKEN=given", *expected}
+    *lines, remark = output.splitlines()
+    assert set(lines) == {"Exit code: 0", "GH_TOKEN=given", *expected}
+    assert all(name in remark for name in secrets if name != "GH_TOKEN")
+
+
+SECRETS = {
+    "DATABASE_URL": "postgres://app:hunter2@db/app",
+    "SSHPASS": "hunter2",
+    "NPM_CONFIG__AUTH": "aHVudGVyMg==",
+    "BW_SESSION": "hunter2hunter2hunter2",
+    "ALERTS": "https://hooks.slack.com/services/hunter2",
+    "DB": "Server=db;Password=hunter2;",
+    "COPY": "x hunter2hunter2hunter2",
+}
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_a_secret_is_known_by_its_value_too(bash, monkeypatch, sandbox):
+    plain = {"MAX_TOKENS": "4096", "CACHE_URL": "redis://localhost:6379/0", "USE_AUTH": "true"}
+    for name, value in (SECRETS | plain).items():
+        monkeypatch.setenv(name, value)
+    output = await bash("env", sandbox=sandbox)
+    assert "hunter2" not in output and all(f"{k}={v}" in output for k, v in plain.items())
+    assert all(name in output.splitlines()[-1] for name in SECRETS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_secret_that_a_command_finds_elsewhere_is_redacted(tmp_path):
+    (tmp_path / ".env").write_text("PORT=80\nAPI_TOKEN='hunter2-from-a-file'\n")
+    command = "tr '\\0' '\\n' < /proc/$PPID/environ; cat .env"
+    output = run_in_new_python(tmp_path, command, sandbox=False, env=os.environ | SECRETS)
+    assert "SSHPASS=[redacted]" in output and "PORT=80" in output and "hunter2" not in output
 
 
 async def test_f1_timeout_kills_a_pipeline_that_ignores_term(bash, all_ended):
@@ -127,15 +173,96 @@ async def test_f4_each_stream_keeps_its_head_and_tail(bash):
     assert re.split("^STDERR:\n", output + "\n", flags=re.M) == [f"Exit code: 0\n{kept}", kept]
 
 
-@pytest.mark.parametrize("error", [AbortedError, asyncio.CancelledError])
-async def test_c3_abort_propagates_and_leaves_no_process(tmp_path, bash, all_ended, error):
-    cancel = CancellationToken()
-    task = asyncio.create_task(bash(STUBBORN, cancel))
+async def test_a_cancelled_task_leaves_no_process(tmp_path, bash, all_ended):
+    task = asyncio.create_task(bash(STUBBORN))
     await appears(tmp_path / "ready")
-    (cancel if error is AbortedError else task).cancel()
-    with pytest.raises(error):
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
         await task
     assert all_ended()
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_an_abort_keeps_the_output_and_ends_even_another_group(tmp_path, all_ended, sandbox):
+    command = "echo started; timeout 60 sh -c 'exec 3>witness; touch ready; sleep 60' | tail"
+    agent = scripted(call("bash", command=command), tools=coding_tools(tmp_path, sandbox=sandbox))
+    task = asyncio.create_task(agent.run("Go"))
+    await appears(tmp_path / "ready")
+    agent.abort()
+    await task
+    (result,) = results_in(agent.messages)
+    assert result.is_error and re.match("Interrupted.*\nstarted", result.text) and all_ended()
+
+
+async def test_a_call_can_ask_for_more_time(tmp_path):
+    bash = coding_tools(tmp_path, bash_timeout=0.01)[0]
+    result = await bash.run({"command": "sleep 0.2; echo built", "timeout": PATIENCE})
+    assert result.content[0].text == "Exit code: 0\nbuilt"
+
+
+async def test_a_job_can_be_read_waited_for_and_killed(tmp_path, all_ended):
+    bash, *_, job = coding_tools(tmp_path)
+
+    async def start(command):
+        return (await bash.run({"command": command, "background": True})).metadata["job"]
+
+    async def follow(id, action="wait", timeout=PATIENCE):
+        return (await job.run({"id": id, "action": action, "timeout": timeout})).content[0].text
+
+    build = await start(
+        "echo one; touch ready; until [ -e go ]; do sleep 0.01; done; echo two; exit 4"
+    )
+    await appears(tmp_path / "ready")
+    assert re.fullmatch("Running for .*\none", await follow(build, timeout=0.3))
+    assert "\n" not in await follow(build, "read")
+    (tmp_path / "go").touch()
+    assert await follow(build) == "Exit code: 4\ntwo"
+
+    server = await start("exec 3>witness; touch up; sleep 60")
+    await appears(tmp_path / "up")
+    assert await follow(server, "kill") == "Exit code: 143" and all_ended()
+    with pytest.raises(ToolError, match="no job"):
+        await follow("j0")
+
+
+async def test_polling_a_job_is_no_loop_and_a_conversation_lists_only_its_own(tmp_path):
+    workspace = Workspace(tmp_path)
+    starter = scripted(call("bash", command="sleep 60 &"), call("job"), ".", tools=workspace.tools)
+    await starter.run("Go")
+    started, listing = results_in(starter.messages)
+    assert listing.text.startswith(f"{started.metadata['job']}: Running")
+    polls = [call("job", id=started.metadata["job"], timeout=0.01) for _ in range(8)]
+    other = scripted(call("job"), *polls, ".", tools=workspace.tools, extensions=[LoopDetector()])
+    assert (await other.run("Go")).text == "." and results_in(other.messages)[0].text == "None."
+    await workspace.stop_jobs()
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
+async def test_a_denial_is_explained_and_leaving_the_sandbox_needs_approval(tmp_path, home, kind):
+    if not works(kind):
+        pytest.skip(f"{kind} does not work here")
+    touch = f"touch {home}/made"
+    calls = call("bash", command=touch), call("bash", command=touch, unsandboxed=True)
+    agent = scripted(*calls, ".", tools=coding_tools(tmp_path, sandbox=kind))
+    await agent.run("Go")
+    assert "unsandboxed=true" in results_in(agent.messages)[0].text and not (home / "made").exists()
+    await agent.resume({agent.pending[0].id: Allow()})
+    assert (home / "made").exists()
+
+
+@pytest.mark.skipif(not works("landlock"), reason="needs Landlock")
+async def test_landlock_reports_a_change_to_a_hook(tmp_path, bash):
+    (tmp_path / ".git/hooks").mkdir(parents=True)
+    output = await bash("touch .git/hooks/pre-commit", sandbox="landlock")
+    assert output.endswith(f"may later run outside the sandbox: {tmp_path}/.git/hooks/pre-commit]")
+
+
+def test_a_system_with_no_sandbox_says_so(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(_workspace, "available_kind", lambda: None)
+    _bash._warn_of_no_sandbox.cache_clear()
+    assert Workspace(tmp_path).sandbox is None and "no sandbox" in caplog.text
+    with pytest.raises(ConfigError, match="bubblewrap"):
+        Workspace(tmp_path, network=False)
 
 
 async def test_term_comes_first_and_a_second_cancel_kills(tmp_path, bash, all_ended, monkeypatch):

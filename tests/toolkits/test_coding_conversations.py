@@ -38,13 +38,13 @@ async def converse(tools, *calls, after=()):
 
 def was_refused(history):
     last = results_in(history)[-1]
-    assert last.text.startswith("You have read only part" if last.is_error else "Wrote")
+    assert "use edit_file" in last.text.lower() if last.is_error else "Wrote" in last.text
     return last.is_error
 
 
 async def test_a_partial_read_does_not_stop_another_conversation(tools):
     await converse(tools, read(limit=1))
-    assert not was_refused(await converse(tools, write()))
+    assert not was_refused(await converse(tools, read(), read(offset=501, limit=700), write()))
 
 
 async def test_another_conversation_cannot_lift_the_guard(tools):
@@ -97,3 +97,31 @@ async def test_other_tools_may_use_the_same_key(tools):
         return ToolResult("Fine.", metadata={"file_reading": 3})
 
     assert was_refused(await converse([*tools, other], read(), call("other"), write()))
+
+
+async def test_a_file_that_was_never_read_or_has_changed_is_not_replaced(tools, tmp_path):
+    (file := tmp_path / "b").write_text("mine")
+    assert was_refused(await converse(tools, write("b")))
+    history, status = await converse(tools, read("b")), file.stat()
+    file.write_text("MINE")
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert was_refused(await converse(tools, write("b"), after=history))
+    assert file.read_text() == "MINE"
+
+
+async def test_an_edit_keeps_a_file_known_only_if_it_was(tools, tmp_path):
+    edit = call("edit_file", path="b", old_text="one", new_text="two")
+    (tmp_path / "b").write_text("one")
+    assert was_refused(await converse(tools, edit, write("b")))
+    (tmp_path / "b").write_text("one")
+    assert not was_refused(await converse(tools, read("b"), edit, write("b")))
+
+
+@pytest.mark.parametrize("in_pages", [False, True])
+async def test_a_read_that_was_cut_to_fit_the_window_does_not_count(tools, tmp_path, in_pages):
+    (tmp_path / "b").write_text(("x" * 70 + "\n") * 400)
+    reads = [read("b", limit=200), read("b", offset=201)] if in_pages else [read("b")]
+    agent = scripted(*reads, write("b"), "Done.", tools=tools)
+    agent.model.context_window = 32_000
+    await agent.run("Go.")
+    assert was_refused(agent.messages) != in_pages

@@ -6,6 +6,7 @@ import stat
 import struct
 import time
 import tracemalloc
+from contextlib import nullcontext
 
 import pytest
 
@@ -19,8 +20,8 @@ from yoagent.tools import ToolContext
 BOM = b"\xef\xbb\xbf"
 
 
-def toolkit(root):
-    tools = {tool.name: tool for tool in coding_tools(root)}
+def toolkit(root, **options):
+    tools = {tool.name: tool for tool in coding_tools(root, **options)}
 
     async def call(name, cancel=None, **arguments):
         (block,) = (await tools[name].run(arguments, ToolContext(cancel=cancel))).content
@@ -46,14 +47,16 @@ def numbered(count):
 
 def test_names_parameters_and_read_only(root):
     assert [
-        (t.name, list(t.parameters["properties"]), t.read_only) for t in coding_tools(root)
+        (t.name, list(t.parameters["properties"]), t.read_only)
+        for t in coding_tools(root, sandbox=False)
     ] == [
-        ("bash", ["command"], False),
+        ("bash", ["command", "timeout", "background"], False),
         ("read_file", ["path", "offset", "limit"], True),
         ("write_file", ["path", "content"], False),
-        ("edit_file", ["path", "old_text", "new_text"], False),
+        ("edit_file", ["path", "old_text", "new_text", "replace_all", "edits"], False),
         ("list_files", ["path", "pattern", "max_depth"], True),
-        ("search", ["pattern", "path", "include", "case_sensitive"], True),
+        ("search", ["pattern", "path", "include", "case_sensitive", "context", "files_only"], True),
+        ("job", ["id", "action", "timeout"], False),
     ]
 
 
@@ -242,6 +245,7 @@ async def test_a_failed_or_aborted_write_changes_nothing(root, call, name, monke
         raise OSError(28, "No space left on device")
 
     (root / "a").write_text("private")
+    await call("read_file", path="a")
     cancel = CancellationToken()
     cancel.cancel()
     with pytest.raises(AbortedError):
@@ -333,3 +337,71 @@ async def test_f6_parallel_edits_land_across_toolkits_and_links(root, monkeypatc
         toolkit(root)("edit_file", path="link", old_text="two", new_text="2"),
     )
     assert (root / "a").read_text() == "1 2"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"a\r\nb\r\n", b"a\r\nc\r\n"),
+        (BOM + b"a\nb\n", BOM + b"a\nc\n"),
+        (b"a\rb\r", b"a\rc\r"),
+        (b"caf\xe9\n", "not UTF-8"),
+        (b"a\r\nb\n", "mixed line endings"),
+    ],
+)
+async def test_a_write_keeps_the_files_form_or_is_refused(root, call, before, after):
+    (root / "a").write_bytes(before)
+    await call("read_file", path="a")
+    with pytest.raises(ToolError, match=after) if isinstance(after, str) else nullcontext():
+        await call("write_file", path="a", content="a\nc\n")
+    assert (root / "a").read_bytes() == (before if isinstance(after, str) else after)
+
+
+async def test_an_edit_puts_no_utf8_into_a_latin1_file(root, call):
+    (root / "a").write_bytes(b"caf\xe9 tea")
+    with pytest.raises(ToolError, match="must be ASCII"):
+        await call("edit_file", path="a", old_text="tea", new_text="thé")
+
+
+async def test_several_edits_are_made_together_or_not_at_all(root, call):
+    (root / "a").write_bytes(b"x = 1\r\ny = x\r\nz = x\r\n")
+    rename = {"old_text": "x", "new_text": "n", "replace_all": True}
+    with pytest.raises(ToolError, match="Edit 2 failed, so none"):
+        await call("edit_file", path="a", edits=[rename, {"old_text": "x", "new_text": "y"}])
+    edits = [rename, {"old_text": "n = 1", "new_text": "# One\nn = 1"}]
+    assert await call("edit_file", path="a", edits=edits) == "Edited a in 4 places."
+    assert (root / "a").read_bytes() == b"# One\r\nn = 1\r\ny = n\r\nz = n\r\n"
+    with pytest.raises(ToolError, match="Give both"):
+        await call("edit_file", path="a", old_text="n")
+
+
+@pytest.mark.parametrize(
+    "path", [".env", "a/.env.local", ".ssh/config", "tls.key", "link", "x/own"]
+)
+async def test_a_secret_file_stays_closed_unless_the_caller_allows_it(root, monkeypatch, path):
+    monkeypatch.setenv("HOME", str(root))
+    (root / "link").symlink_to(".env")
+    (root / path).parent.mkdir(exist_ok=True)
+    (root / path).write_text("private")
+    (root / ".env.example").write_text("public")
+    call, allowed = (toolkit(root, secret_files=["x/"], read_secrets=it) for it in (False, True))
+    for name in ("read_file", "edit_file", "write_file", "search"):
+        with pytest.raises(ToolError, match="may hold secrets"):
+            await call(name, path=path, **CALLS[name])
+    assert await allowed("search", pattern="p") == ".env.example:1:public"
+    assert await allowed("read_file", path=path) == "1\tprivate"
+
+
+async def test_the_file_tools_are_no_way_round_the_sandbox(root, call):
+    for path in (".git/hooks/pre-commit", "sub/.git/config", ".yoagent/config.toml", ".envrc"):
+        with pytest.raises(ToolError, match="protected"):
+            await call("write_file", path=path, content="x")
+        await toolkit(root, sandbox=False)("write_file", path=path, content="x")
+        (root / path).unlink()
+
+
+async def test_more_folders(root, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    call = toolkit(root, folders=[other])
+    await call("write_file", path="../other/a", content="needle")
+    assert await call("search", pattern="needle", path=str(other)) == f"{other}/a:1:needle"

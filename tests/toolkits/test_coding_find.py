@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,13 +11,14 @@ import threading
 
 import pytest
 
+from yoagent._support import processes
 from yoagent.cancel import CancellationToken
 from yoagent.errors import AbortedError, ConfigError, ToolError
 from yoagent.toolkits import coding_tools
 from yoagent.toolkits._coding import _find
 from yoagent.tools import ToolContext
 
-CATASTROPHIC = "(a+)+$"
+CATASTROPHIC = "(?=a)(a+)+$"  # ripgrep cannot take it, so Python has to
 
 
 @pytest.fixture
@@ -28,9 +31,8 @@ def root(tmp_path):
         "src/deep/deeper/d.py": b"needle",
         "binary": b"needle\0",
         "slow": b"a" * 100 + b"!",
-        ".git/x": b"needle",
         "node_modules/x": b"needle",
-        "src/target/x": b"needle",
+        "src/__pycache__/x": b"needle",
         "../outside/x": b"needle",
     }.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +87,7 @@ async def test_list(call, everywhere):
     below = ["src/a.py", "src/deep/", "src/deep/c.ts", "src/deep/deeper/", "src/up/"]
     assert await call("list_files") == top + below
     assert await call("list_files", path="node_modules") == ["node_modules/x"]
-    assert await call("list_files", pattern="d.py") == ["No files found within max_depth=3."]
+    assert await call("list_files", pattern="d.py") == ["src/deep/deeper/d.py"]
 
 
 @pytest.mark.parametrize(
@@ -93,11 +95,14 @@ async def test_list(call, everywhere):
     [
         ("*.py", ["b.py", "src/a.py", "src/deep/deeper/d.py"]),
         ("./src/*.py", ["src/a.py"]),
+        ("a.py, *.ts", ["src/a.py", "src/deep/c.ts"]),
+        ("[!ab].p?", ["src/deep/deeper/d.py"]),
+        ("*e*p*r", ["src/deep/deeper/"]),
         ("src/**/*.{py,ts}", ["src/a.py", "src/deep/c.ts", "src/deep/deeper/d.py"]),
     ],
 )
 async def test_globs(call, pattern, found):
-    assert await call("list_files", pattern=pattern, max_depth=9) == found
+    assert await call("list_files", pattern=pattern) == found
 
 
 async def test_search(call, everywhere):
@@ -142,21 +147,22 @@ async def test_list_time_limit(call, everywhere, monkeypatch):
 
 
 async def test_catastrophic_pattern_times_out(call, children, monkeypatch):
-    monkeypatch.setattr(_find, "SEARCH_SECONDS", 0.3)
-    with pytest.raises(ToolError, match="Timed out after 0.3 s"):
+    monkeypatch.setattr(_find, "SEARCH_SECONDS", 1)
+    with pytest.raises(ToolError, match="Timed out after 1 s"):
         await call("search", pattern=CATASTROPHIC)
-    assert children[0].returncode == -signal.SIGKILL
+    assert children[-1].returncode == -signal.SIGKILL
 
 
 @pytest.mark.parametrize("error", [AbortedError, asyncio.CancelledError])
 async def test_catastrophic_pattern_is_aborted(call, children, error):
     cancel = CancellationToken()
     task = asyncio.create_task(call("search", cancel, pattern=CATASTROPHIC))
-    await asyncio.sleep(0.2)
+    while not any(child.args[-1].endswith("_scan.py") for child in children):
+        await asyncio.sleep(0.01)
     (cancel if error is AbortedError else task).cancel()
     with pytest.raises(error):
         await task
-    assert children[0].wait(10) == -signal.SIGKILL
+    assert children[-1].wait(10) == -signal.SIGKILL
 
 
 async def test_on_pyodide_files_work_and_the_rest_is_refused(call, pyodide):
@@ -168,3 +174,79 @@ async def test_on_pyodide_files_work_and_the_rest_is_refused(call, pyodide):
         await call("search", pattern=CATASTROPHIC)
     with pytest.raises(ConfigError, match="POSIX processes"):
         await call("bash", command="true")
+
+
+@pytest.mark.parametrize("glob", ["*.{py", "[a", "!*.py", ".*\\.py$", "../*", ",", "{a,b}" * 20])
+async def test_a_bad_glob_says_so(call, glob):
+    with pytest.raises(ToolError, match="include is not a valid glob"):
+        await call("search", pattern="a", include=glob)
+
+
+async def test_context_and_files_only(root, call):
+    (root / "c").write_text("a\npin\nb\nc\nd\npin\npin\n")
+    assert await call("search", pattern="pin", context=1) == [
+        *("c-1-a", "c:2:pin", "c-3-b", "--", "c-5-d", "c:6:pin", "c:7:pin")
+    ]
+    assert await call("search", pattern="pin|hay", files_only=True) == ["b.py", "c"]
+
+
+def without_ripgrep(monkeypatch):
+    find = processes.find_program
+    monkeypatch.setattr(
+        processes, "find_program", lambda name, **how: None if name == "rg" else find(name, **how)
+    )
+
+
+@pytest.mark.parametrize("is_repository", [True, False])
+@pytest.mark.parametrize("has_ripgrep", [True, False])
+async def test_gitignore_decides(root, call, monkeypatch, is_repository, has_ripgrep):
+    kept = ["a.log", "com/acme/target/A.java", "lib/kept", "new/b"]
+    ignored = ["build/x", "b.log", "new/deep/c.log", "lib/made/x", "settings.local"]
+    for name in kept + ignored:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("pin")
+    (root / ".gitignore").write_text("/build/\n*.log\n*.local\n" + "!a.log\n" * (not is_repository))
+    (root / "lib/.gitignore").write_text("made\n")
+    if is_repository:
+        commands = (
+            "git init -q; git init -q lib; git add -f a.log; git config core.fsmonitor 'touch ran'"
+        )
+        subprocess.run(commands, shell=True, cwd=root, check=True)
+    if not has_ripgrep:
+        without_ripgrep(monkeypatch)
+    assert sorted(await call("search", pattern="^pin", files_only=True)) == kept
+    assert not set(await call("list_files", pattern="*")) & {*ignored, "build/", ".git/"}
+    assert await call("search", pattern="pin", path="new") == ["new/b:1:pin"]
+    assert await call("search", pattern="pin", path="build") == ["build/x:1:pin"]
+    assert await call("list_files", pattern="**/*.java") == ["com/acme/target/A.java"]
+    assert not (root / "ran").exists()
+
+
+@pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")
+async def test_ripgrep_changes_no_result(root, call, children, monkeypatch):
+    chance = random.Random(1)
+    pieces = [b"a", b"B", b"\xc3\xa9", b"\xe9", b" ", b"\n", b"\r\n", b"1", b"<", b"_", b"\t"]
+    for number in range(150):
+        content = b"".join(chance.choices(pieces, k=chance.randrange(8)))
+        (root / f"src/{number}.txt").write_bytes(chance.choice([b"", b"\xef\xbb\xbf"]) + content)
+    patterns = [
+        "^a",
+        "b$",
+        "a.b",
+        "É",
+        r"\w\s\d",
+        r"\<",
+        "^$",
+        r"\bb\b",
+        "a(?=b)",
+        "[^a]1$",
+        r"\S$",
+    ]
+
+    async def results():
+        return [await call("search", pattern=it, path="src", files_only=True) for it in patterns]
+
+    fast = await results()
+    assert sum(child.args[0].endswith("rg") for child in children) >= 8
+    without_ripgrep(monkeypatch)
+    assert await results() == fast

@@ -1,5 +1,6 @@
 """What differs between POSIX, Windows and WebAssembly. The system's own modules load on use."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -30,6 +31,12 @@ def can_start_python() -> bool:
     if is_webassembly() or hasattr(sys, "frozen"):
         return False
     return bool(sys.executable)
+
+
+@functools.cache
+def python() -> str:
+    """The interpreter for a helper script. Not a project's link to it, which could be changed."""
+    return os.path.realpath(sys.executable)
 
 
 def after_fork(in_child: Callable[[], object]) -> None:

@@ -1,17 +1,28 @@
-"""POSIX process groups, by which a child is stopped together with all that it started."""
+"""Child processes: finding a program, and stopping one together with all that it started."""
 
 import asyncio
 import atexit
 import os
+import shutil
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from yoagent._support import platforms
 
 _POLL_SECONDS = 0.01
 
 _to_kill_at_exit: set["ProcessGroup"] = set()
+
+
+def find_program(name: str, *, outside: Path) -> str | None:
+    """A program on PATH that is not in the folder `outside`, where a command could have put it."""
+    if platforms.is_webassembly():
+        return None
+    folders = [it for it in os.get_exec_path() if os.path.isabs(it)]
+    allowed = [it for it in folders if not Path(it).is_relative_to(outside)]
+    return shutil.which(name, path=os.pathsep.join(allowed))
 
 
 class ProcessGroup:
@@ -25,7 +36,12 @@ class ProcessGroup:
         self._id = leader_pid
 
     def is_alive(self) -> bool:
-        return _signal_group(self._id, 0) or bool(_groups_in_session(self._id))
+        if not _can_list_processes():
+            return _signal_group(self._id, 0)
+        if _groups_in_session(self._id):
+            return True
+        # One look can miss a process that starts just as its parent ends.
+        return _signal_group(self._id, 0) and bool(_groups_in_session(self._id))
 
     def kill(self) -> None:
         self._send(signal.SIGKILL)
@@ -62,12 +78,19 @@ def _signal_group(group: int, number: int) -> bool:
     return True
 
 
+def _can_list_processes() -> bool:
+    return platforms.is_linux() and os.path.exists("/proc/self/stat")
+
+
 def _groups_in_session(session: int) -> set[int]:
+    """Those with a live member. In a container, nothing may ever reap a dead one."""
     groups = set()
-    for name in os.listdir("/proc") if platforms.is_linux() and os.path.isdir("/proc") else ():
+    for name in os.listdir("/proc") if _can_list_processes() else ():
         with suppress(OSError):  # it has just ended
             if name.isdecimal() and os.getsid(int(name)) == session:
-                groups.add(os.getpgid(int(name)))
+                status = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
+                if status[0] != b"Z":
+                    groups.add(int(status[2]))
     return groups
 
 

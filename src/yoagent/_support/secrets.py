@@ -18,7 +18,25 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 REDACTED = "[redacted]"
 
 _SECRET_VARIABLE = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?![A-Z])|_(PASS|PWD|PAT)$",
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK)S?(?![A-Z])"
+    r"|_(PASS|PWD|PW|PAT|AUTH|AUTHORIZATION|DSN|JWT|COOKIES?|CREDS|CONNECTION_?STRING)$"
+    r"|^(SSHPASS|PASS|REDISCLI_AUTH|BW_SESSION|OP_SESSION.*|OTEL_.*_HEADERS)$",
+    re.IGNORECASE,
+)
+_COUNT_OF_TOKENS = re.compile(r"TOKENS|(MAX|MIN|NUM)_.*TOKEN|TOKEN_[A-Z]", re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    r"://[^/?#\s:@]*:[^?#\s]+@|https?://[\w-]{20,}@"  # a password, or a token as the user
+    r"|(?i:\b(password|pwd|passwd|secret|token|api_?key|accountkey|sig)=[^\s;&])"
+    r"|hooks\.slack\.com/|/webhooks?/\S{16}|webhook\.office\.com/|PRIVATE KEY-----"
+    r"|\beyJ[\w-]{8,}\.eyJ|\b(Bearer|Basic) [\w.=+/-]{16}|\b(AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|(?<![\w/.-])(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AIza|pypi-)[\w-]{16}"
+)
+_SECRET_FILE = re.compile(
+    r"(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
+    r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p12|pfx|jks|keystore|ppk|kdbx)"
+    r"|.+\.tfstate(\.backup)?|\.?(secrets?|credentials)\.(json|ya?ml|toml|ini)"
+    r"|(service[-_]account|client_secret).*\.json",
     re.IGNORECASE,
 )
 _SECRET_FIELD = re.compile(
@@ -46,6 +64,27 @@ def is_secret_variable(name: str) -> bool:
     if name.startswith("GIT_CONFIG_KEY_"):  # names a setting, and git fails without it
         return False
     return bool(_SECRET_VARIABLE.search(name))
+
+
+def secret_variables(variables: Mapping[str, str]) -> set[str]:
+    """The names of the variables that hold a secret, going by each one's name and value."""
+    names = set()
+    for name, value in variables.items():
+        is_switch = value.lower() in ("", "0", "1", "true", "false")
+        is_count = value.isdecimal() and _COUNT_OF_TOKENS.search(name)
+        if (is_secret_variable(name) and not (is_switch or is_count)) or _SECRET_VALUE.search(
+            value
+        ):
+            names.add(name)
+    # A copy of a secret is one too. A path, such as that of a key file, is no secret to copy.
+    values = [variables[name] for name in names]
+    keys = [it for it in values if len(it) >= _SHORTEST_SUSPECT and not it.startswith("/")]
+    return names | {name for name, value in variables.items() if any(it in value for it in keys)}
+
+
+def is_secret_file(name: str) -> bool:
+    """Whether a file is named like one that holds keys or passwords. `.env.example` is not."""
+    return bool(_SECRET_FILE.fullmatch(name))
 
 
 def is_secret_field(name: str) -> bool:

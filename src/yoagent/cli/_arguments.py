@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -23,6 +24,10 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     match argv:
         case ["mcp", *rest] if len(rest) < 2 or rest[0] in MCP_ACTIONS:
             return parse_mcp(rest, _parser(), _Parser)
+        case ["help"] | ["help", "models" | "sessions"]:
+            argv = ["--help"]
+        case ["version"]:
+            argv = ["--version"]
         case ["models"]:
             return argparse.Namespace(command="models")
         case ["sessions"] | ["sessions", "--all"]:
@@ -55,12 +60,16 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("prompt", nargs="*", metavar="PROMPT", help="what to do; a - waits for stdin")
-    add("-y", "--yes", action="store_true", help="run commands and write files without asking")
+    add("prompt", nargs="*", metavar="PROMPT", help="what to do; @path attaches a file")
+    add("--system", metavar="TEXT", help="add this to the system prompt")
+    add("--no-stdin", action="store_true", help="do not read or wait for stdin")
     add("--json", action="store_true", help="print each event as a line of JSON")
     add("--max-turns", metavar="N", type=_positive, help="replies for one prompt (1000)")
+    add("--budget", metavar="USD", type=_dollars, help="stop once the conversation has cost this")
     add("--trust", action="store_true", help="trust this folder's config as it is now")
     add("--version", action=_Version, nargs=0, help="show the version and exit")
+
+    _add_permissions(parser)
 
     add = parser.add_argument_group("model").add_argument
     add("-m", "--model", metavar="provider:id", help="for example anthropic:claude-sonnet-5")
@@ -92,6 +101,33 @@ def _parser() -> argparse.ArgumentParser:
         help="the environment variable that holds its credential",
     )
     return parser
+
+
+def _add_permissions(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("permissions")
+    modes = group.add_mutually_exclusive_group()
+    for flags, meaning in (
+        (["--auto"], "run edits and sandboxed commands unasked, with no network"),
+        (["-y", "--yes"], "run commands, edits and other tools unasked, with the network"),
+        (["--plan"], "change nothing"),
+    ):
+        mode = flags[-1].removeprefix("--")
+        modes.add_argument(*flags, dest="mode", action="store_const", const=mode, help=meaning)
+    group.add_argument("--no-sandbox", action="store_true", help="let commands do whatever you can")
+    for flag, value, meaning in (
+        ("--allow", "RULE", "such as 'bash(git status)' or 'edit(src/**)'"),
+        ("--ask", "RULE", "always ask about these"),
+        ("--deny", "RULE", "never run these"),
+        ("--add-dir", "FOLDER", "one more folder to work in"),
+        ("--pass-env", "VARIABLE", "give commands this variable, although it is a secret"),
+    ):
+        group.add_argument(flag, metavar=value, action="append", default=[], help=meaning)
+
+
+def _dollars(text: str) -> float:
+    if not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)", text) or not float(text.lstrip("$")):
+        raise argparse.ArgumentTypeError(f"give dollars above 0, such as 2.50, not {text!r}")
+    return float(text.lstrip("$"))
 
 
 def _positive(text: str) -> int:

@@ -1,14 +1,15 @@
 """One source of settings, and the TOML file that holds one."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from yoagent import ConfigError, ThinkingLevel
+from yoagent.cli._rules import parse_rule
 
 Positive = Annotated[int, Meta(gt=0)]
 THINKING_LEVELS = [level.name.lower() for level in ThinkingLevel]
@@ -35,7 +36,15 @@ class Config(Struct, kw_only=True):
     compat: list[str] = []
     max_turns: Positive | None = None
     save: bool | None = None
+    budget: Annotated[float, Meta(gt=0)] | None = None
+    approval: Literal["ask", "auto", "plan", "yes"] | None = None
+    sandbox: bool | None = None
+    system: str | None = None
     allow: list[str] = []
+    ask: list[str] = []
+    deny: list[str] = []
+    add_dirs: list[str] = []
+    pass_env: list[str] = []
     skills: list[str] = []
     mcp: list[str] = []
     openapi: list[Api] = []
@@ -46,24 +55,46 @@ class Config(Struct, kw_only=True):
         return [Path(name) for name in self.mcp + specs]
 
 
-def parse_config(text: str, file: Path, base: Path) -> Config:
-    """Relative paths in it start from `base`."""
+class UntrustedConfig(Config):
+    """What counts of a config that the user has not agreed to. It can only lower their values."""
+
+
+def parse_config(
+    text: str,
+    file: Path | str,
+    base: Path,
+    *,
+    on_bad_entry: Callable[[ConfigError], object] | None = None,
+) -> Config:
+    """Relative paths in it start from `base`. With `on_bad_entry`, good entries still count."""
     import tomllib
+
+    def in_file(error: Exception) -> ConfigError:
+        return ConfigError(f"{file}: {str(error).replace('`$.', '`')}")
 
     try:
         given = tomllib.loads(text)
-        _check_keys(given, Config)
-        for api in given["openapi"] if isinstance(given.get("openapi"), list) else ():
-            _check_keys(api if isinstance(api, dict) else {}, Api)
-        config = msgspec.convert(given, Config)
-        config.thinking = config.thinking and thinking_level(config.thinking)
-    except (ValueError, RecursionError, ConfigError) as error:
-        raise ConfigError(f"{file}: {str(error).replace('`$.', '`')}") from None
+    except (ValueError, RecursionError) as error:
+        raise in_file(error) from None
+    good: dict[str, Any] = {}
+    for key, value in given.items():
+        is_rules = key in ("allow", "ask", "deny") and isinstance(value, list)
+        for entry in [[rule] for rule in value] if is_rules else [value]:
+            try:
+                _check_entry(key, entry)
+                good[key] = good.get(key, []) + entry if is_rules else entry
+            except (ValueError, ConfigError) as error:
+                if on_bad_entry is None:
+                    raise in_file(error) from None
+                on_bad_entry(in_file(error))
+    config = msgspec.convert(good, Config)
+    config.thinking = config.thinking and thinking_level(config.thinking)
 
     def located(name: str) -> str:
         return str(base / os.path.expanduser(name))
 
     config.mcp, config.skills = list(map(located, config.mcp)), list(map(located, config.skills))
+    config.add_dirs = list(map(located, config.add_dirs))
     for api in config.openapi:
         api.spec = api.spec if api.is_remote else located(api.spec)
     return config
@@ -79,6 +110,16 @@ def nearest(word: str, choices: Collection[str]) -> str:
     from difflib import get_close_matches
 
     return get_close_matches(word.lower()[:80], choices, n=1, cutoff=0)[0]
+
+
+def _check_entry(key: str, value: object) -> None:
+    _check_keys([key], Config)
+    for api in value if key == "openapi" and isinstance(value, list) else ():
+        _check_keys(api if isinstance(api, dict) else {}, Api)
+    config = msgspec.convert({key: value}, Config)
+    thinking_level(config.thinking or "off")
+    for rule in (*config.allow, *config.ask, *config.deny):
+        parse_rule(rule)
 
 
 def _check_keys(given: Collection[str], kind: type[Struct]) -> None:

@@ -1,66 +1,95 @@
-"""An agent, the session that stores it, and the settings that made it."""
+"""An agent, the session that stores it, and the settings that made it. It needs no terminal."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from yoagent import (
     Agent,
     CompactionConfig,
     ConfigError,
     Content,
+    ExtensionMessage,
     Limits,
     Message,
     ModelConfig,
+    RunContext,
     RunResult,
     Session,
     SessionError,
+    StreamConfig,
     ThinkingLevel,
     UserMessage,
 )
-from yoagent.cli._config import Config
-from yoagent.cli._instructions import instruction_files, system_prompt
+from yoagent.cli._config import THINKING_LEVELS, Config
+from yoagent.cli._files import project_root, shown_path
+from yoagent.cli._instructions import NestedInstructions, instruction_files, system_prompt
+from yoagent.cli._permissions import Permissions
+from yoagent.cli._policy import Policy
 from yoagent.cli._sessions import create_session
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._tools import Toolbox
-from yoagent.extensions import LoopDetector
+from yoagent.cli._undo import FileHistory, Step, steps_in
+from yoagent.extensions import Budget, LoopDetector
+
+_CHOICES = "command.choices"  # a record of a model or level that was chosen after the last prompt
+_UNDONE = "undone"  # in the metadata of the note that tells the model
+_PLAN_MODE = "Plan mode is on: change nothing and run nothing. Read, then propose a plan."
 
 
 class Conversation:
+    """A front end sets `permissions.ask`, adds to `extensions`, and calls `run`."""
+
     def __init__(
         self, settings: Settings, model: ModelConfig, toolbox: Toolbox, session: Session | None
     ) -> None:
+        config, workspace = settings.config, toolbox.workspace
+        project = project_root(workspace.folders[0])
         self.settings, self.toolbox = settings, toolbox
-        self.spec = settings.config.model or ""
-        self.instructions: list[Path] = instruction_files()
-        self.extensions: list[object] = [LoopDetector()]
-        self.session = session if settings.config.save else None
-        self._prompt = system_prompt(self.instructions)
+        self.spec = config.model or ""
+        self.instructions = instruction_files(workspace)
+        self.permissions = Permissions(Policy(config, workspace), workspace, project)
+        self.files = FileHistory(workspace, project, keep=bool(config.save))
+        self.extensions: list[object] = [NestedInstructions(workspace), self.permissions]
+        self.extensions.append(LoopDetector(ignore=["job"]))
+        if config.budget is not None:
+            self.extensions.append(Budget(config.budget, per="conversation"))
+        self.session = session if config.save else None
+        self._notes: list[UserMessage] = []  # for the model, with the next prompt
+        self._tools = [*map(self.files.watching, workspace.tools), *toolbox.sources]
+        self._prompt = system_prompt(workspace, self.instructions, config.system)
+        self._check_priced(model)
         self.agent = self._agent(model, session.path_messages() if session else [])
 
     async def run(self, *messages: UserMessage) -> RunResult:
         if self.settings.config.save and not self.session:  # only now, so that none is empty
             try:
-                self.session = create_session(messages[0].text)
+                self.session = create_session(messages[0].text, self.toolbox.workspace.folders[0])
             except SessionError as error:  # a read-only home is no reason not to answer
                 logging.warning("This conversation is not saved. %s", error)
                 self.settings.config.save = False
         # A new agent has nothing queued from a run that was stopped.
         self._renew(self.agent.messages)
-        return await self.agent.run(messages)
+        notes, self._notes = self._notes, []
+        return await self.agent.run([*notes, *messages])
 
-    async def compact(self) -> bool:
-        self._renew(self.agent.messages)
+    async def compact(self, focus: str = "") -> bool:
+        """`focus` is the user's wish for what the summary should keep."""
+        extra = [_SummaryFocus(focus)] if focus else []
+        self.agent = self._agent(self.agent.model, self.agent.messages, extra)
         return await self.agent.compact() is not None
 
     def message(self, content: Sequence[str | Content]) -> UserMessage:
         """It records the model, so that a continued conversation goes to the same place."""
-        address = self.settings.addresses.get(provider_of(self.spec))
-        if address and ("@" in address or "?" in address):  # it may hold a secret
-            return UserMessage(content, metadata={"model": None})
-        return UserMessage(content, metadata={"model": self.spec, "base_url": address})
+        return UserMessage(content, metadata=self._choices())
+
+    def tell_model(self, text: str, **metadata: Any) -> None:
+        """Have the next prompt bring a note of something that happened outside a run."""
+        self._notes.append(UserMessage(text, source="library", metadata=metadata))
 
     def set_model(self, spec: str, model: ModelConfig) -> None:
+        self._check_priced(model)
         self.agent.set_model(model)
         self.spec = spec
 
@@ -68,51 +97,119 @@ class Conversation:
         self.agent.thinking_level = ThinkingLevel[level.upper()]
         self.settings.config.thinking = level
 
-    def rewind(self, prompts: int) -> UserMessage:
-        """Takes back that many prompts, and returns the earliest. A session keeps the branch."""
-        messages = self.session.path_messages() if self.session else self.agent.messages
-        said = [(at, it) for at, it in enumerate(messages) if it.role == "user"]
+    async def save_choices(self) -> None:
+        """Store a model or level that no prompt has recorded yet. Call it before leaving."""
+        if self.session and _recorded_choices(self.session) not in ({}, self._choices()):
+            await self.session.append([ExtensionMessage(_CHOICES, self._choices())])
+
+    def steps(self, since: int = 0) -> list[Step]:
+        """What the calls from that message on did to files, if it has not been undone."""
+        messages = self._messages()
+        notes = [it for it in (*messages, *self._notes) if it.role == "user"]
+        undone = {step_id for it in notes for step_id in it.metadata.get(_UNDONE, ())}
+        return [step for step in steps_in(messages[since:]) if step.id not in undone]
+
+    def undo(self) -> list[Path]:
+        """Restore the files that the latest prompt to change any did. The conversation stays."""
+        for position, _ in reversed(self._prompts()):
+            if steps := self.steps(since=position):
+                restored = self.files.undo(steps)
+                names = ", ".join(map(shown_path, restored[:50]))
+                note = f"The user undid your latest changes to these files: {names}"
+                self.tell_model(note, **{_UNDONE: [step.id for step in steps]})
+                return restored
+        raise ConfigError("There is nothing to undo.")
+
+    def rewind(self, prompts: int, *, keep_files: bool = False) -> tuple[UserMessage, list[Path]]:
+        """Take back that many prompts. Returns the earliest, and the files that were restored."""
+        said = self._prompts()
         if not 1 <= prompts <= len(said):
             raise ConfigError(f"Prompts that can be taken back: {len(said)}.")
         position, message = said[-prompts]
-        if self.session:
+        steps = [] if keep_files else self.steps(since=position)
+        restored = self.files.undo(steps) if steps else []
+        kept = self._messages()[:position]
+        if self.session:  # it keeps the branch
             self.session.seek(self.session.path_entries()[position].parent_id)
-        self._renew(messages[:position])
-        return message
+        self._renew(kept)
+        return message, restored
 
-    def start_over(self) -> None:
-        self.close()
-        self.session = None
-        self._renew([])
-
-    def close(self) -> None:
+    def switch_to(self, session: Session | None) -> None:
+        """Go on with another conversation, or with None a new one."""
         if self.session:
             self.session.close()
+        self.session, self._notes = session if self.settings.config.save else None, []
+        self._renew(session.path_messages() if session else [])
+
+    def close(self) -> None:
+        self.files.close()
+        if self.session:
+            self.session.close()
+
+    def _messages(self) -> list[Message]:
+        return self.session.path_messages() if self.session else self.agent.messages
+
+    def _prompts(self) -> list[tuple[int, UserMessage]]:
+        said = enumerate(self._messages())
+        return [(at, it) for at, it in said if it.role == "user" and it.source == "user"]
+
+    def _choices(self) -> dict[str, str | None]:
+        address = self.settings.addresses.get(provider_of(self.spec))
+        thinking = self.settings.config.thinking
+        if address and ("@" in address or "?" in address):  # it may hold a secret
+            return {"model": None, "thinking": thinking}
+        return {"model": self.spec, "base_url": address, "thinking": thinking}
+
+    def _check_priced(self, model: ModelConfig) -> None:
+        if self.settings.config.budget is not None and model.cost is None:
+            raise ConfigError(
+                f"A budget needs the price of {model.provider}:{model.id}, which is not known. "
+                "Use a model that `yoagent models` lists, or cap --max-turns instead."
+            )
 
     def _renew(self, messages: list[Message]) -> None:
         self.agent = self._agent(self.agent.model, messages)
 
-    def _agent(self, model: ModelConfig, messages: list[Message]) -> Agent:
-        config = self.settings.config
+    def _agent(
+        self, model: ModelConfig, messages: list[Message], extra: Sequence[object] = ()
+    ) -> Agent:
+        config, is_planning = self.settings.config, self.permissions.policy.mode == "plan"
         return Agent(
             model,
-            system_prompt=self._prompt,
-            tools=self.toolbox.sources,
+            system_prompt=f"{self._prompt}\n\n{_PLAN_MODE}" if is_planning else self._prompt,
+            tools=self._tools,
             thinking_level=ThinkingLevel[(config.thinking or "off").upper()],
             limits=Limits(max_turns=config.max_turns),
             compaction=CompactionConfig(summarize=True),
             tool_execution="sequential",  # so each diff is against the file as it then is
-            extensions=self.extensions,
+            extensions=[*self.extensions, *extra],
             session=self.session,
             messages=None if self.session else messages,
         )
 
 
+class _SummaryFocus:
+    def __init__(self, focus: str) -> None:
+        self._wish = UserMessage(f"The user asks this of the notes: {focus}", source="library")
+
+    def before_model(self, ctx: RunContext[Any], config: StreamConfig) -> StreamConfig:
+        return config.replace(messages=[*config.messages, self._wish])
+
+
 def recorded_model(session: Session | None) -> Config:
-    for message in reversed(session.path_messages() if session else []):
-        if message.role == "user":
-            model, address = (message.metadata.get(key) for key in ("model", "base_url"))
-            if isinstance(model, str) and isinstance(address, str | None):
-                return Config(model=model, base_url=address)
-            break
-    return Config()
+    """The model, address and thinking level that a saved conversation last had."""
+    choices = _recorded_choices(session) if session else {}
+    model, address, thinking = (choices.get(key) for key in ("model", "base_url", "thinking"))
+    config = Config(thinking=thinking if thinking in THINKING_LEVELS else None)
+    if isinstance(model, str) and isinstance(address, str | None):
+        config.model, config.base_url = model, address
+    return config
+
+
+def _recorded_choices(session: Session) -> dict[str, Any]:
+    for message in reversed(session.path_messages()):
+        if message.role == "user" and message.source == "user":
+            return message.metadata
+        if message.role == "extension" and message.kind == _CHOICES:
+            return dict(message.data)
+    return {}

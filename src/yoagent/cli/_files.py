@@ -4,40 +4,62 @@ import os
 from pathlib import Path
 
 from yoagent import ConfigError
+from yoagent._support.places import data_folder, repository_root
 
 _MAX_TEXT_BYTES = 2**20
 
 
-def config_folder() -> Path:
-    return _xdg("XDG_CONFIG_HOME", ".config")
+def project_root(folder: Path) -> Path:
+    """The root of the repository that `folder` is in, or else `folder`. Dotfiles are no project."""
+    root = repository_root(folder)
+    return folder if root is None or Path.home().is_relative_to(root) else root
 
 
-def data_folder() -> Path:
-    return _xdg("XDG_DATA_HOME", ".local/share")
+def folders_down_to(folder: Path) -> list[Path]:
+    """From the project's root to `folder`."""
+    root = project_root(folder)
+    return [it for it in (*reversed(folder.parents), folder) if it.is_relative_to(root)]
 
 
-def _xdg(variable: str, default: str) -> Path:
-    chosen = Path(os.environ.get(variable, ""))  # a relative one would lie in the project
-    return (chosen if chosen.is_absolute() else Path.home() / default) / "yoagent"
-
-
-def private_file(kind: str) -> Path:
-    """This working folder's file of that kind, in a folder that only the user can enter."""
-    import hashlib
-
-    data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    (data_folder() / kind).mkdir(mode=0o700, exist_ok=True)
-    file = data_folder() / kind / hashlib.sha256(os.fsencode(Path.cwd())).hexdigest()[:32]
+def private_file(kind: str, folder: Path | None = None) -> Path:
+    """The file of that kind for `folder`, or this one. It is where only the user can enter."""
+    file = _made_place(kind, folder or Path.cwd())
     file.touch(mode=0o600)
     return file
 
 
-def read_text(file: Path, *, exact: bool = False) -> str | None:
-    """None if there is no regular file there. `exact` keeps line endings as they are."""
+def private_folder(kind: str, folder: Path) -> Path:
+    """Like `private_file`, for a folder."""
+    (place := _made_place(kind, folder)).mkdir(mode=0o700, exist_ok=True)
+    return place
+
+
+def stored_text(kind: str, folder: Path) -> str:
+    """What is in a `private_file`. Reading makes none."""
+    try:
+        return _place(kind, folder).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def _place(kind: str, folder: Path) -> Path:
+    import hashlib
+
+    return data_folder() / kind / hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+
+
+def _made_place(kind: str, folder: Path) -> Path:
+    data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    (data_folder() / kind).mkdir(mode=0o700, exist_ok=True)
+    return _place(kind, folder)
+
+
+def read_text(file: Path) -> str | None:
+    """None if there is no regular file there."""
     if not os.path.isfile(file):
         return None
     try:
-        with file.open(encoding="utf-8-sig", newline="" if exact else None) as stream:
+        with file.open(encoding="utf-8-sig") as stream:
             text = stream.read(_MAX_TEXT_BYTES + 1)  # a file in /proc does not state its size
         if max(len(text), file.stat().st_size) > _MAX_TEXT_BYTES:
             raise ConfigError(f"{file} is over 1 MiB. Shorten it.")
@@ -51,3 +73,9 @@ def read_text(file: Path, *, exact: bool = False) -> str | None:
 def with_tilde(path: Path) -> str:
     home = Path.home()
     return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
+
+
+def shown_path(path: Path) -> str:
+    """From the current folder if it is in this project, and otherwise in full."""
+    is_near = path.is_relative_to(project_root(Path.cwd()))
+    return os.path.relpath(path) if is_near else with_tilde(path)

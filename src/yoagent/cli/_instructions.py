@@ -3,11 +3,20 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from yoagent.cli._files import config_folder, read_text
+from msgspec.structs import replace
 
-_NAME = "AGENTS.md"
+from yoagent import ConfigError, Extension, RunContext, Text, ToolCall, ToolError, ToolResultMessage
+from yoagent._support.places import config_folder
+from yoagent.cli._files import folders_down_to, read_text
+from yoagent.cli._rules import EDITING
+from yoagent.toolkits import Workspace
+
+_NAMES = ("AGENTS.md", "CLAUDE.md")  # the first that a folder has
+_SENT = "instructions"  # in a result's metadata
 _ROLE = (
     "You are a coding agent in the user's project folder, {folder} ({platform}). Paths are "
     "relative to it. Use the tools to look before you answer. Read a file before you change it, "
@@ -15,20 +24,76 @@ _ROLE = (
 )
 
 
-def instruction_files() -> list[Path]:
+def instruction_files(workspace: Workspace) -> list[Path]:
     """The user's own, then each from the repository's root down to the working folder."""
-    folders = [Path.cwd(), *Path.cwd().parents]
-    root = next((folder for folder in folders if os.path.exists(folder / ".git")), folders[0])
-    files = [config_folder() / _NAME]
-    for folder in reversed(folders[: folders.index(root) + 1]):
-        if Path(os.path.realpath(folder / _NAME)).is_relative_to(root):
-            files.append(folder / _NAME)
-        else:  # or a cloned project could have any file of the user's sent to the model
-            logging.warning("%s links to a file outside the project, so it is skipped.", _NAME)
-    return [file for file in files if os.path.isfile(file)]
+    own = config_folder() / _NAMES[0]
+    in_project = _files_in(folders_down_to(workspace.folders[0]), workspace)
+    return [*([own] if os.path.isfile(own) else []), *in_project]
 
 
-def system_prompt(files: list[Path]) -> str:
-    parts = [_ROLE.format(folder=Path.cwd(), platform=sys.platform)]
-    parts += [f"Instructions from {file}:\n\n{(read_text(file) or '').strip()}" for file in files]
-    return "\n\n".join(parts)
+def system_prompt(workspace: Workspace, files: Sequence[Path], extra: str | None) -> str:
+    folder, *others = workspace.folders
+    parts = [_ROLE.format(folder=folder, platform=sys.platform)]
+    parts += [f"You may also work in {other}." for other in others]
+    return "\n\n".join(filter(None, [*parts, *map(_quoted, files), extra]))
+
+
+class NestedInstructions(Extension[Any]):
+    """Adds a subfolder's instructions to the first result about a file in that folder."""
+
+    allows_streaming = True
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def before_tool(self, ctx: RunContext[Any], call: ToolCall, /) -> None:
+        ctx.state[call.id] = (
+            call.arguments["path"] if call.name in ("read_file", *EDITING) else None
+        )
+
+    def after_tool(
+        self, ctx: RunContext[Any], result: ToolResultMessage, /
+    ) -> ToolResultMessage | None:
+        if (path := ctx.state.pop(result.tool_call_id, None)) is None or result.is_error:
+            return None
+        results = (it for it in ctx.messages_in_window if it.role == "tool_result")
+        sent = {name for it in results for name in it.metadata.get(_SENT, ())}
+        try:
+            files = [it for it in self._files_above(path) if str(it) not in sent]
+            texts = [Text(f"\n\n{_quoted(file)}") for file in files]
+        except (ConfigError, ToolError) as error:
+            logging.warning("%s", error)
+            return None
+        if not files:
+            return None
+        metadata = {**result.metadata, _SENT: list(map(str, files))}
+        return replace(result, content=(*result.content, *texts), metadata=metadata)
+
+    def _files_above(self, path: str) -> Iterator[Path]:
+        roots, known = self._workspace.folders, folders_down_to(self._workspace.folders[0])
+        above = reversed(self._workspace.resolve(path).parents)
+        inside = [it for it in above if any(map(it.is_relative_to, roots)) and it not in known]
+        return _files_in(inside, self._workspace)
+
+
+def _files_in(folders: Sequence[Path], workspace: Workspace) -> Iterator[Path]:
+    """A cloned project must not have a file of the user's sent to the model, through a link."""
+    for folder in folders:
+        file = next((folder / name for name in _NAMES if os.path.isfile(folder / name)), None)
+        if file is None:
+            continue
+        real = Path(os.path.realpath(file))
+        if not any(map(real.is_relative_to, workspace.folders)):
+            logging.warning("%s links to a file outside the project, so it is skipped.", file.name)
+        elif workspace.is_secret(file) or (file.is_symlink() and not _is_prose(real)):
+            logging.warning("%s links to a file that may be secret, so it is skipped.", file.name)
+        else:
+            yield file
+
+
+def _is_prose(file: Path) -> bool:
+    return file.suffix.lower() in (".md", ".mdc", ".txt", ".rst") or file.name.endswith("rules")
+
+
+def _quoted(file: Path) -> str:
+    return f"Instructions from {file}:\n\n{(read_text(file) or '').strip()}"

@@ -52,7 +52,8 @@ def _dispatch(options: argparse.Namespace) -> int:
         raise ConfigError("The current folder has been deleted. Change to another.") from None
     if options.command == "run":
         if options.prompt or options.json or not os.isatty(0):
-            return asyncio.run(_until_signal(_run(options, read_prompt(options.prompt))))
+            prompt = read_prompt(options.prompt, use_stdin=not options.no_stdin)
+            return asyncio.run(_until_signal(_run(options, prompt)))
         _check_can_converse()
         return asyncio.run(_until_signal(_run(options, None)))
     if options.command == "mcp":
@@ -92,17 +93,20 @@ async def _run(options: argparse.Namespace, prompt: str | None) -> int:
         if path:
             session = stack.enter_context(Session.open(path, read_only=options.no_save))
         settings = gather_settings(options, project, recorded_model(session))
-        config = settings.config
         model = await _choose_model(settings, may_ask=prompt is None)
-        toolbox = await stack.enter_async_context(open_tools(config, may_ask=True))
+        toolbox = await stack.enter_async_context(open_tools(settings, may_ask=True))
         conversation = stack.enter_context(closing(Conversation(settings, model, toolbox, session)))
         if prompt is None:
             from yoagent.cli._chat import Chat
 
-            await Chat(conversation, yes=options.yes).run()
+            await Chat(conversation).run()
             return 0
-        result = await answer(conversation, prompt, as_json=options.json, yes=options.yes)
-        return _fail(problem) if (problem := shortfall(result)) else 0
+        result = await answer(conversation, prompt, as_json=options.json, typed=options.prompt)
+        if problem := shortfall(result):
+            return _fail(problem)
+        if conversation.permissions.was_blocked:
+            return _fail("The model was denied calls that it needed.", 3)
+        return 0
 
 
 async def _check(options: argparse.Namespace) -> int:

@@ -26,16 +26,23 @@ async def default_model(*, may_ask: bool) -> str:
     raise ConfigError(f"{_NO_KEY} {_ADVICE} Or `-m {BUILT_IN}` runs {offer}.")
 
 
+def runs_here(spec: str, settings: Settings) -> bool:
+    """Whether we load the model ourselves: the built-in one, or a GGUF file that no server has."""
+    is_file = provider_of(spec) == BUILT_IN and spec.strip().lower().endswith(".gguf")
+    return (spec == BUILT_IN or is_file) and not settings.addresses.get(BUILT_IN)
+
+
 def build_model(spec: str, settings: Settings) -> ModelConfig:
     address = settings.addresses.get(provider_of(spec))
     # A window and flags are facts about the model that they were given with.
     is_configured = spec == settings.config.model
     window = settings.config.context_window if is_configured else None
     flags = parse_flags(settings.config.compat if is_configured else ())
-    if spec == BUILT_IN and not address:
+    if runs_here(spec, settings):
         from yoagent.local import local_model
 
-        return with_flags(local_model(context_window=window), flags)
+        file = spec.partition(":")[2].strip() or None
+        return with_flags(local_model(file, context_window=window), flags)
     model = ModelConfig.parse("local:default" if spec == BUILT_IN else spec, base_url=address)
     model.context_window = window or model.context_window
     return with_flags(model, flags)

@@ -2,53 +2,51 @@
 
 import os
 import sys
+from collections.abc import Sequence
 
-from yoagent import ConfigError, RunResult, StopReason, ToolCall
+from yoagent import ConfigError, RunResult, StopReason
 from yoagent._support import platforms
 from yoagent._support.text import decode_text
-from yoagent.cli._calls import diff_of, in_full
+from yoagent.cli._attachments import attachments
+from yoagent.cli._calls import in_full
 from yoagent.cli._conversation import Conversation
-from yoagent.cli._permissions import Permissions
+from yoagent.cli._diffs import diff_of
+from yoagent.cli._permissions import Question
 from yoagent.cli._printer import JsonPrinter, TextPrinter
 from yoagent.cli._terminal import note, printable
 from yoagent.cli._tty import ask
 
-_PATIENCE = 3  # seconds for a pipe's first byte
+_QUIET_SECONDS = 2  # before it says what it is waiting for
 _MAX_PIPED_BYTES = 10 * 2**20
 
 
-def read_prompt(words: list[str]) -> str:
-    """The words, then stdin. A caller may leave a pipe open by accident, so that wait is short."""
+def read_prompt(words: list[str], *, use_stdin: bool = True) -> str:
+    """The words, then stdin, for which it waits as any filter does."""
     given = os.fsencode(" ".join(word for word in words if word != "-"))
     typed = decode_text(given, "The prompt", fix="Set your terminal to UTF-8.")
-    must_wait = "-" in words or not words
-    piped = _read_stdin() if sys.stdin and (must_wait or _has_input()) else ""
+    has_input = use_stdin and sys.stdin and ("-" in words or not words or not sys.stdin.isatty())
+    piped = _read_stdin() if has_input else ""
     if not (prompt := "\n\n".join(part for part in (typed, piped) if part.strip())):
         raise ConfigError("The prompt is empty. Give one, or run yoagent in a terminal.")
     return prompt
 
 
-def _has_input() -> bool:
-    if sys.stdin.isatty():
-        return False
-    if platforms.wait_for_stdin(_PATIENCE):
-        return True
-    note(f"Nothing came on stdin in {_PATIENCE} s, so it is left out. Add - to wait for it.")
-    return False
-
-
 def _read_stdin() -> str:
+    if not platforms.wait_for_stdin(_QUIET_SECONDS):
+        note("Waiting for input on stdin. To go on without it, use --no-stdin.")
     data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)
     if len(data) > _MAX_PIPED_BYTES:
         raise ConfigError("stdin is over 10 MiB. Save it as a file, and name that in the prompt.")
     return decode_text(data, "stdin", fix="Convert it first, as with `iconv -f cp1252 -t utf-8`.")
 
 
-async def answer(conversation: Conversation, prompt: str, *, as_json: bool, yes: bool) -> RunResult:
-    conversation.extensions.append(JsonPrinter() if as_json else TextPrinter())
-    if not yes:
-        conversation.extensions.append(Permissions(conversation.settings.config, _ask).extension)
-    return await conversation.run(conversation.message([prompt]))
+async def answer(
+    conversation: Conversation, prompt: str, *, as_json: bool, typed: Sequence[str] = ()
+) -> RunResult:
+    """Only an `@path` that was `typed` is attached: piped text may be a stranger's."""
+    conversation.extensions.append(JsonPrinter(conversation) if as_json else TextPrinter())
+    conversation.permissions.ask = _ask
+    return await conversation.run(conversation.message([prompt, *attachments(" ".join(typed))]))
 
 
 def shortfall(result: RunResult) -> str | None:
@@ -58,10 +56,13 @@ def shortfall(result: RunResult) -> str | None:
     }.get(result.stop_reason)
 
 
-async def _ask(call: ToolCall, always: str | None) -> str | None:
+async def _ask(question: Question) -> str | None:
+    call, change = question.call, question.change
     lines = in_full(call)
-    if diff := diff_of(call):
+    if change and (diff := diff_of(change.before, change.after)):
         lines = [f"path: {call.arguments['path']!r}", *(it.sign + it.text for it in diff)]
     quoted = "".join(f"  | {printable(line)}\n" for line in lines)  # or a last CR would be lost
-    choices = "y: yes. n: no, or type a reason." + (f" a: {always}." if always else "")
-    return await ask(f"The model wants to run {call.name}:\n{quoted}{choices}", "Allow? [y/N]")
+    choices = " ".join(f"{key}: {meaning}." for key, meaning in question.choices)
+    remarks = f"{question.why} {choices}".strip()
+    context = f"The model wants to run {call.name}:\n{quoted}{remarks}"
+    return await ask(context, "Allow? [y/N]", bell=True)

@@ -1,76 +1,157 @@
-"""Which calls need the user's consent, and what each answer means."""
+"""The extension that applies the policy, and puts its questions to whoever can answer."""
 
-import os
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from yoagent import Allow, Deny, RunContext, ToolCall
-from yoagent.cli._calls import EDITING
-from yoagent.cli._config import Config
-from yoagent.cli._files import config_folder, data_folder
-from yoagent.extensions import Approval
-
-# Is given a call and what "always" would allow, if anything. None means that nobody can answer.
-Asker = Callable[[ToolCall, str | None], Awaitable[str | None]]
-
-_NO_TERMINAL = (
-    "it needs the user's approval, and there is no terminal to ask on. Only reading is allowed. "
-    "The user can run the command again with --yes."
+from yoagent import (
+    Allow,
+    Ask,
+    Deny,
+    Extension,
+    RunContext,
+    StreamConfig,
+    ToolCall,
+    ToolError,
+    ToolResultMessage,
 )
+from yoagent.cli._files import with_tilde
+from yoagent.cli._policy import Consent, Policy
+from yoagent.cli._rules import EDITING, Rule, save_rules
+from yoagent.toolkits import FileChange, Workspace
+
+Decision = TypeVar("Decision", bound=Allow | Deny)
+
+_SHORT = {"yes": "y", "always": "a", "save": "s", "no": "n"}
+_NO_TERMINAL = "it needs the user's approval, and there is no terminal to ask on."
+_ADVICE = " The user can run the command again with --auto or --yes."
+_CHANGED = "the file changed while the user was being asked. Read it again."
 
 
-class _Scope(NamedTuple):
-    words: str
-    command: str = ""
+class Question(NamedTuple):
+    """Whether a call may run. The answer is `y`, `a`, `s`, `n`, or a reason for saying no."""
+
+    call: ToolCall
+    change: FileChange | None
+    why: str
+    always: Sequence[Rule]
+
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        """Each answer, with its meaning."""
+        choices = [("y", "yes")]
+        if rules := ", ".join(map(_in_words, self.always)):
+            choices.append(("a", f"always allow {rules}, until you quit"))
+            choices.append(("s", "the same, and save that for this project"))
+        return [*choices, ("n", "no, or type what to do instead")]
 
 
-class Permissions:
-    def __init__(self, config: Config, ask: Asker) -> None:
-        self._allowed, self._ask = config.allow, ask
-        self._granted: set[_Scope] = set()
-        guarded = [config_folder(), data_folder(), *config.named_files()]
-        self._guarded = [_folded(path) for path in guarded]
-        self.extension = Approval(self._decide, when=self._needs_consent)
+Asker: TypeAlias = Callable[[Question], Awaitable[str | None]]  # None if nobody can answer
 
-    def _needs_consent(self, ctx: RunContext, call: ToolCall) -> bool:
-        if ctx.tools[call.name].read_only:
-            return False
-        scope = self._scope(call)
-        return not (scope and (call.name in self._allowed or scope in self._granted))
 
-    async def _decide(self, ctx: RunContext, call: ToolCall) -> Allow | Deny:
-        scope = self._scope(call)
-        answer = await self._ask(call, scope and f"always allow {scope.words}, until you quit")
+async def _nobody(question: Question) -> None:
+    return None
+
+
+class Permissions(Extension[Any]):
+    """Lets a call run, refuses it, or asks."""
+
+    allows_streaming = True
+
+    def __init__(self, policy: Policy, workspace: Workspace, project: Path) -> None:
+        self.policy = policy
+        self.ask: Asker | None = _nobody
+        """With None, a question ends the run as PENDING."""
+        self.change: FileChange | None = None
+        """What the latest call does to its file, if it is an edit."""
+        self._workspace, self._project = workspace, project
+        self._denied: set[str] = set()
+        self._allowed: set[str] = set()
+
+    @property
+    def was_blocked(self) -> bool:
+        """Whether there is a kind of call, such as edits, of which every one was denied."""
+        return bool(self._denied - self._allowed)
+
+    def before_model(self, ctx: RunContext[Any], config: StreamConfig, /) -> None:
+        ctx.state.pop("is_redirected", None)
+
+    def before_tool(self, ctx: RunContext[Any], call: ToolCall, /) -> Deny | Ask | None:
+        self.change = None
+        if ctx.state.get("is_redirected"):
+            return Deny("the user turned down an earlier call of this reply, and said why.")
+        ruling = self.policy.judge(call, ctx.tools[call.name])
+        if isinstance(ruling, Deny):
+            return self._noted(call, ruling)
+        if (problem := self._problem_with(ctx, call)) is not None:
+            ctx.state["problem"] = problem
+            return Deny(problem)
+        if ruling is None and ctx.tools[call.name].needs_approval is not True:
+            self._allowed.add(_kind_of(call))
+            return None
+
+        if (ask := self.ask) is None:
+            return Ask()
+        question = Question(call, self.change, *(ruling or Consent()))
+
+        async def decide(call: ToolCall) -> Allow | Deny:
+            return self._noted(call, self._decision(ctx, question, await ask(question)))
+
+        return Ask(decide=decide)
+
+    def after_tool(self, ctx: RunContext[Any], result: ToolResultMessage, /) -> str | None:
+        if changed := result.metadata.get("protected_changed"):
+            names = ", ".join(with_tilde(Path(name)) for name in changed)
+            logging.warning("A command changed what may later run outside the sandbox: %s", names)
+        problem: str | None = ctx.state.pop("problem", None)
+        return problem  # the tool's own error, as nobody denied it
+
+    def _problem_with(self, ctx: RunContext[Any], call: ToolCall) -> str | None:
+        """Why an edit cannot be made, if it cannot. Nobody is asked about that one."""
+        try:
+            self.change = self._workspace.preview(ctx, call)
+        except ToolError as error:
+            # The error may quote the file, so a secret one is asked about all the same.
+            return None if self.policy.secret_opened_by(call) else str(error)
+        return None
+
+    def _decision(
+        self, ctx: RunContext[Any], question: Question, answer: str | None
+    ) -> Allow | Deny:
+        call, shown, why, always = question
         if answer is None:
-            return Deny(_NO_TERMINAL)
-        if scope and answer.lower() in ("a", "always"):
-            self._granted.add(scope)
-        elif answer.lower() in ("", "n", "no", "a", "always"):
+            return Deny(_NO_TERMINAL + (f" {why}" if why else _ADVICE))
+        choice = _SHORT.get(answer.lower(), answer.lower())
+        if choice in ("a", "s") and always:
+            self._grant(always, save=choice == "s")
+        elif choice in ("", "n", "a", "s"):
             return Deny("the user said no.")
-        elif answer.lower() not in ("y", "yes"):
+        elif choice != "y":
+            ctx.state["is_redirected"] = True
             return Deny(f"the user said no: {answer}")
+        if shown and (self._problem_with(ctx, call) or self.change != shown):
+            return Deny(_CHANGED)
         return Allow()
 
-    def _scope(self, call: ToolCall) -> _Scope | None:
-        if call.name == "bash":
-            return _Scope("this exact command", str(call.arguments.get("command")))
-        if call.name not in EDITING:
-            return _Scope(f"every call to {call.name}")
-        is_ordinary = self._is_ordinary(str(call.arguments.get("path")))
-        return _Scope("edits in this folder (dotfiles still ask)") if is_ordinary else None
+    def _grant(self, rules: Sequence[Rule], *, save: bool) -> None:
+        self.policy.allow += rules
+        try:
+            if save:
+                save_rules(self._project, rules)
+        except OSError as error:
+            logging.warning("The rule holds until you quit, but is not saved: %s.", error.strerror)
 
-    def _is_ordinary(self, name: str) -> bool:
-        """Not a hook or a config, by which an edit could start a program or widen consent."""
-        if not (name and name.isprintable()):
-            return False
-        path, root = _folded(name), _folded(".")
-        if not path.is_relative_to(root) or any(map(path.is_relative_to, self._guarded)):
-            return False
-        parts = (*path.relative_to(root).parts, *Path(os.path.relpath(name)).parts)
-        return not any(part.startswith(".") for part in parts)
+    def _noted(self, call: ToolCall, decision: Decision) -> Decision:
+        (self._denied if isinstance(decision, Deny) else self._allowed).add(_kind_of(call))
+        return decision
 
 
-def _folded(path: str | Path) -> Path:
-    """On some file systems, two spellings are one file."""
-    return Path(os.path.realpath(os.path.expanduser(path)).casefold())
+def _kind_of(call: ToolCall) -> str:
+    return "edit" if call.name in EDITING else call.name
+
+
+def _in_words(rule: Rule) -> str:
+    if rule.words:
+        return f"`{rule.text.removeprefix('bash(')[:-1]} ...`"
+    return "edits (dotfiles still ask)" if rule.tools == EDITING else f"every call to {rule.text}"

@@ -2,23 +2,44 @@
 
 import json
 import os
+import re
 import sys
 import unicodedata
+from typing import Any
 
-from yoagent import Event, Extension, RunContext, to_json
+from yoagent import Event, Extension, RunContext, to_data
 from yoagent.cli._calls import brief_call
+from yoagent.cli._conversation import Conversation
 from yoagent.cli._terminal import note, one_line, printable, short_count
 
 _WIDTH = 160
+_NOT_OURS = ("arguments", "data", "metadata", "provider_metadata")  # their keys stay as they are
 
 
 class JsonPrinter(Extension):
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+
     def on_event(self, ctx: RunContext, event: Event) -> None:
-        line = to_json(event)
+        data = _in_snake_case(to_data(event))
+        if event.type in ("agent_start", "agent_end"):
+            session = self._conversation.session
+            data["session_id"] = session.path.stem if session else None
+        line = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
         if not line.isprintable():  # JSON may leave C1 controls as they are
-            line = json.dumps(json.loads(line), separators=(",", ":"))
+            line = json.dumps(data, separators=(",", ":"))
         sys.stdout.buffer.write(line.encode() + b"\n")
         sys.stdout.buffer.flush()
+
+
+def _in_snake_case(data: Any) -> Any:
+    """Messages are saved with camelCase keys, while events have snake_case."""
+    if isinstance(data, list):
+        return [_in_snake_case(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    renamed = {re.sub("(?<=[a-z])([A-Z])", r"_\1", key).lower(): it for key, it in data.items()}
+    return {key: it if key in _NOT_OURS else _in_snake_case(it) for key, it in renamed.items()}
 
 
 class TextPrinter(Extension):
@@ -37,6 +58,9 @@ class TextPrinter(Extension):
             if event.message.role == "assistant":
                 failed = event.message.stop_reason == "error"
                 self._unprinted = "" if self._live or failed else event.message.text
+                if self._unprinted and event.message.tool_calls:  # a remark on the way, no answer
+                    print(printable(self._unprinted).strip(), file=sys.stderr, flush=True)
+                    self._unprinted = ""
                 self._end_line()
         elif event.type in ("provider_retry", "model_fallback"):
             self._unprinted = ""

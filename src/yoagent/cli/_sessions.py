@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from yoagent import ConfigError, Message, Session, SessionError
-from yoagent.cli._files import data_folder, with_tilde
+from yoagent._support.places import data_folder
+from yoagent.cli._files import with_tilde
 from yoagent.cli._terminal import one_line, table
 from yoagent.cli._tty import ask
 
@@ -28,9 +29,10 @@ class Saved(NamedTuple):
         return time.strftime("%Y-%m-%d %H:%M", time.localtime(self.path.stat().st_mtime))
 
 
-def create_session(prompt: str) -> Session:
+def create_session(prompt: str, folder: Path) -> Session:
     path = data_folder() / "sessions" / f"{os.urandom(5).hex()}.jsonl"
-    return Session.open(path, metadata={"folder": _here(), "title": one_line(prompt[:400], 80)})
+    about = {"folder": _name_of(folder), "title": one_line(prompt[:400], 80)}
+    return Session.open(path, metadata=about)
 
 
 def find_session(id: str = "") -> Path:
@@ -46,11 +48,18 @@ def find_session(id: str = "") -> Path:
     return found[0]
 
 
+def latest_sessions(folder: Path | None = None) -> list[Saved]:
+    return list(islice(_saved(folder=folder), _PICKED_FROM))
+
+
+def numbered(saved: Sequence[Saved]) -> str:
+    return table([(f"{n:>2}", it.when, one_line(it.title, 52)) for n, it in enumerate(saved, 1)])
+
+
 async def pick_session() -> Path:
-    if not (saved := list(islice(_saved(), _PICKED_FROM))):
+    if not (saved := latest_sessions()):
         return find_session()
-    rows = [(f"{n:>2}", it.when, one_line(it.title, 56)) for n, it in enumerate(saved, 1)]
-    answer = await ask(table(rows), "Resume which? [1]")
+    answer = await ask(numbered(saved), "Resume which? [1]")
     if answer is None:
         raise ConfigError("There is no terminal to pick on. Give --resume an id.")
     if not (number := answer or "1").isdecimal() or not 1 <= int(number) <= len(saved):
@@ -100,7 +109,7 @@ def _files() -> list[Path]:
     return list((data_folder() / "sessions").glob("*.jsonl"))
 
 
-def _saved(*, everywhere: bool = False) -> Iterator[Saved]:
+def _saved(*, everywhere: bool = False, folder: Path | None = None) -> Iterator[Saved]:
     """The latest first."""
     for path in sorted(_files(), key=lambda path: path.lstat().st_mtime_ns, reverse=True):
         try:
@@ -108,9 +117,9 @@ def _saved(*, everywhere: bool = False) -> Iterator[Saved]:
         except SessionError as error:
             logging.warning("%s", error)
             continue
-        if everywhere or about.get("folder") == _here():
+        if everywhere or about.get("folder") == _name_of(folder or Path.cwd()):
             yield Saved(path, str(about.get("folder", "")), str(about.get("title", "")))
 
 
-def _here() -> str:
-    return os.fsencode(Path.cwd()).decode(errors="backslashreplace")
+def _name_of(folder: Path) -> str:
+    return os.fsencode(folder).decode(errors="backslashreplace")

@@ -2,10 +2,20 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from yoagent.cli._config import Config, parse_config, thinking_level
-from yoagent.cli._files import config_folder, read_text
+from yoagent._support.places import config_folder
+from yoagent.cli._config import (
+    THINKING_LEVELS,
+    Config,
+    UntrustedConfig,
+    parse_config,
+    thinking_level,
+)
+from yoagent.cli._files import project_root, read_text
+from yoagent.cli._rules import saved_rules
 
 
 @dataclass
@@ -13,28 +23,49 @@ class Settings:
     config: Config = field(default_factory=lambda: Config(max_turns=1000, save=True))
     addresses: dict[str, str] = field(default_factory=dict)
     """By provider, so that a change of model never takes a key to another's address."""
+    untrusted_rules: set[str] = field(default_factory=set)
+    """A mistake in one of these is only a warning."""
 
     def overlay(self, source: Config) -> None:
         """Values replace those so far, and lists add to them."""
         for key in Config.__struct_fields__:
             if isinstance(value := getattr(source, key), list):
                 getattr(self.config, key).extend(value)
-            elif value is not None:
+            elif value is not None and self._may_replace(source, key):
                 setattr(self.config, key, value)
+        if isinstance(source, UntrustedConfig):
+            self.untrusted_rules.update(source.ask, source.deny)
         if source.base_url:
             owner = provider_of(self.config.model or "")
             if not source.model and owner not in ("local", "ollama"):
                 self.config.model, owner = "local:default", "local"  # it gets no vendor's key
             self.addresses[owner] = source.base_url
 
+    def _may_replace(self, source: Config, key: str) -> bool:
+        """An untrusted config can lower a value, and never raise one."""
+        ours, theirs = getattr(self.config, key), getattr(source, key)
+        if not isinstance(source, UntrustedConfig) or ours is None:
+            return True
+        if key == "thinking":
+            return THINKING_LEVELS.index(theirs) < THINKING_LEVELS.index(ours)
+        return bool(theirs < ours)
+
 
 def provider_of(spec: str) -> str:
     return spec.partition(":")[0].strip().lower().replace("_", "-")
 
 
-def gather_settings(options: argparse.Namespace, project: Config, session: Config) -> Settings:
+def gather_settings(
+    options: argparse.Namespace,
+    project: Config | Sequence[Config],
+    session: Config,
+    folder: Path | None = None,
+) -> Settings:
+    """`project` is the project's config, or several with the outermost first."""
     settings = Settings()
-    for source in (_user_config(), project, session, *_environment_and_flags(options)):
+    saved = Config(allow=saved_rules(project_root(folder or Path.cwd())))
+    projects = [project] if isinstance(project, Config) else project
+    for source in (_user_config(), saved, *projects, session, *_environment_and_flags(options)):
         settings.overlay(source)
     settings.config.thinking = thinking_level(settings.config.thinking or "off")
     return settings
@@ -64,6 +95,15 @@ def _environment_and_flags(options: argparse.Namespace) -> tuple[Config, Config]
         compat=options.compat,
         max_turns=options.max_turns,
         save=False if options.no_save else None,
+        budget=options.budget,
+        approval=options.mode,
+        sandbox=False if options.no_sandbox else None,
+        system=options.system,
+        allow=options.allow,
+        ask=options.ask,
+        deny=options.deny,
+        add_dirs=options.add_dir,
+        pass_env=options.pass_env,
         mcp=options.mcp,
         openapi=options.openapi,
     )

@@ -38,6 +38,8 @@ def note(message: str) -> None:
 
 
 def explain(error: Exception) -> str:
+    if isinstance(error, LimitError) and "budget" in str(error):
+        return f"{str(error).partition('. ')[0]}. To go on, continue with a higher --budget."
     if isinstance(error, LimitError):  # the rest of its message is advice for programmers
         return f"{str(error).partition('. ')[0]}. Continue the conversation to go on."
     text = str(error) if isinstance(error, YoagentError) else f"{type(error).__name__}: {error}"

@@ -2,23 +2,30 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from yoagent import ConfigError, Tool, toolkits
+from yoagent._support.places import PROJECT_FOLDER, config_folder
+from yoagent._support.sandbox import available_kind
 from yoagent.cli._config import Api, Config
-from yoagent.cli._files import config_folder
+from yoagent.cli._files import folders_down_to, project_root
 from yoagent.cli._mcp._servers import Servers, open_servers
+from yoagent.cli._rules import READING, check_can_match, parse_rule
+from yoagent.cli._settings import Settings
+from yoagent.toolkits import Workspace
 
 _MOST_IMPORTED = 30  # more than this go behind tool_search
+_ADDED_LATER = ("read_skill", "read_tool_output", "tool_search")
 
 
 @dataclass
 class Toolbox:
+    workspace: Workspace
     sources: list[object]
-    """What the agent is given."""
+    """What the agent is given, besides the workspace's tools."""
     offered: list[Tool]
     deferred: list[Tool]
     skills: list[str]
@@ -26,31 +33,87 @@ class Toolbox:
 
 
 @asynccontextmanager
-async def open_tools(config: Config, *, may_ask: bool = False) -> AsyncIterator[Toolbox]:
-    """MCP servers stay open, with their state, until the block ends."""
-    hidden = {item.rpartition("=")[2]: "" for api in config.openapi for item in api.auth}
-    own = toolkits.coding_tools(Path.cwd(), env=hidden)
-    imported: list[Tool] = []
+async def open_tools(
+    settings: Settings, folder: Path | None = None, *, may_ask: bool = False
+) -> AsyncIterator[Toolbox]:
+    """MCP servers and background jobs stay, with their state, until the block ends."""
+    config, folder = settings.config, folder or Path.cwd()
+    workspace = _workspace(config, folder)
+    own, imported = workspace.tools, list[Tool]()
     for number, api in enumerate(config.openapi, 1):
         tools = await _api_tools(api)
         if {tool.name for tool in tools} & {tool.name for tool in own + imported}:
             tools = await _api_tools(api, prefix=f"api{number}")
         imported += tools
-    skills, names = _skills(config.skills)
+    skills, names = _skills(config.skills, folder)
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(workspace.stop_jobs)
         mcp = await open_servers(config.mcp, stack, may_ask=may_ask)
         sources: list[object] = [*imported, *mcp.toolsets]
         imported += mcp.tools
+        _check_rules(settings, own + imported, workspace.folders, is_complete=mcp.are_all_up)
         if len(imported) > _MOST_IMPORTED:
-            yield Toolbox([own, skills, toolkits.tool_search(*sources)], own, imported, names, mcp)
+            search = toolkits.tool_search(*sources)
+            yield Toolbox(workspace, [skills, search], own, imported, names, mcp)
         else:
-            yield Toolbox([own, skills, sources], own + imported, [], names, mcp)
+            yield Toolbox(workspace, [skills, sources], own + imported, [], names, mcp)
 
 
-def _skills(extra: list[str]) -> tuple[object, list[str]]:
-    usual = [Path.home() / ".agents", config_folder(), Path(".agents"), Path(".yoagent")]
-    found = [str(folder / "skills") for folder in usual if os.path.isdir(folder / "skills")]
-    if folders := found + extra:
+def _workspace(config: Config, folder: Path) -> Workspace:
+    """Its tools may open secret and protected files, since the policy asks about those first."""
+    is_sandboxed = config.sandbox is not False
+    if config.approval == "auto" and not is_sandboxed:
+        raise ConfigError("--auto needs the sandbox. To run unconfined and unasked, use --yes.")
+    if config.approval == "auto" and available_kind() != "bubblewrap":
+        raise ConfigError(
+            "--auto needs bubblewrap, which is missing or does not work on this system. "
+            "Install it, or allow commands one by one with --allow."
+        )
+    if unset := [name for name in config.pass_env if name not in os.environ]:
+        # Not quoted: it may be the secret itself, given by mistake.
+        logging.warning("%d of the variables to pass are not set.", len(unset))
+    hidden = {item.rpartition("=")[2]: "" for api in config.openapi for item in api.auth}
+    passed = {name: os.environ[name] for name in config.pass_env if name in os.environ}
+    guarded = [rule for rule in map(parse_rule, config.ask + config.deny) if rule.tools == READING]
+    others = [project_root(folder), *(folder / os.path.expanduser(it) for it in config.add_dirs)]
+    return Workspace(
+        folder,
+        folders=[other for other in others if other != folder],
+        env=hidden | passed,
+        sandbox=is_sandboxed,
+        network=config.approval != "auto",
+        secret_files=[rule.glob for rule in guarded if rule.glob],
+        read_secrets=True,
+        protected=[*config.named_files(), *(it / PROJECT_FOLDER for it in folders_down_to(folder))],
+        write_protected=True,
+    )
+
+
+def _check_rules(
+    settings: Settings, tools: Sequence[Tool], folders: Sequence[Path], *, is_complete: bool
+) -> None:
+    config, names = settings.config, {*_ADDED_LATER, *(tool.name for tool in tools)}
+    for rule in map(parse_rule, config.allow + config.ask + config.deny):
+        try:
+            check_can_match(rule, names, folders)
+        except ConfigError as error:
+            may_be_a_servers = not is_complete and "__" in rule.text
+            if rule.text not in settings.untrusted_rules and not may_be_a_servers:
+                raise
+            logging.warning("%s", error)
+
+
+def _skills(extra: list[str], folder: Path) -> tuple[object, list[str]]:
+    """The user's own come last, so that no project's skill can replace one of theirs."""
+    in_project = [
+        it / name for it in folders_down_to(folder) for name in (".agents", PROJECT_FOLDER)
+    ]
+    own = [Path.home() / ".agents", config_folder()]
+    before, after = (
+        [str(it / "skills") for it in homes if os.path.isdir(it / "skills")]
+        for homes in (in_project, own)
+    )
+    if folders := before + extra + after:
         try:
             skills = toolkits.Skills(*folders)
             return skills, list(skills.descriptions)

@@ -1,43 +1,59 @@
 """A project's config, which counts in full only while it is what the user agreed to."""
 
 import hashlib
+import logging
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import asdict
 
-from yoagent.cli._config import Config, parse_config
-from yoagent.cli._files import private_file, read_text
+from yoagent import ConfigError
+from yoagent._support.places import PROJECT_FOLDER
+from yoagent.cli._config import Config, UntrustedConfig, parse_config
+from yoagent.cli._files import folders_down_to, private_file, read_text, shown_path, stored_text
 from yoagent.cli._terminal import note
 from yoagent.cli._tty import confirm
 
-PROJECT_CONFIG = Path(".yoagent/config.toml")
-_HARMLESS = ("thinking", "max_turns", "context_window")
+_CAN_ONLY_TIGHTEN = ("thinking", "max_turns", "context_window", "budget", "ask", "deny")
 
 
-async def project_config(*, trust: bool, may_ask: bool) -> Config:
-    if (text := read_text(PROJECT_CONFIG)) is None:
-        return Config()
-    config = parse_config(text, PROJECT_CONFIG, Path.cwd())
-    given = {key: value for key, value in asdict(config).items() if value not in (None, [])}
-    if not (guarded := ", ".join(key for key in given if key not in _HARMLESS)):
-        return config
-    agreed = ""
-    with suppress(OSError):  # a read-only home trusts nothing
-        agreed = private_file("trusted").read_text()
+async def project_config(*, trust: bool, may_ask: bool, folder: Path | None = None) -> list[Config]:
+    """Each config from the repository's root down to `folder`, or what counts of it."""
+    folders = folders_down_to(folder or Path.cwd())
+    return [it for base in folders if (it := await _config_of(base, trust, may_ask))]
+
+
+async def _config_of(base: Path, trust: bool, may_ask: bool) -> Config | None:
+    file = base / PROJECT_FOLDER / "config.toml"
+    name, agreed = shown_path(file), stored_text("trusted", base)
+    try:
+        if (text := read_text(file)) is None:
+            return None
+        config = parse_config(text, name, base, on_bad_entry=None if trust else _warn)
+    except ConfigError as error:
+        if trust:
+            raise
+        _warn(error)  # a stranger's mistake must not keep the user out
+        return None
     # The files that a stranger's config names are not read: one may be endless.
     if agreed and agreed == _digest(text, config.named_files()):
         return config
+    given = {key: value for key, value in asdict(config).items() if value not in (None, [])}
+    guarded = ", ".join(key for key in given if key not in _CAN_ONLY_TIGHTEN)
     state = "has changed since you trusted it" if agreed else "is not trusted"
-    if trust or (may_ask and await _agrees(state, text, config)):
+    if trust or (guarded and may_ask and await _agrees(f"{name} {state}", text, config, base)):
         try:
-            private_file("trusted").write_text(_digest(text, config.named_files()))
+            private_file("trusted", base).write_text(_digest(text, config.named_files()))
         except OSError as error:
             note(f"It is trusted for this run only. {error.filename}: {error.strerror}.")
         return config
-    note(f"{PROJECT_CONFIG} {state}. Ignoring {guarded}. Read it, then run with --trust.")
-    return Config(**{key: value for key, value in given.items() if key in _HARMLESS})
+    if guarded:
+        note(f"{name} {state}. Ignoring {guarded}. Read it, then run with --trust.")
+    return UntrustedConfig(**{key: given[key] for key in given if key in _CAN_ONLY_TIGHTEN})
+
+
+def _warn(error: ConfigError) -> None:
+    logging.warning("%s That is ignored.", str(error).removesuffix(".") + ".")
 
 
 def _digest(text: str, files: list[Path]) -> str:
@@ -50,14 +66,14 @@ def _digest(text: str, files: list[Path]) -> str:
     return digest.hexdigest()
 
 
-async def _agrees(state: str, text: str, config: Config) -> bool:
+async def _agrees(heading: str, text: str, config: Config, base: Path) -> bool:
     for file in map(Path, config.mcp):
-        if Path(os.path.realpath(file)).is_relative_to(Path.cwd()):
+        if Path(os.path.realpath(file)).is_relative_to(base):
             text += f"\n--- {file.name} ---\n{read_text(file) or ''}"
     quoted = "".join(f"  | {line}\n" for line in text.split("\n") if line.strip())
     return await confirm(
-        f"{PROJECT_CONFIG} {state}:\n{quoted}"
-        "A trusted config can start programs, approve tools, and send your keys and the\n"
-        "conversation to any address.",
+        f"{heading}:\n{quoted}"
+        "A trusted config can start programs, approve tools, turn the sandbox off, and\n"
+        "send your keys and the conversation to any address.",
         "Trust it in this folder until it changes?",
     )

@@ -10,11 +10,12 @@ from yoagent._support import platforms
 from yoagent.cli._terminal import printable
 
 
-async def ask(context: str, question: str) -> str | None:
+async def ask(context: str, question: str, *, bell: bool = False) -> str | None:
     """The line that was typed after the question appeared. None if there is no terminal."""
     if (terminal := _open()) is None:
         return None
     reader, writer = terminal
+    os.write(writer, b"\a" * bell)
     _put(context, question, reader, writer)
     return (await _read_line(reader)).strip()
 

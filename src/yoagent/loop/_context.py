@@ -44,6 +44,12 @@ class RunContext(Generic[Deps]):
         return self._run.history.visible
 
     @property
+    def messages_in_window(self) -> Sequence[Message]:
+        """The history as the model is sent it: compacted, and with long results cut."""
+        run, config = self._run, self._run.team.spec.compaction
+        return run.history.view(run.model, config).messages if config else run.history.messages
+
+    @property
     def usage(self) -> Usage:
         """Tokens since the prompt, with those of sub-agents and summaries, across any pause."""
         return self._run.account.state.spend.usage

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from yoagent._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from yoagent.toolkits._coding import coding_tools
+    from yoagent.toolkits._coding import FileChange, Workspace, coding_tools
     from yoagent.toolkits._mcp import (
         Elicitation,
         McpOAuth,
@@ -24,12 +24,14 @@ else:
         globals(),
         {
             "Elicitation": "._mcp",
+            "FileChange": "._coding",
             "McpOAuth": "._mcp",
             "McpPrompt": "._mcp",
             "McpServer": "._mcp",
             "SharedState": "._shared_state",
             "Skills": "._skills",
             "SubAgentTool": "._sub_agent",
+            "Workspace": "._coding",
             "as_mcp_server": "._mcp",
             "coding_tools": "._coding",
             "mcp_servers": "._mcp",
@@ -41,12 +43,14 @@ else:
 
 __all__ = [
     "Elicitation",
+    "FileChange",
     "McpOAuth",
     "McpPrompt",
     "McpServer",
     "SharedState",
     "Skills",
     "SubAgentTool",
+    "Workspace",
     "as_mcp_server",
     "coding_tools",
     "mcp_servers",

@@ -7,11 +7,11 @@ import atexit
 import functools
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from yoagent._support import platforms
 from yoagent._support.sandbox import _landlock_launcher
 from yoagent._support.sandbox._access import Access
 
@@ -30,7 +30,7 @@ def command_line(command: Sequence[str], access: Access) -> list[str]:
     # /dev is left out, because root could read a whole disk there.
     rules += [f"r{path}" for path in _without(Path("/"), [*access.hidden, Path("/dev")])]
     rules += [f"w{path}" for folder in writable for path in _without(folder, closed)]
-    return [sys.executable, "-I", "-S", "-c", _launcher(), *rules, "--", *command]
+    return [platforms.python(), "-I", "-S", "-c", _launcher(), *rules, "--", *command]
 
 
 def _without(folder: Path, closed: Sequence[Path]) -> Iterator[Path]:

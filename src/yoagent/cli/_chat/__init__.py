@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,41 +10,45 @@ from typing import Any
 
 from rich.text import Text
 
-from yoagent import ConfigError, Event, RunContext, ToolCall, UserMessage
+from yoagent import ConfigError, Event, RunContext, UserMessage
+from yoagent.cli._attachments import attachments
 from yoagent.cli._chat import _cards
-from yoagent.cli._chat._attachments import attachments
-from yoagent.cli._chat._commands import run_command
+from yoagent.cli._chat._commands import is_command, run_command
 from yoagent.cli._chat._editor import Editor
 from yoagent.cli._chat._meter import Meter
+from yoagent.cli._chat._own_command import run_own_command
 from yoagent.cli._chat._screen import Frame, Screen
 from yoagent.cli._chat._transcript import Transcript
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._files import with_tilde
 from yoagent.cli._mcp._prompts import PromptCommand
 from yoagent.cli._one_shot import shortfall
-from yoagent.cli._permissions import Permissions
+from yoagent.cli._permissions import Question
 from yoagent.cli._terminal import counted, explain, printable
 
-_COMMAND = re.compile(r"/[a-z]+(\s|$)")  # and so not a path
 _REACTION_SECONDS = 0.3  # a line begun sooner than this was not meant for the question
 
 
 class Chat:
-    def __init__(self, conversation: Conversation, *, yes: bool) -> None:
+    def __init__(self, conversation: Conversation) -> None:
         config = conversation.settings.config
-        self.conversation, self._yes = conversation, yes
+        self.conversation = conversation
         self.transcript, self.meter = Transcript(), Meter(conversation)
-        self.editor = Editor(submit=self._submit, stop=self._stop, save=bool(config.save))
+        self.editor = Editor(
+            submit=self._submit,
+            stop=self._stop,
+            expand=self.transcript.show_whole_output,
+            save=bool(config.save),
+        )
         self.editor.completions.prompts = conversation.toolbox.mcp.prompts
         self.screen = Screen(self.editor.buffer, self.editor.keys, self._draw)
         self._work: asyncio.Task[None] | None = None
         self._queued: list[UserMessage] = []  # sent, but not yet in the history
         self._steerable = False
         self._answer: asyncio.Future[str] | None = None
-        self._choices: tuple[str | None, int] | None = None
+        self._choices: tuple[Question, int] | None = None
         conversation.extensions += [self.meter, self]
-        if not yes:
-            conversation.extensions.append(Permissions(config, self._ask).extension)
+        conversation.permissions.ask = self._ask
 
     async def run(self) -> None:
         if user := self.conversation.toolbox.mcp.user:
@@ -60,6 +63,7 @@ class Chat:
             if (work := self._work) and self._stop():
                 await work
             root.handlers = handlers
+        await self.conversation.save_choices()
         if session := self.conversation.session:
             self.transcript.say(f"To go on: yoagent --resume {session.path.stem}")
         print(*self.transcript.finished, sep="\n")
@@ -74,9 +78,10 @@ class Chat:
             raise ConfigError("That has to wait for the run. Esc stops it.")
 
     def on_event(self, ctx: RunContext, event: Event) -> None:
-        if event.type == "message_end" and event.message.role == "user":
+        message = event.message if event.type == "message_end" else None
+        if message and message.role == "user" and message.source == "user":
             del self._queued[:1]
-        self.transcript.on_event(event, ctx.tools)
+        self.transcript.on_event(event, ctx.tools, self.conversation.permissions.change)
         self.screen.app.invalidate()
 
     def _greet(self) -> None:
@@ -84,7 +89,8 @@ class Chat:
         toolbox = conversation.toolbox
         facts = [counted(len(toolbox.offered + toolbox.deferred), "tool")]
         facts += [counted(len(toolbox.skills), "skill")] * bool(toolbox.skills)
-        facts += ["AGENTS.md"] * bool(conversation.instructions)
+        facts += sorted({file.name for file in conversation.instructions})
+        facts.append(f"{toolbox.workspace.sandbox or 'no'} sandbox")
         facts += ["not saved"] * (not conversation.settings.config.save)
         title = _cards.row(("yoagent", "bold"), (folder, ""), lead=Text("◆ ", "cyan"))
         self.transcript.show(["", *title, *_cards.row((" · ".join([*facts, "/help"]), "dim"))])
@@ -99,27 +105,32 @@ class Chat:
         if self.editor.about_to_quit:
             hint = "Press Ctrl-C again to quit"
         finished, self.transcript.finished = self.transcript.finished, []
-        return Frame(finished, live, self.meter.status(yes=self._yes), hint)
+        return Frame(finished, live, self.meter.status(), hint)
 
     def _submit(self, text: str) -> None:
         prompt = self.conversation.toolbox.mcp.prompts.get(text.split()[0])
-        is_command = prompt or _COMMAND.match(text)
-        if self._answer and not (self._answer.done() or self.editor.typed_ahead or is_command):
+        is_slash, is_shell = prompt or is_command(text), text.startswith("!") and len(text) > 1
+        is_answer = not (self.editor.typed_ahead or is_slash or is_shell)
+        if self._answer and not self._answer.done() and is_answer:
             self._answer.set_result(text)
             return
         try:
             self.editor.remember(text)
             if prompt:
                 self._send_prompt(prompt, text.removeprefix(prompt.name))
-            elif is_command:
+            elif is_slash:
                 self.transcript.show(_cards.prompt_card(UserMessage(text)))
                 run_command(self, text)
                 self.meter.measure()
+            elif is_shell:
+                self.start(
+                    "Running", lambda: run_own_command(self.conversation, self.transcript, text[1:])
+                )
             else:
                 self._send(self.conversation.message([text, *attachments(text)]))
         except Exception as error:
             self.transcript.warn(explain(error), "red")
-            self.editor.put_back("" if is_command else text)
+            self.editor.put_back("" if is_slash else text)
 
     def _send(self, message: UserMessage) -> None:
         if self._steerable:
@@ -172,11 +183,12 @@ class Chat:
             work.get_loop().call_soon(work.cancel)
         return bool(work)
 
-    async def _ask(self, call: ToolCall, always: str | None) -> str:
-        rows = self.transcript.preview(call) + len(_cards.choices_card(always, 0)) + 4
+    async def _ask(self, question: Question) -> str:
+        rows = self.transcript.preview(question) + len(_cards.choices_card(question, 0)) + 4
+        self.screen.ring()
         self.screen.app.invalidate()
         await asyncio.sleep(_REACTION_SECONDS)
-        self._choices = always, rows - shutil.get_terminal_size().lines
+        self._choices = question, rows - shutil.get_terminal_size().lines
         self.editor.typed_ahead = bool(self.editor.buffer.text)
         self._answer = asyncio.get_running_loop().create_future()
         self.screen.app.invalidate()

@@ -3,9 +3,11 @@
 from rich.text import Text
 
 from yoagent import ToolCall, ToolResultMessage, UserMessage
-from yoagent.cli._calls import DiffLine, diff_of, headline, in_full
+from yoagent.cli._calls import headline, in_full
 from yoagent.cli._chat._paint import paint, width, words
-from yoagent.cli._terminal import counted, one_line
+from yoagent.cli._diffs import DiffLine, diff_of
+from yoagent.cli._permissions import Question
+from yoagent.cli._terminal import counted, one_line, printable
 
 _OUTPUT_LINES = 4
 _DIFF_LINES = 24
@@ -42,17 +44,23 @@ def result_card(
 ) -> list[str]:
     output = result.text.removeprefix(_DENIED).strip().split("\n")
     failed, summary, shown = result.is_error, "", []
-    if failed:
+    if call.name in ("bash", "job") and not result.text.startswith(_DENIED):
+        state, *output = [it for it in output if it.strip() and it != "STDERR:"] or [""]
+        code = state.removeprefix("Exit code: ")
+        if code != state:
+            failed, summary = code != "0", "" if code == "0" else f"exit {code}"
+        elif failed:
+            output.append(state)
+        else:
+            summary = state.partition(". ")[0].removesuffix(".")
+        shown = output
+        if (above := len(output) - _OUTPUT_LINES) > 1:
+            shown = [f"… {above} lines above (Ctrl-O shows all)", *output[above:]]
+    elif failed:
         summary = "denied" if result.text.startswith(_DENIED) else ""
         shown = output[:_OUTPUT_LINES]
-    elif call.name == "bash":
-        code = output.pop(0).removeprefix("Exit code: ")
-        failed, summary = code != "0", "" if code == "0" else f"exit {code}"
-        shown = output = [line for line in output if line.strip() and line != "STDERR:"]
-        if (above := len(output) - _OUTPUT_LINES) > 1:
-            shown = [f"… {above} lines above", *output[above:]]
     elif diff:
-        summary = " ".join(f"{sign}{sum(it.sign == sign for it in diff)}" for sign in "+-")
+        summary = _counts(diff)
     else:
         summary = counted(len(output), "line") if len(output) > 1 else one_line(output[0], 40)
     took = f"{seconds:.1f} s" if seconds >= 1 else ""
@@ -76,26 +84,44 @@ def diff_card(diff: list[DiffLine], *, whole: bool) -> list[str]:
     return lines
 
 
-def approval_card(call: ToolCall) -> list[str]:
+def output_card(call: ToolCall, text: str) -> list[str]:
+    """A call's whole output."""
+    lines = ["", *call_row(call, Text("● ", "cyan"))]
+    return lines + [f"  {printable(line)}" for line in text.rstrip().split("\n")]
+
+
+def file_card(name: str, before: bytes | None, after: bytes | None) -> list[str]:
+    """All of one file's change."""
+    diff = diff_of(before, after or b"")
+    state = "new" if before is None else "deleted" if after is None else ""
+    remarks = " ".join(f"· {it}" for it in (state, _counts(diff) if diff else "no lines") if it)
+    lines = ["", *row((name, "bold"), (remarks, "dim"), lead=Text("± ", "cyan"))]
+    return lines + (diff_card(diff, whole=True) if diff and after is not None else [])
+
+
+def _counts(diff: list[DiffLine]) -> str:
+    return " ".join(f"{sign}{sum(it.sign == sign for it in diff)}" for sign in "+-")
+
+
+def approval_card(question: Question) -> list[str]:
     """Nothing in it is cut."""
+    call, change = question.call, question.change
     verb, subject = headline(call)
     title, lead = words(verb, "bold"), Text("? ", "bold yellow")
-    if diff := diff_of(call):
-        return paint(Text(" ").join([title, words(subject)]), lead=lead) + diff_card(
-            diff, whole=True
-        )
+    if change and (diff := diff_of(change.before, change.after)):
+        heading = paint(Text(" ").join([title, words(subject)]), lead=lead)
+        return heading + diff_card(diff, whole=True)
     lines = paint(title, lead=lead)
     for line in in_full(call):  # a line that only wraps has no bar
         lines += paint(words(line or " "), lead=Text("  │ ", "yellow"))
     return lines
 
 
-def choices_card(always: str | None, rows_above: int) -> list[str]:
-    question = words("Allow this?", "bold yellow")
+def choices_card(asked: Question, rows_above: int) -> list[str]:
+    question = words(f"{asked.why} Allow this?".lstrip(), "bold yellow")
     if rows_above > 0:
         question.append(f" Scroll up: it starts {counted(rows_above, 'line')} higher.")
     lines = ["", *paint(question)]
-    for key, meaning in ("y", "yes"), ("a", always), ("n", "no, or type what to do instead"):
-        if meaning:
-            lines += paint(words(meaning), lead=Text(f"  {key}  ", "bold cyan"))
+    for key, meaning in asked.choices:
+        lines += paint(words(meaning), lead=Text(f"  {key}  ", "bold cyan"))
     return lines

@@ -1,26 +1,52 @@
 """The `/commands`. Each one's docstring is its help."""
 
 import asyncio
+import os
+import re
 from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from yoagent import ConfigError, ModelConfig
-from yoagent.cli._chat._cards import row
+from yoagent import ConfigError, ModelConfig, Session
+from yoagent.cli._chat._cards import file_card, row
 from yoagent.cli._config import THINKING_LEVELS, nearest, thinking_level
-from yoagent.cli._models import BUILT_IN, address_note, build_model
+from yoagent.cli._files import shown_path
+from yoagent.cli._models import address_note, build_model, runs_here
+from yoagent.cli._sessions import find_session, latest_sessions, numbered
 from yoagent.cli._settings import Settings, provider_of
+from yoagent.cli._snapshots import FOLDER
 from yoagent.cli._terminal import counted, table
+from yoagent.cli._undo import net_changes
 from yoagent.providers import resolve_api_key
 
 if TYPE_CHECKING:
     from yoagent.cli._chat import Chat
 
 
+_ALIASES = {"/exit": "/quit", "/clear": "/new"}
+_WITH_ARGUMENTS = ("/model", "/thinking", "/compact", "/rewind", "/resume")
+
+
+def is_command(text: str) -> bool:
+    """Whether a line is a command, or a slip for one. `/tmp is full, why?` is a prompt."""
+    name, *arguments = text.split()
+    if name in COMMANDS or name in _ALIASES:
+        return True
+    if not re.fullmatch("/[a-z]+", name) or os.path.exists(name):
+        return False
+    is_near = bool(get_close_matches(name, COMMANDS, n=1, cutoff=0.8))
+    return not arguments or (is_near and len(arguments) == 1)
+
+
 def run_command(chat: "Chat", text: str) -> None:
     name, *arguments = text.split()
-    name = {"/exit": "/quit", "/clear": "/new"}.get(name, name)
+    name = _ALIASES.get(name, name)
     if name not in COMMANDS:
         raise ConfigError(f"There is no {name}. The nearest is {nearest(name, COMMANDS)}.")
+    if arguments and name not in _WITH_ARGUMENTS:
+        chat.editor.put_back(" ".join(arguments))
+        raise ConfigError(f"{name} takes nothing after it.")
     COMMANDS[name](chat, arguments)
 
 
@@ -51,7 +77,7 @@ def _model(chat: "Chat", arguments: list[str]) -> None:
         adopt(await asyncio.to_thread(build_model, spec, settings))
         chat.meter.measure()
 
-    if spec == BUILT_IN:
+    if runs_here(spec, settings):
         chat.start("Loading the local model", load)
     else:
         adopt(build_model(spec, settings))
@@ -66,10 +92,10 @@ def _thinking(chat: "Chat", arguments: list[str]) -> None:
 
 
 def _compact(chat: "Chat", arguments: list[str]) -> None:
-    """summarise older messages to free context"""
+    """summarise older messages; add what to keep"""
 
     async def compact() -> None:
-        if not await chat.conversation.compact():
+        if not await chat.conversation.compact(" ".join(arguments)):
             chat.transcript.say("Nothing was compacted.")
 
     chat.start("Compacting", compact)
@@ -93,23 +119,81 @@ def _tools(chat: "Chat", arguments: list[str]) -> None:
         chat.transcript.say(f"Skills: {', '.join(toolbox.skills)}")
 
 
-def _rewind(chat: "Chat", arguments: list[str]) -> None:
-    """take back the last prompt, or the last N"""
+def _diff(chat: "Chat", arguments: list[str]) -> None:
+    """show what the agent has changed"""
+    files, lines = chat.conversation.files, []
+    for change in net_changes(chat.conversation.steps()):
+        versions = [
+            it if it and it.mode != FOLDER else None for it in (change.before, change.after)
+        ]
+        if versions[0] != versions[1]:
+            before, after = (files.store.content_of(it) if it else None for it in versions)
+            lines += file_card(shown_path(Path(change.path)), before, after)
+    if lines:
+        chat.transcript.show(lines)
+    else:
+        chat.transcript.say("The agent has changed no file.")
+
+
+def _undo(chat: "Chat", arguments: list[str]) -> None:
+    """restore the files that the last prompt changed"""
     chat.require_idle()
-    if not (given := "".join(arguments) or "1").isdecimal():
+    chat.transcript.say(_restored(chat.conversation.undo()))
+
+
+def _rewind(chat: "Chat", arguments: list[str]) -> None:
+    """take back N prompts and their changes; add `keep` to keep those"""
+    chat.require_idle()
+    keep_files = "keep" in arguments
+    if not (given := "".join(it for it in arguments if it != "keep") or "1").isdecimal():
         raise ConfigError("Give /rewind a number of prompts, or nothing for the last one.")
-    chat.editor.put_back(chat.conversation.rewind(int(given)).text)
-    chat.transcript.say(
-        f"Took back {counted(int(given), 'prompt')}. Changes to files are not undone."
-    )
+    prompt, restored = chat.conversation.rewind(int(given), keep_files=keep_files)
+    chat.editor.put_back(prompt.text)
+    chat.transcript.say(f"Took back {counted(int(given), 'prompt')}. {_restored(restored)}")
+
+
+def _restored(files: list[Path]) -> str:
+    names = ", ".join(sorted(map(shown_path, files))[:8]) + ", ..." * (len(files) > 8)
+    return f"Restored {counted(len(files), 'file')}: {names}" if files else "No file was changed."
+
+
+def _plan(chat: "Chat", arguments: list[str]) -> None:
+    """switch plan mode, in which nothing changes, on or off"""
+    chat.require_idle()
+    policy, usual = chat.conversation.permissions.policy, chat.conversation.settings.config.approval
+    if policy.mode != "plan":
+        policy.mode = "plan"
+    else:
+        policy.mode = usual if usual and usual != "plan" else "ask"
+    chat.transcript.say(f"Plan mode is {'on' if policy.mode == 'plan' else 'off'}.")
 
 
 def _new(chat: "Chat", arguments: list[str]) -> None:
     """start a new conversation"""
     chat.require_idle()
-    chat.conversation.start_over()
+    chat.conversation.switch_to(None)
     chat.meter.reset()
     chat.transcript.say("This is a new conversation.")
+
+
+def _resume(chat: "Chat", arguments: list[str]) -> None:
+    """list saved conversations, or go on with one"""
+    chat.require_idle()
+    conversation, choice = chat.conversation, "".join(arguments)
+    current = conversation.session.path if conversation.session else None
+    saved = [it for it in latest_sessions() if it.path != current]
+    if not choice:
+        listing = f"{numbered(saved)}\n\nType /resume and a number." if saved else ""
+        chat.transcript.say(listing or "No other conversation is saved for this folder.", "")
+        return
+    is_number = choice.isdecimal() and 1 <= int(choice) <= len(saved)
+    path = saved[int(choice) - 1].path if is_number else find_session(choice)
+    if path == current:
+        raise ConfigError("That is this conversation.")
+    conversation.switch_to(Session.open(path, read_only=not conversation.settings.config.save))
+    chat.meter.reset(conversation.agent.messages)
+    chat.transcript.say(f"Resumed {path.stem}, on {conversation.spec}.")
+    chat.transcript.replay(conversation.agent.messages)
 
 
 def _help(chat: "Chat", arguments: list[str]) -> None:
@@ -130,8 +214,12 @@ COMMANDS: dict[str, Callable[["Chat", list[str]], None]] = {
     "/compact": _compact,
     "/cost": _cost,
     "/tools": _tools,
+    "/diff": _diff,
+    "/undo": _undo,
     "/rewind": _rewind,
+    "/plan": _plan,
     "/new": _new,
+    "/resume": _resume,
     "/help": _help,
     "/quit": _quit,
 }

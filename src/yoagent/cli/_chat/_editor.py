@@ -6,9 +6,9 @@ from contextlib import suppress
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_completions
+from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import ConditionalKeyBindings, KeyBindings, KeyPressEvent
 
 from yoagent.cli._chat._completion import Completions
 from yoagent.cli._files import private_file
@@ -19,15 +19,23 @@ class Editor:
         ("Enter", "send; during a run, steer it"),
         ("Ctrl-J", "new line; so do Alt-Enter and \\ Enter"),
         ("@path", "attach a file or image; Tab completes"),
-        ("Up, Down", "earlier prompts"),
+        ("!command", "run it yourself; the model sees the output"),
+        ("Up, Down", "earlier prompts; Ctrl-R searches them"),
+        ("Ctrl-G", "write the prompt in $EDITOR"),
+        ("Ctrl-O", "show the last tool's whole output"),
         ("Esc, Ctrl-C", "stop the run"),
         ("Ctrl-D", "quit"),
     )
 
     def __init__(
-        self, *, submit: Callable[[str], None], stop: Callable[[], bool], save: bool
+        self,
+        *,
+        submit: Callable[[str], None],
+        stop: Callable[[], bool],
+        expand: Callable[[], None],
+        save: bool,
     ) -> None:
-        """`stop` returns whether there was anything to stop."""
+        """`stop` returns whether there was anything to stop. `expand` shows a tool's output."""
         self._submit, self._stop = submit, stop
         self.about_to_quit = False
         self.typed_ahead = False
@@ -40,9 +48,14 @@ class Editor:
             history=history,
             completer=ThreadedCompleter(self.completions),
             complete_while_typing=True,
+            tempfile_suffix=".md",
             on_text_changed=self._changed,
         )
-        self.keys = keys = KeyBindings()
+        keys = KeyBindings()
+        # During a search of the history, Enter and the rest belong to that.
+        self.keys = ConditionalKeyBindings(keys, ~is_searching)
+        keys.add("c-o")(lambda _: expand())
+        keys.add("c-g")(self._open_editor)
         keys.add("enter")(self._enter)
         keys.add("c-j")(self._new_line)
         keys.add("escape", "enter")(self._new_line)
@@ -76,6 +89,9 @@ class Editor:
             buffer.reset()
             self._submit(text)
             self.typed_ahead = False
+
+    def _open_editor(self, key: KeyPressEvent) -> None:
+        self.buffer.open_in_editor(validate_and_handle=False)
 
     def _new_line(self, key: KeyPressEvent) -> None:
         self.buffer.insert_text("\n")

@@ -7,18 +7,19 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, TableElement
-from rich.padding import Padding
 from rich.syntax import Syntax
+from rich.text import Text
 
-from yoagent.cli._chat._paint import paint
+from yoagent.cli._chat._paint import paint, unwrapped
 from yoagent.cli._terminal import printable
 
 _LONG = 40  # lines, after which a list or code is settled in parts
-# With these rules on, `List<int>`, images and link definitions would not be shown.
+_CODE_MARK = "\U0010fffd"  # holds a code block's place while the rest is laid out
+# With these rules on, `List<int>`, `\.`, `&amp;`, images and link definitions would be changed.
 _parser = (
     MarkdownIt("commonmark", {"html": False})
     .enable(["strikethrough", "table"])
-    .disable(["image", "reference"])
+    .disable(["entity", "escape", "image", "reference"])
 )
 
 
@@ -30,10 +31,7 @@ class _Heading(Heading):
 
 class _Code(CodeBlock):
     def __rich_console__(self, console: Console, _: ConsoleOptions) -> RenderResult:
-        code = self.text.plain.removesuffix("\n")
-        yield Padding(
-            Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True), (0, 0, 0, 2)
-        )
+        yield Text(f"  {_CODE_MARK}")
 
 
 class _Table(TableElement):
@@ -97,10 +95,10 @@ class MarkdownStream:
 
     def _painted(self, source: str) -> list[str]:
         lines: list[str] = []
-        for block in _blocks(_parser.parse(printable(source))):
+        for block in _blocks(_parser.parse(printable(source).replace(_CODE_MARK, ""))):
             markdown = _Markdown("", hyperlinks=False, style=self._style)
             markdown.parsed = block
-            painted = paint(markdown)
+            painted = _with_code(paint(markdown), block)
             if block[0].type != "fence":  # rich pads some blocks, and not others
                 filled = [at for at, line in enumerate(painted) if line] or [0]
                 painted = painted[filled[0] : filled[-1] + 1]
@@ -108,9 +106,41 @@ class MarkdownStream:
         return lines
 
 
+def _with_code(painted: list[str], block: list[Token]) -> list[str]:
+    """Puts code in the place of each mark. It is not wrapped, so that it can be copied."""
+    codes = (token for token in block if token.type in ("fence", "code_block"))
+    lines = []
+    for line in painted:
+        if _CODE_MARK not in line:
+            lines.append(line)
+            continue
+        token, indent = next(codes), Text.from_ansi(line).plain.index(_CODE_MARK)
+        code, language = token.content.removesuffix("\n"), token.info.partition(" ")[0]
+        text = Syntax("", language or "text", theme="ansi_dark", tab_size=0).highlight(code)
+        parts = text.split("\n", allow_blank=True)[: code.count("\n") + 1]
+        lines += [" " * indent + unwrapped(it) if it.plain else "" for it in parts]
+    return lines
+
+
+def _restore_false_emphasis(children: list[Token]) -> None:
+    """`__init__.py`, `2*3*4` and `src/*/a/*.py` are not emphasis, whatever CommonMark says."""
+    opened = []
+    for at, child in enumerate(children):
+        if child.type in ("em_open", "strong_open"):
+            opened.append(at)
+        elif child.type in ("em_close", "strong_close"):
+            start = opened.pop()
+            before = children[start - 1].content[-1:] if start else ""
+            is_in_a_word = before.isascii() and (before.isalnum() or before in ("/", ".", ")"))
+            if child.markup.startswith("_") or is_in_a_word:
+                for mark in children[start], child:
+                    mark.type, mark.content, mark.nesting, mark.tag = "text", mark.markup, 0, ""
+
+
 def _blocks(tokens: list[Token]) -> Iterator[list[Token]]:
     block = []
     for token in tokens:
+        _restore_false_emphasis(token.children or [])
         for child in token.children or ():
             if child.type == "softbreak":  # a model that starts a new line means it
                 child.type = "hardbreak"

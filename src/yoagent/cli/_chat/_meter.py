@@ -8,6 +8,13 @@ from yoagent.cli._chat._paint import width
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._terminal import short_count, table
 
+_MODES = {
+    "ask": ("", ""),
+    "auto": ("· auto", "green"),
+    "plan": ("· plan", "magenta"),
+    "yes": ("· never asks", "red"),
+}
+
 
 class Meter:
     def __init__(self, conversation: Conversation) -> None:
@@ -30,7 +37,8 @@ class Meter:
             self._running = [(ctx.usage, ctx.cost_usd)]
             self.measure()
 
-    def status(self, *, yes: bool) -> str:
+    def status(self) -> str:
+        mode = self._conversation.permissions.policy.mode
         level, share = self._conversation.settings.config.thinking, self._tokens / self._window
         context = f"{short_count(self._tokens)}/{short_count(self._window)} tokens"
         parts = [
@@ -38,7 +46,8 @@ class Meter:
             (f"· thinking {level}" if level != "off" else "", "dim"),
             (f"· {context}", "yellow" if share > 0.7 else "dim"),
             (f"· {self._cost()}", "dim"),
-            ("· never asks" if yes else "", "red"),
+            _MODES[mode],
+            ("" if self._conversation.toolbox.workspace.sandbox else "· no sandbox", "red"),
         ]
         if sum(len(text) + 1 for text, _ in parts if text) > width():
             parts[1:3] = [(f"· {share:.0%}", parts[2][1])]

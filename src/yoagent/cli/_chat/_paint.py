@@ -44,6 +44,11 @@ def paint(content: RenderableType, *, lead: Text | None = None) -> list[str]:
     ]
 
 
+def unwrapped(text: Text) -> str:
+    """One line, however long, with its tabs."""
+    return _ansi(text.render(_console))
+
+
 def words(text: str, style: str = "") -> Text:
     return Text(printable(text), style, overflow="fold", tab_size=4)
 

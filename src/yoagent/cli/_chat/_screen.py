@@ -10,8 +10,9 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.filters import has_completions
 from prompt_toolkit.formatted_text import fragment_list_width, to_formatted_text
-from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.key_binding import KeyBindingsBase
 from prompt_toolkit.layout import (
+    AnyContainer,
     BufferControl,
     CompletionsMenu,
     ConditionalContainer,
@@ -27,6 +28,7 @@ from prompt_toolkit.layout.processors import AfterInput
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
+from prompt_toolkit.widgets import SearchToolbar
 
 _STYLE = {
     "completion-menu": "bg:default fg:default",
@@ -34,6 +36,7 @@ _STYLE = {
     "completion-menu.completion.current": "noreverse bg:default bold ansicyan",
     "completion-menu.meta.completion": "bg:default fg:default dim",
     "completion-menu.meta.completion.current": "bg:default ansicyan",
+    "search-toolbar": "noreverse",
     "scrollbar.background": "bg:default",
     "scrollbar.button": "bg:default",
 }
@@ -61,25 +64,32 @@ class _Output(Vt100_Output):
 
 
 class Screen:
-    def __init__(self, buffer: Buffer, keys: KeyBindings, draw: Callable[[int], Frame]) -> None:
+    def __init__(self, buffer: Buffer, keys: KeyBindingsBase, draw: Callable[[int], Frame]) -> None:
         """`draw` is told how many rows the live lines may take."""
         self._buffer, self._draw = buffer, draw
         self._frame, self._columns = Frame([], [], "", ""), 0
         self._output = _Output(sys.stdout, _size, term=os.environ.get("TERM"), enable_cpr=False)
         hint = AfterInput(lambda: "" if buffer.text else self._frame.placeholder, "dim")
+        search = SearchToolbar(backward_search_prompt="  Search: ", ignore_case=True)
         editor = Window(
-            BufferControl(buffer, input_processors=[hint]),
+            BufferControl(
+                buffer,
+                input_processors=[hint],
+                search_buffer_control=search.control,
+                preview_search=True,
+            ),
             height=Dimension(min=1, max=_MOST_INPUT_ROWS),
             get_line_prefix=lambda line, wrap: [("bold ansicyan", "  " if line or wrap else "› ")],  # noqa: RUF001
             wrap_lines=True,
             dont_extend_height=True,
         )
         menu = VSplit([Window(width=1), CompletionsMenu(max_height=_MENU_ROWS)])
-        rows = [
+        rows: list[AnyContainer] = [
             _lines(lambda: [*self._frame.live, ""]),
             Window(height=1, char="─", style="dim"),
             editor,
             Window(height=1, char="─", style="dim"),
+            search,
             ConditionalContainer(menu, has_completions),
             ConditionalContainer(_lines(lambda: [self._frame.status]), ~has_completions),
         ]
@@ -96,6 +106,9 @@ class Screen:
         )
         self.app.ttimeoutlen = self.app.timeoutlen = 0.05  # or Esc would seem not to work
 
+    def ring(self) -> None:
+        self._output.bell()
+
     def _begin_frame(self, app: Application[None]) -> None:
         typed = min(self._buffer.document.line_count, _MOST_INPUT_ROWS)
         menu = _MENU_ROWS if self._buffer.complete_state else 0
@@ -108,6 +121,7 @@ class Screen:
             app.renderer.erase(leave_alternate_screen=False)
             self._output.cursor_up(rewrapped)
             self._output.erase_down()
+            self._output.enable_autowrap()  # a long line of code is left for the terminal to fold
             self._output.write_raw("".join(f"{line}\r\n" for line in frame.finished))
 
     def _rewrapped_rows(self) -> int:
@@ -128,7 +142,7 @@ class Screen:
 
 
 def _lines(source: Callable[[], list[str]]) -> Window:
-    control = FormattedTextControl(lambda: ANSI("\n".join(source())))
+    control = FormattedTextControl(lambda: ANSI("\n".join(source()).replace("\t", "    ")))
     return Window(control, dont_extend_height=True)
 
 

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from yoagent import Event, Message, Tool, ToolCall, UserMessage
-from yoagent.cli._calls import DiffLine, brief_call, diff_of
+from yoagent import Event, Message, Tool, ToolCall, ToolResultMessage, UserMessage
+from yoagent.cli._calls import brief_call
 from yoagent.cli._chat import _cards
 from yoagent.cli._chat._markdown import MarkdownStream
 from yoagent.cli._chat._paint import paint, words
+from yoagent.cli._diffs import DiffLine, diff_of
+from yoagent.cli._permissions import Question
 from yoagent.cli._printer import notice
 from yoagent.cli._terminal import counted, one_line, short_count
+from yoagent.toolkits import FileChange
 
 _SPINNER = "◐◓◑◒"
 _REPLAYED = 30  # messages
@@ -37,6 +40,7 @@ class Transcript:
         self._spilled = False
         self._running: _Running | None = None
         self._previewed: str | None = None
+        self._latest: tuple[ToolCall, str] | None = None
         self._after_call = False
         self._activity, self._since, self._argument_bytes = "", 0.0, 0
 
@@ -50,11 +54,34 @@ class Transcript:
     def warn(self, text: str, style: str = "yellow") -> None:
         self.show(["", *paint(words(one_line(text, 1000), style), lead=Text("! ", style))])
 
-    def preview(self, call: ToolCall) -> int:
+    def preview(self, question: Question) -> int:
         """Returns how many lines it took."""
-        self.show(lines := ["", *_cards.approval_card(call)])
-        self._previewed = call.id
+        self.show(lines := ["", *_cards.approval_card(question)])
+        self._previewed = question.call.id
         return len(lines)
+
+    def show_result(
+        self,
+        call: ToolCall,
+        result: ToolResultMessage,
+        diff: list[DiffLine] | None = None,
+        seconds: float = 0,
+    ) -> None:
+        lines = _cards.result_card(call, result, diff, seconds=seconds)
+        if diff and not result.is_error and call.id != self._previewed:
+            lines += _cards.diff_card(diff, whole=False)
+        self._show_call(lines)
+        self._latest = call, result.text
+
+    def show_own_command(self, call: ToolCall, output: str) -> None:
+        self.show(_cards.output_card(call, output.removeprefix("Exit code: 0").lstrip("\n")))
+
+    def show_whole_output(self) -> None:
+        """Of the latest call."""
+        if self._latest:
+            self.show(_cards.output_card(*self._latest))
+        else:
+            self.say("No tool has run yet.")
 
     def begin(self, activity: str) -> None:
         self._activity, self._since = activity, time.monotonic()
@@ -63,7 +90,8 @@ class Transcript:
         self._finish_reply()
         self._activity, self._running = "", None
 
-    def on_event(self, event: Event, tools: Mapping[str, Tool]) -> None:
+    def on_event(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
+        """`change` is what the call in hand does to its file."""
         if event.type == "text_delta" or event.type == "thinking_delta":
             thinks = event.type == "thinking_delta"
             if self._block != (event.type, event.index):
@@ -84,27 +112,24 @@ class Transcript:
             if self._running:
                 self._running.progress = one_line(event.text[-200:], 40)
         elif event.type == "message_end":
-            if event.message.role == "user":
+            if event.message.role == "user" and event.message.source == "user":
                 self.show(_cards.prompt_card(event.message))
             elif event.message.role == "assistant" and event.message.stop_reason != "error":
                 self._finish_reply()
         elif event.type not in ("block_start", "block_end"):
             self._finish_reply()
             self._activity = self._activity and "Working"
-            self._on_step(event, tools)
+            self._on_step(event, tools, change)
         if text := notice(event):
             self.show(["", *_cards.row((text, "yellow"), lead=Text("↻ ", "yellow"))])
 
-    def _on_step(self, event: Event, tools: Mapping[str, Tool]) -> None:
+    def _on_step(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         if event.type == "tool_start":
             call = brief_call(event, tools)
-            self._running = _Running(call, diff_of(call))
+            self._running = _Running(call, diff_of(change.before, change.after) if change else None)
         elif event.type == "tool_end" and (running := self._running):
-            call, diff, seconds = running.call, running.diff, time.monotonic() - running.since
-            lines = _cards.result_card(call, event.result, diff, seconds=seconds)
-            if diff and not event.is_error and call.id != self._previewed:
-                lines += _cards.diff_card(diff, whole=False)
-            self._show_call(lines)
+            seconds = time.monotonic() - running.since
+            self.show_result(running.call, event.result, running.diff, seconds)
             self._running = self._previewed = None
 
     def live(self, room: int, queued: Sequence[UserMessage], *, asking: bool) -> list[str]:
@@ -134,7 +159,7 @@ class Transcript:
             self.say(f"… {counted(left_out, 'earlier message')}")
         calls: dict[str, ToolCall] = {}  # of one reply, as some servers use an id again
         for message in messages[-_REPLAYED:]:
-            if message.role == "user":
+            if message.role == "user" and message.source == "user":
                 self._show_interrupted(calls)
                 self.show(_cards.prompt_card(message))
             elif message.role == "assistant":
@@ -144,7 +169,7 @@ class Transcript:
                 if lines := stream.lines():
                     self.show(lines)
             elif message.role == "tool_result" and (call := calls.pop(message.tool_call_id, None)):
-                self._show_call(_cards.result_card(call, message, None))
+                self.show_result(call, message)
         self._show_interrupted(calls)
 
     def _show_interrupted(self, calls: dict[str, ToolCall]) -> None:

@@ -8,14 +8,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from yoagent import AgentSpec, Allow, Ask, Deny, Extension, RunContext, ToolCall
-from yoagent._support.awaitables import resolved
+from yoagent import AgentSpec
 from yoagent.cli._config import Config
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._models import build_model, default_model
-from yoagent.cli._permissions import Permissions
 from yoagent.cli._settings import gather_settings
 from yoagent.cli._target import load_agent
 from yoagent.cli._tools import open_tools
@@ -86,31 +83,11 @@ async def _coding_spec(options: argparse.Namespace, stack: AsyncExitStack) -> Ag
     config = settings.config
     config.model, config.save = config.model or await default_model(may_ask=False), False
     model = build_model(config.model, settings)
-    toolbox = await stack.enter_async_context(open_tools(config))
+    toolbox = await stack.enter_async_context(open_tools(settings))
     conversation = stack.enter_context(closing(Conversation(settings, model, toolbox, None)))
-    extensions = list(conversation.extensions)
-    if not options.yes:
-        extensions.append(_Pausing(Permissions(config, _nobody).extension))
+    conversation.permissions.ask = None  # each question is left pending for the client
     return conversation.agent.spec.replace(
         name="yoagent",
         description=f"Give a task to a coding agent that works in {Path.cwd()}. "
         "Each call starts a new conversation.",
-        extensions=extensions,
     )
-
-
-async def _nobody(call: ToolCall, always: str | None) -> None:
-    return None
-
-
-class _Pausing(Extension[Any]):
-    """The command's permissions, with each question left pending for the MCP client."""
-
-    def __init__(self, permissions: Extension[Any]) -> None:
-        self._permissions = permissions
-
-    async def before_tool(
-        self, ctx: RunContext[Any], call: ToolCall, /
-    ) -> Allow | Deny | Ask | None:
-        verdict = await resolved(self._permissions.before_tool(ctx, call))
-        return Ask() if isinstance(verdict, Ask) else verdict

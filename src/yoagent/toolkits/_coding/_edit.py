@@ -1,44 +1,115 @@
 """`edit_file`: match with every line ending as LF, then splice the file's own bytes."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
-from yoagent import Tool, ToolContext, ToolError, tool
+from msgspec import Struct
+
+from yoagent import Tool, ToolContext, ToolError, ToolResult, tool
 from yoagent._support import jsonio
+from yoagent._support.files import write_atomically
+from yoagent.toolkits._coding._changes import (
+    FileChange,
+    content_to_change,
+    is_utf8,
+)
+from yoagent.toolkits._coding._folders import Folders, require_text
+from yoagent.toolkits._coding._readings import Reading, Readings, in_window, version_of
 from yoagent.toolkits._coding._scan import HEAD_BYTES
-from yoagent.toolkits._coding._workspace import Workspace, require_text
-from yoagent.toolkits._coding._write import write_atomically
+from yoagent.toolkits._coding._write import LINE_ENDING
 
-MAX_FILE_BYTES = 16 * 1024 * 1024
 _COMPARED_CHARACTERS = 200  # difflib is quadratic
 _SUGGESTED_CHARACTERS = 2000
 
-_LINE_ENDING = re.compile(rb"\r\n?|\n")
+
+class Edit(Struct):
+    old_text: str
+    new_text: str
+    replace_all: bool = False
 
 
-def edit_tool(workspace: Workspace) -> Tool:
-    def edit_file(context: ToolContext, path: str, old_text: str, new_text: str) -> str:
-        """Replace one piece of text in a file.
+def edit_tool(folders: Folders, readings: Readings) -> Tool:
+    def edit_file(
+        context: ToolContext,
+        path: str,
+        old_text: str | None = None,
+        new_text: str | None = None,
+        replace_all: bool = False,
+        edits: list[Edit] | None = None,
+    ) -> ToolResult:
+        """Replace text in a file.
 
         Args:
             old_text: Exact text that occurs once, without line numbers.
+            replace_all: Replace every occurrence instead.
+            edits: Several replacements, made in order. If one fails, none is made.
         """
-        old, new = (_with_lf(jsonio.well_formed(text).encode()) for text in (old_text, new_text))
-        if not old:
-            raise ToolError("old_text is empty. Give text to replace, or use write_file.")
-        if old == new:
-            raise ToolError("old_text and new_text are the same, so nothing would change.")
-        with workspace.locked_file(path) as file:
-            if file.stat().st_size > MAX_FILE_BYTES:
-                raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Use bash to edit it.")
-            data = file.read_bytes()
-            require_text(path, data[:HEAD_BYTES])
-            content = _with_lf(data)
-            start = _find_once(path, content, old)
+        wanted = edits_in(old_text, new_text, replace_all, edits or [])
+        with folders.locked_file(path, to_write=True) as file:
+            change, lines = plan_edit(path, file, wanted)
             context.cancel.raise_if_cancelled()
-            write_atomically(file, _splice(data, start, old, new))
-        return f"Edited {path} at line {_line_at(content, start)}."
+            write_atomically(file, change.after)
+            # A model that knew all of the file still does.
+            seen, metadata = readings.of(file, in_window(context)), None
+            if seen and not seen.is_partial and seen.version == version_of(change.before or b""):
+                metadata = readings.note(context, Reading.of_write(file, change.after))
+        where = f"at line {lines[0]}" if len(lines) == 1 else f"in {len(lines)} places"
+        return ToolResult(f"Edited {path} {where}.", metadata=metadata)
 
     return tool(edit_file)
+
+
+def edits_in(old: str | None, new: str | None, replace_all: bool, more: list[Edit]) -> list[Edit]:
+    """A call's edits, in whichever of the two forms it gave them."""
+    if more and not (old or new):
+        return more
+    if old is None or new is None:
+        raise ToolError("Give both old_text and new_text, or a list of edits.")
+    return [Edit(old, new, replace_all), *more]
+
+
+def plan_edit(path: str, file: Path, edits: Sequence[Edit]) -> tuple[FileChange, list[int]]:
+    """The change that the edits would make, and the line of each replacement."""
+    data = before = content_to_change(path, file)
+    require_text(path, data[:HEAD_BYTES])
+    lines: list[int] = []
+    for number, edit in enumerate(edits, 1):
+        try:
+            data, more = _apply(path, data, edit)
+        except ToolError as error:
+            which = f"Edit {number} failed, so none was made: " if len(edits) > 1 else ""
+            raise ToolError(f"{which}{error}") from None
+        lines += more
+    return FileChange(file, before, data), lines
+
+
+def _apply(path: str, data: bytes, edit: Edit) -> tuple[bytes, list[int]]:
+    old, new = (_with_lf(jsonio.well_formed(it).encode()) for it in (edit.old_text, edit.new_text))
+    if not old:
+        raise ToolError("old_text is empty. Give text to replace, or use write_file.")
+    if old == new:
+        raise ToolError("old_text and new_text are the same, so nothing would change.")
+    if not new.isascii() and not is_utf8(data) and data.decode(errors="ignore").isascii():
+        raise ToolError(f"{path} is not UTF-8, so new_text must be ASCII. Or use bash and iconv.")
+    content = _with_lf(data)
+    _check_occurs(path, content, old, once=not edit.replace_all)
+
+    pieces, lines = [], []
+    nearest = LINE_ENDING.search(data)
+    done, line = 0, 1
+    # Each line ending in `old` matches any of the file's, but never half of a CRLF.
+    pattern = rb"(?>\r\n?|(?<!\r)\n)".join(map(re.escape, old.split(b"\n")))
+    for match in re.finditer(pattern, data):
+        gap = data[done : match.start()]
+        line += _with_lf(gap).count(b"\n")
+        lines.append(line)
+        line += old.count(b"\n")
+        if nearest and nearest.start() < match.start():
+            nearest = LINE_ENDING.search(data, match.start()) or nearest
+        pieces += [gap, _replacement(match[0], old, new, nearest[0] if nearest else b"\n")]
+        done = match.end()
+    return b"".join([*pieces, data[done:]]), lines
 
 
 def _with_lf(data: bytes) -> bytes:
@@ -49,32 +120,31 @@ def _line_at(content: bytes, position: int) -> int:
     return content.count(b"\n", 0, position) + 1
 
 
-def _find_once(path: str, content: bytes, old: bytes) -> int:
+def _check_occurs(path: str, content: bytes, old: bytes, *, once: bool) -> None:
     first = content.find(old)
     if first < 0:
         advice = _near_match(content.decode("utf-8-sig", "replace"), old.decode())
         raise ToolError(f"old_text was not found in {path}. {advice}")
-    if (second := content.find(old, first + 1)) >= 0:
+    if once and (second := content.find(old, first + 1)) >= 0:
         raise ToolError(
             f"old_text occurs {max(content.count(old), 2)} times in {path}, first at lines "
             f"{_line_at(content, first)} and {_line_at(content, second)}. "
-            "Add surrounding text to make it unique."
+            "Add surrounding text to make it unique, or set replace_all."
         )
-    return first
 
 
-def _splice(data: bytes, start: int, old: bytes, new: bytes) -> bytes:
-    """Replace `old` at `start`, both counted as if every line of `data` ended in LF."""
+def _replacement(found: bytes, old: bytes, new: bytes, usual_ending: bytes) -> bytes:
+    """`new`, with the line endings of `found`, which is `old` as the file has it."""
     # Text that is only there as context stays untouched, and so do its line endings.
     before = _shared_length(old, new)
     after = _shared_length(old[before:][::-1], new[before:][::-1])
-    begin, end = _byte_offset(data, start + before), _byte_offset(data, start + len(old) - after)
-    replaced_endings = iter(_LINE_ENDING.findall(data, begin, end))
-    nearby = _LINE_ENDING.search(data, begin) or _LINE_ENDING.search(data)
-    ending = nearby[0] if nearby else b"\n"
+    begin, end = _byte_offset(found, before), _byte_offset(found, len(old) - after)
+    replaced_endings = iter(LINE_ENDING.findall(found, begin, end))
+    nearby = LINE_ENDING.search(found, begin)
+    ending = nearby[0] if nearby else usual_ending
     changed = new[before : len(new) - after]
     changed = re.sub(b"\n", lambda _: next(replaced_endings, ending), changed)
-    return data[:begin] + changed + data[end:]
+    return found[:begin] + changed + found[end:]
 
 
 def _shared_length(one: bytes, other: bytes) -> int:

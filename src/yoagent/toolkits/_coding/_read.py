@@ -7,9 +7,10 @@ from typing import Annotated, NamedTuple, TextIO
 from msgspec import Meta
 
 from yoagent import CancellationToken, Image, Tool, ToolContext, ToolError, ToolResult, tool
-from yoagent.toolkits._coding._readings import Reading, Readings
+from yoagent.toolkits._coding._changes import MAX_FILE_BYTES
+from yoagent.toolkits._coding._folders import Folders, require_text
+from yoagent.toolkits._coding._readings import Reading, Readings, version_of
 from yoagent.toolkits._coding._scan import HEAD_BYTES
-from yoagent.toolkits._coding._workspace import Workspace, require_text
 from yoagent.toolkits._images import image_type, read_image
 
 PAGE_LINES = 500
@@ -28,7 +29,7 @@ class _Page(NamedTuple):
     """How many lines the file has, at least."""
 
 
-def read_tool(workspace: Workspace, readings: Readings) -> Tool:
+def read_tool(folders: Folders, readings: Readings) -> Tool:
     def read_file(
         context: ToolContext,
         path: str,
@@ -41,7 +42,7 @@ def read_tool(workspace: Workspace, readings: Readings) -> Tool:
             offset: First line, from 1.
             limit: Number of lines; 500 by default.
         """
-        with workspace.locked_file(path) as file, file.open("rb") as stream:
+        with folders.locked_file(path) as file, file.open("rb") as stream:
             head = stream.read(HEAD_BYTES)
             stream.seek(0)
             if mime_type := image_type(head):
@@ -53,9 +54,11 @@ def read_tool(workspace: Workspace, readings: Readings) -> Tool:
                     f"{path} is over 1 MB ({status.st_size:,} bytes). "
                     "Give offset or limit to read a part, or use search."
                 )
+            # Taken first, so that a change made during the read counts as one made after it.
+            version = version_of(stream.read()) if status.st_size <= MAX_FILE_BYTES else "large"
+            stream.seek(0)
             with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
                 page = _read_page(text, offset or 1, limit or PAGE_LINES, context.cancel)
-            version = f"{status.st_mtime_ns}-{status.st_size}"
             reading = Reading.of_lines(file, version, page.whole_lines, page.line_count)
             return ToolResult(page.text, metadata=readings.note(context, reading))
 

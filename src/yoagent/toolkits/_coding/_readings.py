@@ -1,9 +1,11 @@
 """Which lines of a file the model has seen, so that `write_file` does not lose the others.
 
-The record belongs to the conversation. `read_file` and `write_file` each leave a note in their
-result's `metadata`, and the notes are read back from the history.
+The record belongs to the conversation. Each file tool leaves a note in its result's `metadata`, and
+the notes are read back from the messages that the model is still sent.
 """
 
+import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +14,11 @@ import msgspec
 
 from yoagent import Message, ToolContext, ToolResultMessage
 from yoagent._support import jsonio
+from yoagent.runtime import CallContext
 
 _KEY = "file_reading"
+# How the loop marks a result that it has cut. A line of a file starts with its number instead.
+_CUT = re.compile(r"^\[\.\.\. \d+ characters truncated", re.MULTILINE)
 
 LineRange = tuple[int, int]  # the first line and the last, counted from 1
 
@@ -32,9 +37,9 @@ class Reading(msgspec.Struct, frozen=True, rename="camel"):
         return cls(_name_of(file), version, line_count, _merged((line, line) for line in lines))
 
     @classmethod
-    def of_write(cls, file: Path) -> Self:
+    def of_write(cls, file: Path, content: bytes) -> Self:
         """What a write leaves: the model made all of the content, so no line is unseen."""
-        return cls(_name_of(file), "written", 0, [])
+        return cls(_name_of(file), version_of(content), 0, [])
 
     @property
     def is_partial(self) -> bool:
@@ -44,6 +49,8 @@ class Reading(msgspec.Struct, frozen=True, rename="camel"):
         """This reading joined with an earlier one, unless the file changed in between."""
         if earlier is None or earlier.version != self.version:
             return self
+        if not (earlier.is_partial and self.is_partial):
+            return self if earlier.is_partial else earlier
         line_count = max(earlier.line_count, self.line_count)
         ranges = _merged([*earlier.ranges, *self.ranges])
         return Reading(self.path, self.version, line_count, ranges)
@@ -62,26 +69,35 @@ class Readings:
             self._without_history[reading.path] = reading.after(earlier)
         return {_KEY: jsonio.to_plain(reading)}
 
-    def is_partly_read(self, context: ToolContext, file: Path) -> bool:
-        """Whether the calling conversation has seen some of `file`, but not all."""
-        path = _name_of(file)
-        if context.messages is None:
-            total = self._without_history.get(path)
-        else:
-            total = None
-            for reading in _readings_in(context.messages):
-                if reading.path == path:
-                    total = reading.after(total)
-        return total is not None and total.is_partial
+    def of(self, file: Path, messages: Sequence[Message] | None) -> Reading | None:
+        """All that `messages` show of the latest version of `file` that is in them."""
+        path, total = _name_of(file), None
+        if messages is None:
+            return self._without_history.get(path)
+        for reading in _readings_in(messages):
+            if reading.path == path:
+                total = reading.after(total)
+        return total
+
+
+def in_window(context: ToolContext) -> Sequence[Message] | None:
+    """What the calling model can see of its conversation, or None if there is none."""
+    return context.run.messages_in_window if isinstance(context, CallContext) else context.messages
+
+
+def version_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _readings_in(messages: Sequence[Message]) -> Iterator[Reading]:
     for message in messages:
         if isinstance(message, ToolResultMessage) and _KEY in message.metadata:
             try:
-                yield msgspec.convert(message.metadata[_KEY], Reading)
+                reading = msgspec.convert(message.metadata[_KEY], Reading)
             except msgspec.ValidationError:
                 continue  # another tool uses the same key
+            is_cut = reading.ranges and _CUT.search(message.text)
+            yield msgspec.structs.replace(reading, ranges=[]) if is_cut else reading
 
 
 def _name_of(file: Path) -> str:

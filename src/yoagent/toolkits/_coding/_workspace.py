@@ -1,59 +1,144 @@
-"""The folder that the file tools may touch, and the rules that they share."""
+"""`Workspace`: the coding tools, and what a front end needs to know about their calls."""
 
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
-from yoagent import ConfigError, ToolError
+from yoagent import ConfigError, RunContext, Tool, ToolCall
+from yoagent._support.sandbox import Sandbox, available_kind
+from yoagent.toolkits._coding._bash import Shell
+from yoagent.toolkits._coding._changes import FileChange
+from yoagent.toolkits._coding._edit import Edit, edit_tool, edits_in, plan_edit
+from yoagent.toolkits._coding._find import list_tool, search_tool
+from yoagent.toolkits._coding._folders import Folders
+from yoagent.toolkits._coding._read import read_tool
+from yoagent.toolkits._coding._readings import Readings
+from yoagent.toolkits._coding._write import plan_write, write_tool
 
-# Shared by all workspaces. Paths hash into a fixed set, so no lock ever needs cleaning up.
-_LOCKS = [threading.Lock() for _ in range(64)]
+Paths: TypeAlias = Sequence[str | os.PathLike[str]]
+SandboxChoice: TypeAlias = bool | Literal["bubblewrap", "landlock"]
 
 
 class Workspace:
-    """The working folder, which turns a model's paths into real ones inside it."""
+    """A project's folders, with the tools that work in them. `coding_tools` is its short form.
 
-    def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(os.path.realpath(os.path.expanduser(root)))
-        if not self.root.is_dir():
-            raise ConfigError(f"coding_tools needs an existing folder, and {root} is not one.")
+    Args:
+        root: The working folder, from which relative paths start.
+        folders: More folders that the tools may read and change.
+        bash_timeout: Seconds that a command may take, unless its call asks for more.
+        env: Variables for `bash`, passed as given. It inherits none that holds a secret.
+        sandbox: True takes the strongest kind that works here, and warns if there is none. A kind's
+            name insists on that kind.
+        network: False leaves commands only a loopback of their own. It needs bubblewrap.
+        secret_files: Globs of files to treat as secret, besides the usual ones such as `.env`.
+        read_secrets: Lets a file tool open a secret file that it is given by name.
+        protected: Paths to keep from changing, besides the usual ones such as git's hooks.
+        write_protected: Lets the file tools change protected paths although there is a sandbox.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        folders: Paths = (),
+        bash_timeout: float = 120.0,
+        env: Mapping[str, str] | None = None,
+        sandbox: SandboxChoice = True,
+        network: bool = True,
+        secret_files: Sequence[str] = (),
+        read_secrets: bool = False,
+        protected: Paths = (),
+        write_protected: bool = False,
+    ) -> None:
+        if not bash_timeout > 0:
+            raise ConfigError(
+                f"bash_timeout must be a positive number of seconds, not {bash_timeout}."
+            )
+        self._folders = Folders(
+            [root, *folders],
+            secret_files=secret_files,
+            read_secrets=read_secrets,
+            protected=protected,
+            write_protected=write_protected or not sandbox,
+        )
+        confinement = _sandbox_for(self._folders, sandbox, network)
+        self._readings = Readings()
+        self._shell = Shell(self._folders, bash_timeout, dict(env or {}), confinement)
+        self.folders: Sequence[Path] = self._folders.all
+        """The real path of `root`, and then of each other folder."""
+        self.sandbox = confinement.kind if confinement else None
+        """The kind of sandbox that commands run in, if any."""
+        self.tools = [
+            self._shell.bash_tool(warn_unconfined=bool(sandbox) and not confinement),
+            read_tool(self._folders, self._readings),
+            write_tool(self._folders, self._readings),
+            edit_tool(self._folders, self._readings),
+            list_tool(self._folders),
+            search_tool(self._folders),
+            self._shell.job_tool(),
+        ]
+        """`bash`, `read_file`, `write_file`, `edit_file`, `list_files`, `search` and `job`."""
 
     def resolve(self, path: str) -> Path:
-        """Where `path` leads once every link is followed. It need not exist."""
-        try:
-            real = os.path.realpath(self.root / os.path.expanduser(path))
-        except ValueError as error:
-            raise ToolError(f"{path!r} is not a valid path: {error}.") from None
-        # At a loop of links realpath gives up, and leaves the links after it unresolved.
-        if not Path(real).is_relative_to(self.root) or os.path.realpath(real) != real:
-            raise ToolError(f"{path} leads outside the working folder. Stay inside {self.root}.")
-        return Path(real)
+        """Where a model's path leads. Raises `ToolError` if that is outside the folders."""
+        return self._folders.resolve(path)
 
-    @contextmanager
-    def locked_file(self, path: str) -> Iterator[Path]:
-        """Hold a regular file, or the place for one. An `OSError` becomes a `ToolError`."""
-        try:
-            file = self.resolve(path)
-            # Case is folded because on some file systems two spellings are one file.
-            with _LOCKS[hash(str(file).casefold()) % len(_LOCKS)]:
-                if file.is_dir():
-                    raise ToolError(f"{path} is a folder. Use list_files to see what it holds.")
-                if file.exists() and not file.is_file():
-                    raise ToolError(f"{path} is not a regular file, but a pipe, socket or device.")
-                yield file
-        except FileNotFoundError:
-            raise ToolError(f"{path} does not exist. Use list_files to find the file.") from None
-        except OSError as error:
-            raise ToolError(f"Cannot use {path}: {error.strerror or error}.") from None
+    def is_secret(self, path: str | os.PathLike[str]) -> bool:
+        """Whether this is a file of keys or passwords, or a link to one."""
+        return any(map(self._folders.is_secret, self._folders.spellings(path)))
+
+    def is_protected(self, path: str | os.PathLike[str]) -> bool:
+        """Whether what is written here could later run outside the sandbox."""
+        return any(map(self._folders.is_protected, self._folders.spellings(path)))
+
+    def preview(self, ctx: RunContext[Any], call: ToolCall) -> FileChange | None:
+        """What a valid `write_file` or `edit_file` call would do now. None for any other call.
+
+        Raises the `ToolError` that the call would, so nobody need be asked about it.
+        """
+        given = call.arguments
+        if call.name not in ("write_file", "edit_file"):
+            return None
+        with self._folders.locked_file(given["path"], to_write=True) as file:
+            if call.name == "write_file":
+                seen = self._readings.of(file, ctx.messages_in_window)
+                return plan_write(given["path"], file, given["content"], seen)
+            more = [Edit(**edit) for edit in given.get("edits") or ()]
+            first = given.get("old_text"), given.get("new_text"), given.get("replace_all", False)
+            return plan_edit(given["path"], file, edits_in(*first, more))[0]
+
+    async def stop_jobs(self) -> None:
+        """End every command that still runs in the background. Python's exit does that too."""
+        await self._shell.stop_jobs()
 
 
-def require_text(path: str, head: bytes) -> None:
-    """Refuse a file whose first bytes would be noise as UTF-8."""
-    if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        raise ToolError(f"{path} is UTF-32 text. Convert it with `iconv -f UTF-32 -t UTF-8`.")
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise ToolError(f"{path} is UTF-16 text. Convert it with `iconv -f UTF-16 -t UTF-8`.")
-    if b"\0" in head or head.startswith(b"%PDF-"):
-        raise ToolError(f"{path} is a binary file, not UTF-8 text. Use bash to inspect it.")
+def _sandbox_for(folders: Folders, choice: SandboxChoice, network: bool) -> Sandbox | None:
+    if choice not in (True, False, "bubblewrap", "landlock"):
+        raise ConfigError(f"sandbox is True, False, 'bubblewrap' or 'landlock', not {choice!r}.")
+    kind = choice if isinstance(choice, str) else available_kind() if choice else None
+    if kind:
+        return Sandbox(kind, folders.all, network=network, read_only=folders.protected)
+    if not network:
+        raise ConfigError("network=False needs the sandbox, and bubblewrap for it.")
+    return None
+
+
+class _Options(TypedDict, total=False):
+    folders: Paths
+    bash_timeout: float
+    env: Mapping[str, str] | None
+    sandbox: SandboxChoice
+    network: bool
+    secret_files: Sequence[str]
+    read_secrets: bool
+    protected: Paths
+    write_protected: bool
+
+
+def coding_tools(root: str | os.PathLike[str], **options: Unpack[_Options]) -> list[Tool]:
+    """`bash`, `read_file`, `write_file`, `edit_file`, `list_files`, `search` and `job`.
+
+    The file tools stay inside `root`, and `bash` runs in a sandbox. The options are `Workspace`'s.
+    """
+    return Workspace(root, **options).tools

@@ -1,55 +1,70 @@
-"""`write_file`, and the atomic write beneath it."""
+"""`write_file`: a new file, or new content for one that the model has read in full."""
 
-import errno
-import os
-import stat
+import re
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from yoagent import Tool, ToolContext, ToolError, ToolResult, tool
-from yoagent._support import jsonio, platforms
-from yoagent.toolkits._coding._readings import Reading, Readings
-from yoagent.toolkits._coding._workspace import Workspace
+from yoagent._support import jsonio
+from yoagent._support.files import write_atomically
+from yoagent.toolkits._coding._changes import (
+    FileChange,
+    content_to_change,
+    is_utf8,
+)
+from yoagent.toolkits._coding._folders import Folders, require_text
+from yoagent.toolkits._coding._readings import Reading, Readings, in_window, version_of
+from yoagent.toolkits._coding._scan import HEAD_BYTES
+
+LINE_ENDING = re.compile(rb"\r\n?|\n")
 
 
-def write_tool(workspace: Workspace, readings: Readings) -> Tool:
+def write_tool(folders: Folders, readings: Readings) -> Tool:
     def write_file(context: ToolContext, path: str, content: str) -> ToolResult:
-        """Create a file, with its folders, or replace all of its content."""
-        data = jsonio.well_formed(content).encode()
-        with workspace.locked_file(path) as file:
-            if file.exists() and readings.is_partly_read(context, file):
-                raise ToolError(
-                    f"You have read only part of {path}, so writing it would lose the rest. "
-                    "Use edit_file, or first read all of it, if no line is too long to show."
-                )
+        """Create a file, with its folders, or replace all of one that you have read."""
+        with folders.locked_file(path, to_write=True) as file:
+            change = plan_write(path, file, content, readings.of(file, in_window(context)))
             context.cancel.raise_if_cancelled()
-            if not file.parent.exists():
-                file.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(file, data)
-            metadata = readings.note(context, Reading.of_write(file))
-        return ToolResult(f"Wrote {len(data)} bytes to {path}.", metadata=metadata)
+            write_atomically(file, change.after)
+            metadata = readings.note(context, Reading.of_write(file, change.after))
+        return ToolResult(f"Wrote {len(change.after)} bytes to {path}.", metadata=metadata)
 
     return tool(write_file)
 
 
-def write_atomically(file: Path, data: bytes) -> None:
-    """Replace a file in one step, so that nobody sees a part. Its mode and owner stay."""
-    try:
-        old = file.stat()
-    except FileNotFoundError:
-        old = None
-    if old and not os.access(file, os.W_OK):  # a rename would go through regardless
-        raise PermissionError(errno.EACCES, "the file is read-only")
+def plan_write(path: str, file: Path, content: str, seen: Reading | None) -> FileChange:
+    """The change that a write would make. Raises `ToolError` if it would lose anything."""
+    data = jsonio.well_formed(content).encode()
+    if not file.exists():
+        return FileChange(file, None, data)
+    if not (before := content_to_change(path, file)):
+        return FileChange(file, before, data)
+    require_text(path, before[:HEAD_BYTES])
+    if seen is None:
+        raise ToolError(
+            f"{path} exists, and you have not read it, or no longer have it in view. "
+            "Read it first, or use edit_file."
+        )
+    if seen.version != version_of(before):
+        raise ToolError(f"{path} has changed since you read it. Read it again, or use edit_file.")
+    if seen.is_partial:
+        raise ToolError(
+            f"You have read only part of {path}, so writing it would lose the rest. Use edit_file, "
+            "or first read all of it, with a limit so small that nothing is truncated."
+        )
+    return FileChange(file, before, _in_form_of(path, before, data))
 
-    draft = file.with_name(f".yoagent-{os.urandom(8).hex()}.tmp")
-    mode = 0o600 if old else 0o666  # less the umask
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if old:
-            platforms.copy_owner(old, draft)
-            draft.chmod(stat.S_IMODE(old.st_mode))
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+
+def _in_form_of(path: str, before: bytes, data: bytes) -> bytes:
+    """`data` with the byte order mark and line endings that `read_file` does not show."""
+    if not is_utf8(before):
+        raise ToolError(
+            f"{path} is not UTF-8, so you have not seen its real characters. "
+            "Use edit_file, which keeps every other byte."
+        )
+    endings = set(LINE_ENDING.findall(before))
+    if len(endings) > 1:
+        raise ToolError(f"{path} has mixed line endings. Use edit_file, which keeps them.")
+    if endings - {b"\n"}:
+        data = LINE_ENDING.sub(endings.pop(), data)
+    return BOM_UTF8 + data.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else data

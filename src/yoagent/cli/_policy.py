@@ -1,0 +1,143 @@
+"""Decides from the mode and the rules whether a call runs, is refused, or needs a person."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from yoagent import Deny, Tool, ToolCall
+from yoagent.cli._config import Config
+from yoagent.cli._rules import EDITING, READING, Rule, parse_rule, rules_for
+from yoagent.cli._shell_syntax import SimpleCommand, parse_command
+from yoagent.toolkits import Workspace
+
+_PLAN = "plan mode is on, so nothing may be changed or run. Read, and then describe your plan."
+_MOST_EXPANDED = 1000
+
+
+class Consent(NamedTuple):
+    """A call needs a person's yes."""
+
+    why: str = ""
+    """What is unusual about it, if anything."""
+    always: Sequence[Rule] = ()
+    """The rules that would allow the like of it from now on."""
+
+
+Ruling: TypeAlias = Deny | Consent | None  # None lets the call run
+
+
+class Policy:
+    """Deny beats ask, and ask beats allow. The mode decides what no rule does."""
+
+    def __init__(self, config: Config, workspace: Workspace) -> None:
+        self.mode = config.approval or "ask"
+        self.allow = list(map(parse_rule, config.allow))
+        self._ask, self._deny = (list(map(parse_rule, it)) for it in (config.ask, config.deny))
+        self._workspace = workspace
+        self._guards_protected = config.sandbox is not False or self.mode != "yes"
+
+    def judge(self, call: ToolCall, tool: Tool) -> Ruling:
+        if rule := next(self._applying(self._deny, call), None):
+            return Deny(f"the user's rule {rule.text} forbids it.")
+        is_harmless = tool.read_only or call.name == "job"
+        if self.mode == "plan" and not is_harmless:
+            return Deny(_PLAN)
+        if call.name == "bash" and call.arguments.get("unsandboxed"):
+            return Consent("It would run outside the sandbox.")
+        if rule := next(self._applying(self._ask, call), None):
+            return Consent(f"The rule {rule.text} asks about it.")
+        if secret := self.secret_opened_by(call):
+            return Consent(f"{secret} may hold secrets, which would go to the model.")
+        if call.name == "bash":
+            return self._judge_command(call.arguments["command"])
+        if call.name in EDITING:
+            return self._judge_edit(call)
+        if is_harmless or self.mode == "yes" or self._allows_all_of(call.name):
+            return None
+        return Consent(always=[parse_rule(call.name)])
+
+    def secret_opened_by(self, call: ToolCall) -> str | None:
+        """A secret file that the call names, unless a rule allows reading that very path."""
+        for name in () if call.name == "list_files" else self._named_paths(call):
+            path = self._real(name)
+            is_secret = os.path.isfile(path) and self._workspace.is_secret(name)
+            is_hidden = call.name == "bash" and not self._is_in_project(path)
+            if not is_secret or (is_hidden and self._workspace.sandbox):
+                continue
+            if not self._allows_path(READING, path):
+                return name
+        return None
+
+    def _judge_command(self, text: str) -> Ruling:
+        commands = parse_command(text)
+        if commands is None and any(rule.words for rule in self._ask + self._deny):
+            return Consent("It is too intricate to check against the rules.")
+        if self.mode in ("auto", "yes") or self._allows_all_of("bash"):
+            return None
+        if commands is None:
+            return Consent()
+        left = [it for it in commands if not any(rule.allows(it) for rule in self.allow)]
+        return Consent(always=rules_for(left) or ()) if left else None
+
+    def _judge_edit(self, call: ToolCall) -> Ruling:
+        name = call.arguments["path"]
+        if self._guards_protected and self._workspace.is_protected(name):
+            return Consent("What it writes could later run outside the sandbox.")
+        if self.mode in ("auto", "yes") or self._allows_path(EDITING, self._real(name)):
+            return None
+        if any(map(self._is_dotted, self._spellings(name))):
+            return Consent()
+        return None if self._allows_all_of(call.name) else Consent(always=[parse_rule("edit")])
+
+    def _applying(self, rules: Sequence[Rule], call: ToolCall) -> Iterator[Rule]:
+        """Those of the ask or deny rules that catch a call. An edit or a command may read, too."""
+        commands = self._commands(call)
+        named = self._named_paths(call) if rules else []
+        written = named if call.name in EDITING else [it for c in commands for it in c.writes]
+        for rule in rules:
+            names = named if rule.tools == READING else written
+            paths = (path for name in names for path in self._spellings(name))
+            by_name = rule.is_whole_tool and call.name in rule.tools
+            by_path = any(rule.covers(path, self._workspace.folders) for path in paths)
+            if by_name or by_path or any(map(rule.catches, commands)):
+                yield rule
+
+    def _commands(self, call: ToolCall) -> list[SimpleCommand]:
+        return (parse_command(call.arguments["command"]) or []) if call.name == "bash" else []
+
+    def _named_paths(self, call: ToolCall) -> list[str]:
+        """A file tool's path, or whichever words of a command may be paths."""
+        if call.name in EDITING + READING:
+            return [call.arguments["path"]]
+        words = [word for it in self._commands(call) for word in (*it.words[1:], *it.reads)]
+        root = self._workspace.folders[0]
+        patterns = [word for word in words if glob.has_magic(word) and "\0" not in word]
+        matches = (name for it in patterns for name in glob.iglob(it, root_dir=root))
+        return [*words, *islice(matches, _MOST_EXPANDED)]
+
+    def _allows_all_of(self, tool: str) -> bool:
+        return any(rule.is_whole_tool and tool in rule.tools for rule in self.allow)
+
+    def _allows_path(self, tools: Sequence[str], path: Path) -> bool:
+        rules = [rule for rule in self.allow if rule.tools == tools]
+        return any(rule.covers(path, self._workspace.folders) for rule in rules)
+
+    def _is_in_project(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self._workspace.folders))
+
+    def _is_dotted(self, path: Path) -> bool:
+        bases = [it for it in self._workspace.folders if path.is_relative_to(it)]
+        return not bases or any(part[0] == "." for part in path.relative_to(bases[0]).parts)
+
+    def _written(self, name: str) -> Path:
+        name = os.path.expanduser(name.replace("\0", ""))
+        return self._workspace.folders[0] / name
+
+    def _real(self, name: str) -> Path:
+        return Path(os.path.realpath(self._written(name)))
+
+    def _spellings(self, name: str) -> set[Path]:
+        return {Path(os.path.abspath(self._written(name))), self._real(name)}

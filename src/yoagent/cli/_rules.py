@@ -1,0 +1,199 @@
+"""Allow, ask and deny rules: by tool, by the start of a command, or by path."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from yoagent import ConfigError
+from yoagent._support.globs import Glob
+from yoagent.cli._files import private_file, stored_text
+from yoagent.cli._shell_syntax import SimpleCommand, parse_command
+
+EDITING = ("edit_file", "write_file")
+READING = ("read_file", "search", "list_files")
+
+_FORM = re.compile(r"([A-Za-z_][\w-]*)(?:\((.*)\))?", re.DOTALL)
+_GROUPS = {"read": READING, "edit": EDITING}
+_SAVED = "allowed"
+# Each runs the command that follows its own options.
+_WRAPPERS = frozenset(
+    [
+        "builtin",
+        "busybox",
+        "command",
+        "doas",
+        "env",
+        "exec",
+        "find",
+        "ionice",
+        "nice",
+        "nohup",
+        "npx",
+        "poetry",
+        "setsid",
+        "stdbuf",
+        "sudo",
+        "time",
+        "timeout",
+        "uv",
+        "watch",
+        "xargs",
+    ]
+)
+# For these, the first words say too little about what will happen.
+_OPEN_ENDED = _WRAPPERS | frozenset(
+    [
+        "awk",
+        "bash",
+        "chmod",
+        "chown",
+        "cp",
+        "curl",
+        "dd",
+        "kill",
+        "mv",
+        "node",
+        "perl",
+        "php",
+        "pkill",
+        "rm",
+        "rsync",
+        "ruby",
+        "scp",
+        "sed",
+        "sh",
+        "ssh",
+        "tee",
+        "wget",
+        "zsh",
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One of `tool`, `bash(first words)`, `read(glob)` and `edit(glob)`."""
+
+    text: str
+    tools: Sequence[str]
+    words: Sequence[str] = ()
+    glob: str = ""
+
+    @property
+    def is_whole_tool(self) -> bool:
+        return not (self.words or self.glob)
+
+    def allows(self, command: SimpleCommand) -> bool:
+        """Strictly: it starts with these very words, and writes to no file."""
+        starts_so = command.words[: len(self.words)] == list(self.words)
+        return bool(self.words) and starts_so and not command.writes
+
+    def catches(self, command: SimpleCommand) -> bool:
+        """Loosely: `git push` also catches `env A=1 /usr/bin/git -C lib push`."""
+        words = [word for word in command.words if not re.match(r"\w+=", word)]
+        if not (self.words and words):
+            return False
+        programs = [os.path.basename(word) for word in words]
+        for start in range(len(words) if programs[0] in _WRAPPERS else 1):
+            rest = words[start + 1 :]
+            is_the_program = programs[start] == os.path.basename(self.words[0])
+            if is_the_program and all(word in rest for word in self.words[1:]):
+                return True
+        return False
+
+    def covers(self, path: Path, bases: Sequence[Path]) -> bool:
+        """Whether the glob matches an absolute path, or a folder above it, from any of `bases`."""
+        return bool(self.glob) and Glob(self.glob, anchored=True).covers(path, bases)
+
+
+def parse_rule(text: str) -> Rule:
+    """Raises `ConfigError`, naming the rule, if it could never match."""
+    try:
+        return _parse(text)
+    except ValueError as error:
+        raise ConfigError(f"The rule {text!r} can match nothing: {error}.") from None
+
+
+def _parse(text: str) -> Rule:
+    if not (form := _FORM.fullmatch(text.strip())):
+        raise ValueError("write a tool's name, bash(git status), read(GLOB) or edit(GLOB)")
+    name, inside = form[1], form[2]
+    tools = _GROUPS.get(name, (name,))
+    if inside is None or (name == "bash" and inside.strip() == "*"):
+        return Rule(text, tools)
+    if name == "bash":
+        return Rule(text, tools, words=_first_words(inside))
+    group = next((group for group in _GROUPS.values() if tools[0] in group), None)
+    if group is None:
+        raise ValueError("only bash, read and edit take something in brackets")
+    glob = os.path.expanduser(inside.strip())
+    Glob(glob)
+    return Rule(text, group, glob=glob)
+
+
+def _first_words(text: str) -> list[str]:
+    commands = parse_command(re.sub(r"[: ]\*\s*$", "", text))
+    if not commands or len(commands) > 1 or commands[0].reads or commands[0].writes:
+        raise ValueError("give the first words of one plain command")
+    if re.search(r"\*", re.sub(r"'[^']*'|[: ]\*\s*$", "", text)):
+        raise ValueError("a * can only stand alone at the end")
+    return commands[0].words
+
+
+def check_can_match(rule: Rule, tools: Collection[str], folders: Sequence[Path]) -> None:
+    """Raises `ConfigError` for a rule about a tool that is not there, or a path out of reach."""
+    from difflib import get_close_matches
+
+    problem = ""
+    if rule.tools[0] not in tools:
+        nearest = get_close_matches(rule.tools[0].lower(), [*tools, *_GROUPS], 1, 0)[0]
+        problem = f"there is no such tool. The nearest is {nearest}"
+    elif rule.glob.startswith("/") and rule.tools == EDITING:
+        fixed = Path(re.split(r"[*?\[{]", rule.glob)[0] + "_").parent
+        if not any(fixed.is_relative_to(it) or it.is_relative_to(fixed) for it in folders):
+            problem = "it is outside the project. A path inside starts with no slash"
+    if problem:
+        raise ConfigError(f"The rule {rule.text!r} can match nothing: {problem}.")
+
+
+def rules_for(commands: Iterable[SimpleCommand]) -> list[Rule] | None:
+    """The rules that "always" makes for these commands. None if no rule could allow them."""
+    texts = []
+    for command in commands:
+        if command.writes or not command.words or not "".join(command.words).isprintable():
+            return None
+        texts.append(f"bash({shlex.join(_usual_start(command.words))})")
+    try:
+        return list(map(parse_rule, dict.fromkeys(texts)))
+    except ConfigError:
+        return None
+
+
+def _usual_start(words: list[str]) -> list[str]:
+    """`git commit`, `npm run test`, `python -m pytest`, `ls`. When in doubt, every word."""
+    program = os.path.basename(words[0])
+    if program.startswith("python"):
+        return words[:3] if words[1:2] == ["-m"] else words
+    if program in _OPEN_ENDED or "=" in words[0]:
+        return words
+    if program in ("cat", "cd", "echo", "grep", "head", "ls", "pytest", "tail", "wc"):
+        return words[:1]
+    if len(words) > 1 and re.fullmatch(r"[a-z][a-z-]*", words[1]):
+        return words[: 3 if words[1] in ("run", "exec") else 2]
+    return words
+
+
+def saved_rules(project: Path) -> list[str]:
+    """The allow rules that the user has saved for a project, one a line."""
+    return [line for line in stored_text(_SAVED, project).split("\n") if line.strip()]
+
+
+def save_rules(project: Path, rules: Iterable[Rule]) -> Path:
+    """Returns the file, which is in the data folder, where no command can reach it."""
+    file = private_file(_SAVED, project)
+    with file.open("a", encoding="utf-8") as stream:
+        stream.writelines(f"{rule.text}\n" for rule in rules)
+    return file

@@ -1,0 +1,85 @@
+"""Splits a shell command into its simple commands, as far as that can be done with certainty."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+_WORD = r"""(?:[^\s'"\\$`;&|<>(){}]|\\[^\n]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`]|\$(?="))*+"|\{\})++"""
+_TOKEN = re.compile(
+    r"(?P<blank>[ \t]+|\\\n(?=[ \t])|(?<=[ \t])\\\n|#[^\n]*)"
+    r"|(?P<duplicate>\d*[<>]&[\d-](?=[\s;&|]|\Z))"
+    rf"|(?P<redirect>\d*>>?|&>>?|\d*<)[ \t]*(?P<target>{_WORD})"
+    r"|(?P<separator>&&|\|\||\|&|[;&|\n])"
+    rf"|(?P<word>{_WORD})"
+)
+# These run text as commands, or change what later words mean.
+_OPAQUE = frozenset(
+    [
+        "!",
+        ".",
+        "[[",
+        "alias",
+        "case",
+        "coproc",
+        "do",
+        "done",
+        "elif",
+        "else",
+        "esac",
+        "eval",
+        "fi",
+        "for",
+        "function",
+        "hash",
+        "if",
+        "select",
+        "source",
+        "then",
+        "trap",
+        "until",
+        "while",
+    ]
+)
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
+
+
+class SimpleCommand(NamedTuple):
+    """A program with its arguments, and the files that its streams are redirected to."""
+
+    words: list[str]
+    reads: list[str]
+    writes: list[str]
+
+
+def parse_command(text: str) -> list[SimpleCommand] | None:
+    """None if what it runs is not plain to see: it expands something, or has a block or a loop."""
+    commands, position = [SimpleCommand([], [], [])], 0
+    while position < len(text):
+        if (token := _TOKEN.match(text, position)) is None:
+            return None
+        position, current = token.end(), commands[-1]
+        if token["separator"]:
+            commands.append(SimpleCommand([], [], []))
+        elif token["word"]:
+            current.words.append(_unquoted(token["word"]))
+        elif token["redirect"] and (target := _unquoted(token["target"])) != "/dev/null":
+            (current.reads if "<" in token["redirect"] else current.writes).append(target)
+    commands = [command for command in commands if any(command)]
+    return commands if commands and not any(map(_is_opaque, commands)) else None
+
+
+def _unquoted(word: str) -> str:
+    return "".join(shlex.split(word))
+
+
+def _is_opaque(command: SimpleCommand) -> bool:
+    words = [word for word in command.words if not re.match(r"\w+=", word)]
+    if words and (words[0] in _OPAQUE or (words[0] != "[" and re.search(r"[*?\[]", words[0]))):
+        return True
+    programs = [word.rpartition("/")[2] for word in words]
+    shell = next((at for at, name in enumerate(programs) if name in _SHELLS), None)
+    if shell is None:
+        return False
+    arguments = words[shell + 1 :]
+    reads_stdin = shell == 0 and not arguments
+    return reads_stdin or any(re.fullmatch(r"-\w*[cs]\w*", word) for word in arguments)

@@ -1,0 +1,200 @@
+"""Versions of the project's files, in a git repository of our own. The user's is never written."""
+
+import hashlib
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from yoagent._support import git
+from yoagent._support.places import PROJECT_FOLDER
+
+LINK, PROGRAM, PLAIN, FOLDER = "120000", "100755", "100644", "040000"
+
+_LARGEST_FILE = 32 * 2**20
+_MOST_FILES, _MOST_BYTES = 100_000, 2**30
+_CLOCK_SLACK_NS = 20_000_000  # the clock that stamps files is coarse
+# Every byte is stored as it is, whatever the project's own attributes say.
+_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
+
+
+class Version(Struct, frozen=True, array_like=True):
+    """What was at a path: its git mode, and the id of its content."""
+
+    mode: str
+    blob: str = ""
+
+
+class Change(Struct, frozen=True, array_like=True):
+    """A path's version before and after. None means that nothing was there."""
+
+    path: str
+    before: Version | None
+    after: Version | None
+
+
+class Snapshot(NamedTuple):
+    """A folder at one moment."""
+
+    folder: Path
+    tree: str
+    left_out: frozenset[str]
+    """What was there but is not in the tree. A folder's name ends in a slash."""
+    empty_folders: frozenset[str]
+    taken_ns: int
+
+
+class Store:
+    """The repository. Each method may raise `GitError` or `OSError`."""
+
+    def __init__(self, repository: Path, project: Path) -> None:
+        git.make_repository(repository)
+        (repository / "info/attributes").write_text(_ATTRIBUTES)
+        self._repository, self._project = repository, project
+        # An index remembers what is unchanged. Each process has its own, so none waits for a lock.
+        self._scratch = tempfile.TemporaryDirectory(dir=repository)
+        self._known: set[Path] = set()
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def version_of(self, path: Path) -> Version | None:
+        """Store what is at `path` now."""
+        try:
+            mode = path.lstat().st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISLNK(mode):
+            return Version(LINK, self.add(os.fsencode(os.readlink(path))))
+        if not stat.S_ISREG(mode):
+            return Version(FOLDER)
+        return Version(PROGRAM if mode & stat.S_IXUSR else PLAIN, self.add(path.read_bytes()))
+
+    def add(self, content: bytes) -> str:
+        return self._git("hash-object", "-w", "--stdin", data=content).decode().strip()
+
+    def content_of(self, version: Version | None) -> bytes:
+        return self._git("cat-file", "blob", version.blob) if version and version.blob else b""
+
+    def merge(self, current: Version, base: Version, wanted: Version) -> Version | None:
+        """`current` with the change from `base` to `wanted`. None if they touch the same lines."""
+        files = [Path(self._scratch.name, name) for name in ("current", "base", "wanted")]
+        for file, version in zip(files, (current, base, wanted), strict=True):
+            file.write_bytes(self.content_of(version))
+        with suppress(git.GitError):
+            merged = self._git("merge-file", "--stdout", "--quiet", *files)
+            return Version(
+                wanted.mode if current.mode == base.mode else current.mode, self.add(merged)
+            )
+        return None
+
+    def snapshot(self, folder: Path) -> Snapshot:
+        """Store every file that git would not ignore, but for huge ones."""
+        taken_ns = time.time_ns()
+        names = self._list(folder, "--others", "--modified", "--exclude-standard")
+        if folder not in self._known and (folder / ".git").exists():
+            names += git.list_files(folder, "--cached")  # some are tracked although ignored
+        self._known.add(folder)
+        files = os.fsencode("".join(f"{name}\0" for name in _storable(folder, names)))
+        self._git(
+            "update-index", "--add", "--remove", "--replace", "-z", "--stdin", data=files, on=folder
+        )
+        tree = self._git("write-tree", on=folder).decode().strip()
+        left_out = frozenset(self._list(folder, "--others", "--directory"))
+        # The sandbox may stand an empty folder in for ours.
+        folders = [it for it in left_out if it[-1] == "/" and not it.endswith(f"{PROJECT_FOLDER}/")]
+        empty = (it for name in folders for it in _empty_folders(folder, name))
+        return Snapshot(folder, tree, left_out, frozenset(empty), taken_ns)
+
+    def changes(self, before: Snapshot, after: Snapshot) -> list[Change]:
+        """What differs between two snapshots of one folder."""
+        changes, folder = [], before.folder
+        listing = b""
+        if before.tree != after.tree:
+            listing = self._git("diff-tree", "-r", "-z", "--no-renames", before.tree, after.tree)
+        fields = git.split_names(listing)
+        for about, name in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, status = about.removeprefix(":").split()
+            if status == "A" and _was_there(before, name):
+                continue  # it has only stopped being ignored
+            old = None if status == "A" else Version(old_mode, old_blob)
+            new = None if status == "D" else Version(new_mode, new_blob)
+            changes.append(Change(str(folder / name), old, new))
+        for name in before.empty_folders - after.empty_folders:
+            # One that has been filled is noted too, so that undo does not take it for a new one.
+            now = Version(FOLDER) if (folder / name).is_dir() else None
+            changes.append(Change(str(folder / name), Version(FOLDER), now))
+        for name in after.empty_folders - before.empty_folders:
+            changes.append(Change(str(folder / name), None, Version(FOLDER)))
+        return changes
+
+    def _list(self, folder: Path, *options: str) -> list[str]:
+        exclude = folder / ".git/info/exclude"
+        own = [f"--exclude-from={exclude}"] if "--modified" in options and exclude.is_file() else []
+        return git.split_names(self._git("ls-files", "-z", *options, *own, on=folder))
+
+    def _git(self, *arguments: str | Path, data: bytes = b"", on: Path | None = None) -> bytes:
+        env = {"GIT_DIR": str(self._repository)}
+        if on:
+            index = os.path.join(self._scratch.name, hashlib.sha256(os.fsencode(on)).hexdigest())
+            env |= {"GIT_WORK_TREE": str(on), "GIT_INDEX_FILE": index}
+        settings = ["core.hooksPath=/dev/null", "core.autocrlf=false", "core.fileMode=true"]
+        options = [word for setting in settings for word in ("-c", setting)]
+        return git.run_git(on or self._project, *options, *arguments, data=data, env=env)
+
+
+def _storable(folder: Path, names: Sequence[str]) -> list[str]:
+    """The files among `names`, and in the nested repositories among them. Missing ones stay in."""
+    files, size = [], 0
+    pending = list(dict.fromkeys(names))
+    while pending:
+        name = pending.pop().rstrip("/")
+        path = f"{folder}/{name}"
+        status = os.lstat(path) if os.path.lexists(path) else None
+        if status is None:
+            files.append(name)
+        elif stat.S_ISDIR(status.st_mode):
+            if os.path.exists(f"{path}/.git"):
+                inner = git.list_files(Path(path), "--cached", "--others")
+                pending += [f"{name}/{it}" for it in inner]
+        elif stat.S_ISLNK(status.st_mode) or _is_worth_storing(path, status):
+            files.append(name)
+            size += status.st_size
+        if len(files) > _MOST_FILES or size > _MOST_BYTES:
+            raise git.GitError(f"{folder} has over {_MOST_FILES:,} files or 1 GiB")
+    return files
+
+
+def _is_worth_storing(path: str, status: os.stat_result) -> bool:
+    is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE
+    return is_small_file and os.access(path, os.R_OK)
+
+
+def _empty_folders(folder: Path, name: str) -> Iterator[str]:
+    """The innermost folders below `name`, if there is no file anywhere in it."""
+    innermost = []
+    for top, folders, files in os.walk(folder / name):
+        if files:
+            return
+        if not folders:
+            innermost.append(os.path.relpath(top, folder))
+    yield from innermost
+
+
+def _was_there(before: Snapshot, name: str) -> bool:
+    """Whether a file that is new to the tree already existed, outside it."""
+    if name in before.left_out:
+        return True
+    if not any(f"{it.as_posix()}/" in before.left_out for it in Path(name).parents):
+        return False
+    if any(it.as_posix() in before.empty_folders for it in Path(name).parents):
+        return False
+    with suppress(OSError):
+        return (before.folder / name).lstat().st_ctime_ns < before.taken_ns - _CLOCK_SLACK_NS
+    return True

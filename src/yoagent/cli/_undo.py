@@ -1,0 +1,258 @@
+"""Notes what each call does to files, and takes that back.
+
+The notes are in the results' `metadata`, so they are saved with the conversation.
+"""
+
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from yoagent import ConfigError, Message, Tool, ToolContext, ToolError, ToolResult
+from yoagent._support import jsonio
+from yoagent._support.awaitables import uninterrupted
+from yoagent._support.files import write_atomically
+from yoagent._support.git import GitError
+from yoagent._support.places import data_folder
+from yoagent._support.threads import run_blocking
+from yoagent.cli._files import private_folder, shown_path
+from yoagent.cli._rules import EDITING
+from yoagent.cli._snapshots import FOLDER, LINK, PROGRAM, Change, Store, Version
+from yoagent.toolkits import Workspace
+
+_KEY = "file_changes"
+_FORMAT = 1
+
+
+class Step(Struct, frozen=True):
+    """What one call changed."""
+
+    version: int
+    id: str
+    changes: list[Change]
+
+
+def steps_in(messages: Iterable[Message]) -> Iterator[Step]:
+    for message in messages:
+        if message.role == "tool_result" and _KEY in message.metadata:
+            with suppress(msgspec.ValidationError):  # another tool's, or a later format
+                if (step := msgspec.convert(message.metadata[_KEY], Step)).version == _FORMAT:
+                    yield step
+
+
+def net_changes(steps: Iterable[Step]) -> list[Change]:
+    """Each path's changes as one, unless someone else changed it in between. Oldest first."""
+    by_path: dict[str, list[Change]] = {}
+    for step in steps:
+        for change in step.changes:
+            earlier = by_path.setdefault(change.path, [])
+            if earlier and earlier[-1].after == change.before:
+                change = Change(change.path, earlier.pop().before, change.after)
+            earlier.append(change)
+    return [change for _, changes in sorted(by_path.items()) for change in changes]
+
+
+class FileHistory:
+    """Watches the tools that change files. With `keep`, what it stores outlives the process."""
+
+    def __init__(self, workspace: Workspace, project: Path, *, keep: bool) -> None:
+        self._workspace, self._project, self._keep = workspace, project, keep
+        self._store: Store | None = None
+        self._open = ExitStack()
+        self._has_warned = False
+        folders = workspace.folders
+        outermost = [it for it in folders if not any(other in it.parents for other in folders)]
+        self._watched = list(dict.fromkeys(outermost))
+
+    def close(self) -> None:
+        self._open.close()
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            folder = private_folder("snapshots", self._project)
+            if not self._keep:  # not in /tmp, where a command could change it
+                folder = Path(self._open.enter_context(tempfile.TemporaryDirectory(dir=folder)))
+            self._store = Store(folder, self._project)
+            self._open.callback(self._store.close)
+        return self._store
+
+    def watching(self, tool: Tool) -> Tool:
+        """`tool`, with what each call changed added to its result."""
+        if tool.read_only:
+            return tool
+
+        async def execute(arguments: dict[str, Any], context: ToolContext[Any]) -> ToolResult:
+            path = tool.validate(arguments)["path"] if tool.name in EDITING else None
+            find_changes = await run_blocking(lambda: self._look(path))
+            try:
+                result = await tool.run(arguments, context)
+            except ToolError as error:  # a command that timed out may have changed files
+                result = ToolResult(str(error), is_error=True)
+            if changes := await uninterrupted(run_blocking(find_changes)):
+                step = Step(_FORMAT, os.urandom(6).hex(), changes)
+                result.metadata = {**result.metadata, _KEY: jsonio.to_plain(step)}
+            return result
+
+        return Tool(
+            tool.name,
+            tool.description,
+            tool.parameters,
+            execute,
+            needs_approval=tool.needs_approval,
+            validate=tool.validate,
+        )
+
+    def undo(self, steps: Sequence[Step]) -> list[Path]:
+        """Restore the files, and return those that changed. On a conflict, none is touched."""
+        try:
+            plan = self._plan(net_changes(steps))
+            contents = {it.path: self.store.content_of(it.after) for it in plan}
+            kept = {
+                it.path for step in steps for it in step.changes if it.before == Version(FOLDER)
+            }
+            _carry_out(plan, contents, kept | set(map(str, self._workspace.folders)))
+        except (GitError, OSError) as error:
+            raise ConfigError(f"Cannot restore the files: {error}.") from None
+        return [Path(it.path) for it in plan if Version(FOLDER) not in (it.before, it.after)]
+
+    def _plan(self, changes: Sequence[Change]) -> list[Change]:
+        """From what is at each path now, to what should be."""
+        now: dict[str, Version | None] = {}
+        wanted: dict[str, Version | None] = {}
+        conflicts, restored = [], {it.path for it in changes}
+        for change in reversed(changes):
+            path = Path(change.path)
+            if change.path not in now:
+                now[change.path] = wanted[change.path] = self.store.version_of(path)
+            current = wanted[change.path]
+            if not self._is_in_reach(path, restored):
+                conflicts.append(path)
+            elif current in (change.after, change.before) or _is_folder_only(change, current):
+                wanted[change.path] = change.before
+            elif merged := self._merged(current, change):
+                wanted[change.path] = merged
+            elif change.after is None and _empties(path, current, restored):
+                wanted[change.path] = change.before
+            else:
+                conflicts.append(path)
+        if conflicts:
+            names = ", ".join(sorted({shown_path(it) for it in conflicts})[:10])
+            raise ConfigError(
+                f"Nothing was undone: that would overwrite your own change to {names}."
+            )
+        return [Change(path, now[path], it) for path, it in wanted.items() if it != now[path]]
+
+    def _merged(self, current: Version | None, change: Change) -> Version | None:
+        if not (current and change.before and change.after):
+            return None
+        if {current.mode, change.before.mode, change.after.mode} & {LINK, FOLDER}:
+            return None
+        return self.store.merge(current, change.after, change.before)
+
+    def _is_in_reach(self, path: Path, restored: set[str]) -> bool:
+        """A folder on the way may now be a link, through which a write would land elsewhere."""
+        links = [it for it in path.parents if it.is_symlink() and str(it) not in restored]
+        return not links and any(map(path.is_relative_to, self._watched))
+
+    def _look(self, path: str | None) -> Callable[[], list[Change]]:
+        """Look at one file, or at every folder. The function says what has changed since."""
+        try:
+            find = (
+                self._look_at_file(self._workspace.resolve(path)) if path else self._look_at_all()
+            )
+        except (GitError, OSError) as error:
+            self._give_up(error)
+            return list
+
+        def find_or_warn() -> list[Change]:
+            try:
+                return find()
+            except (GitError, OSError) as error:
+                logging.warning("What the last call changed cannot be undone: %s.", error)
+                return []
+
+        return find_or_warn
+
+    def _look_at_file(self, file: Path) -> Callable[[], list[Change]]:
+        before = self.store.version_of(file)
+        was_empty = file.parent.is_dir() and not any(file.parent.iterdir())
+        folder = [Change(str(file.parent), Version(FOLDER), Version(FOLDER))] * was_empty
+
+        def find() -> list[Change]:
+            after = self.store.version_of(file)
+            return [] if after == before else [Change(str(file), before, after), *folder]
+
+        return find
+
+    def _look_at_all(self) -> Callable[[], list[Change]]:
+        if self._has_warned:
+            return list
+        if any(map(data_folder().resolve().is_relative_to, self._watched)):
+            raise GitError("this is your home folder, not a project")
+        store = self.store
+        before = [store.snapshot(folder) for folder in self._watched]
+        return lambda: [
+            it for old in before for it in store.changes(old, store.snapshot(old.folder))
+        ]
+
+    def _give_up(self, error: Exception) -> None:
+        if not self._has_warned:
+            logging.warning("/undo will miss some changes: %s.", error)
+        self._has_warned = True
+
+
+def _is_folder_only(change: Change, current: Version | None) -> bool:
+    """A folder holds no work of its own, and is only ever removed while it is empty."""
+    return {change.before, change.after, current} <= {None, Version(FOLDER)}
+
+
+def _empties(path: Path, current: Version | None, restored: set[str]) -> bool:
+    """Whether a folder stands where a file was, and holds only what is being taken back."""
+    if current != Version(FOLDER):
+        return False
+    return all(str(it) in restored for it in path.rglob("*") if it.is_symlink() or not it.is_dir())
+
+
+def _carry_out(plan: Sequence[Change], contents: dict[str, bytes], kept: set[str]) -> None:
+    """Remove first, deepest first, since a file may have to take a folder's place."""
+    for change in sorted(plan, key=lambda it: it.path, reverse=True):
+        path = Path(change.path)
+        if change.before == Version(FOLDER):
+            _prune(path, kept)
+        elif change.before and not (_is_file(change.before) and _is_file(change.after)):
+            path.unlink()
+            _prune(path.parent, kept)
+    for change in plan:
+        if change.after:
+            _write(Path(change.path), change.after, contents[change.path])
+
+
+def _is_file(version: Version | None) -> bool:
+    return version is not None and version.mode not in (LINK, FOLDER)
+
+
+def _prune(folder: Path, kept: set[str]) -> None:
+    with suppress(OSError):  # it is not empty
+        while str(folder) not in kept:
+            folder.rmdir()
+            folder = folder.parent
+
+
+def _write(path: Path, version: Version, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if version.mode == FOLDER:
+        path.mkdir(exist_ok=True)
+    elif version.mode == LINK:
+        path.symlink_to(os.fsdecode(content))
+    else:
+        write_atomically(path, content)
+        mode = path.stat().st_mode
+        if bool(mode & 0o100) != (version.mode == PROGRAM):  # git keeps no more of a mode than that
+            path.chmod(mode & ~0o111 if mode & 0o100 else mode | (mode & 0o444) >> 2)

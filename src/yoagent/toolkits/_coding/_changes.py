@@ -1,0 +1,37 @@
+"""A change to one file, which is planned before it is made."""
+
+import errno
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from yoagent import ToolError
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+
+
+class FileChange(Struct, frozen=True):
+    """What a call does to one file."""
+
+    path: Path
+    before: bytes | None
+    """None for a new file."""
+    after: bytes
+
+
+def content_to_change(path: str, file: Path) -> bytes:
+    """The bytes of a file that is about to be replaced."""
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Use bash to change it.")
+    if not os.access(file, os.W_OK):  # a rename would go through regardless
+        raise PermissionError(errno.EACCES, "the file is read-only")
+    return file.read_bytes()
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,128 @@
+"""Undo restores what the agent changed, and nothing else."""
+
+import pytest
+from cli.driving import calls, last_sent, prompts, wait_for
+from cli.headless import bash, edit, headless, read, shell, tree_of, write
+
+from yoagent import ConfigError, Session
+from yoagent._support.sandbox import available_kind
+
+from support.wire import chat_says
+
+LINES = "".join(f"line {number}\n" for number in range(20))
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A repository with staged, unstaged, untracked and ignored work in it."""
+    (tmp_path / "text").write_text(LINES)
+    shell(
+        tmp_path,
+        r"""git init -q; mkdir -p src empty build lib; printf 'a\r\nb\r\n' > src/crlf
+        printf '* text=auto\n' > .gitattributes; printf 'build/\n*.local\n' > .gitignore
+        printf '\0\377' > binary; echo run > run.sh; chmod +x run.sh; ln -s text link
+        echo kept > kept.local; git add -A 2>&1; git add -f kept.local; git commit -qm one
+        echo staged > staged; git add staged; echo more >> staged; echo new > 'un tracked'
+        echo mine > my.local; echo made > build/out; git init -q lib; echo inner > lib/a""",
+    )
+    return tmp_path
+
+
+async def test_everything_that_a_command_did_is_restored_and_git_is_untouched(server, project):
+    before = tree_of(project)
+    havoc = """rm -r src binary 'un tracked' .gitignore; echo x | tee staged kept.local lib/a
+        chmod -x run.sh; ln -sf run.sh link; mkdir -p new/deep bare/bare; touch new/deep/a empty/a
+        rm text; mkdir text; touch text/a"""
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(
+            bash(havoc), edit("my.local", "mine", "x"), write("a/b/c"), bash("rm a/b/c")
+        )
+        assert tree_of(project) != before
+        driver.conversation.undo()
+        assert tree_of(project) == before
+        with pytest.raises(ConfigError, match="nothing to undo"):
+            driver.conversation.undo()
+        await driver.run()
+        assert "undid" in prompts(server)[-1]
+
+
+async def test_the_users_own_edits_stay(server, project):
+    def edit_meanwhile():
+        (project / "staged").write_text("while asked")
+        return "y"
+
+    async with headless(server, project) as driver:
+        await driver.run(bash("sed -i 's/line 2$/theirs/' text"), answers=[edit_meanwhile])
+        shell(project, "sed -i 's/line 17/mine/' text; echo later > later")
+        assert driver.conversation.undo() == [project / "text"]
+    assert (project / "text").read_text() == LINES.replace("line 17", "mine")
+    assert (project / "staged").read_text() == "while asked" and (project / "later").exists()
+
+
+@pytest.mark.parametrize("mine", ["sed -i s/theirs/mine/ text", "echo mine >> new", "rm text"])
+async def test_undo_stops_before_it_would_overwrite_the_users_change(server, project, mine):
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(edit("text", "line 2\n", "theirs\n"), write("new"), bash("rm binary"))
+        shell(project, mine)
+        before = tree_of(project)
+        for take_back in driver.conversation.undo, lambda: driver.conversation.rewind(1):
+            with pytest.raises(ConfigError, match=f"your own change to .*{mine.split()[-1]}"):
+                take_back()
+        driver.conversation.rewind(1, keep_files=True)
+        assert tree_of(project) == before and not driver.conversation.agent.messages
+
+
+async def test_undo_goes_back_a_prompt_at_a_time_after_a_restart_and_outside_git(server, tmp_path):
+    async with headless(server, tmp_path, "--yes") as driver:
+        for number in "123":
+            await driver.run(bash(f"echo {number} >> a"))
+        await driver.run(read("a"))
+        path = driver.conversation.session.path
+    async with headless(server, tmp_path, session=Session.open(path)) as driver:
+        driver.conversation.undo()
+        assert (tmp_path / "a").read_text() == "1\n2\n"
+        driver.conversation.rewind(3)
+        assert (tmp_path / "a").read_text() == "1\n"
+
+
+async def test_a_command_that_timed_out_can_be_undone(server, tmp_path):
+    async with headless(server, tmp_path, "--yes", "--no-sandbox", "--no-save") as driver:
+        await driver.run(bash("touch a; sleep 60", timeout=1))
+        assert driver.conversation.undo() == [tmp_path / "a"]
+
+
+@pytest.mark.skipif(available_kind() != "bubblewrap", reason="needs bubblewrap")
+def test_a_thirty_step_fix_asks_nothing_under_auto_and_is_undone(server, chat, project):
+    (project / "prices.py").write_text("def total(items):\n    return sum(items[1:])\n")
+    (project / "check.py").write_text("from prices import total\nassert total([1, 2]) == 3\n")
+    shell(project, "git add prices.py check.py; git commit -qm prices prices.py check.py")
+    check = bash("python3 -BS check.py")
+    steps = [
+        ("list_files", {}),
+        bash("git --no-optional-locks status -s && git log --oneline"),
+        check,
+    ]
+    steps += [("search", {"pattern": "total", "context": 1}), read("prices.py"), read("check.py")]
+    for number in range(5):
+        note = f"notes/{number}.md"
+        steps += [
+            write(note, "Try"),
+            edit(note, "Try", "Tried"),
+            read(note),
+            bash(f"cat {note} >> text"),
+        ]
+    steps += [edit("prices.py", "items[1:]", "items"), bash("rm -r src; mv binary moved")]
+    steps += [bash("for f in *.py; do echo '# ok' >> $f; done"), check]
+    assert len(steps) == 30
+    server.answer(*(calls(name, **arguments) for name, arguments in steps), chat_says("Fixed"))
+    before = tree_of(project)
+    terminal = chat("--auto")
+    terminal.say("Fix the total")
+    for count in range(1, 31):  # each step has its own time limit
+        wait_for(lambda: terminal.text and len(server.requests) > count, lambda: terminal.text)  # noqa: B023
+    terminal.shows("Fixed")
+    terminal.is_idle()
+    assert last_sent(server) == "Exit code: 0" and b"Allow" not in terminal.raw
+    terminal.say("/diff", until="+     return sum(items)")
+    terminal.say("/undo", until="Restored")
+    assert tree_of(project) == before
