@@ -11,6 +11,7 @@ from temporalio import activity, workflow
 from yoagent import (
     Allow,
     Answer,
+    ApiError,
     AssistantMessage,
     CompactionConfig,
     ConfigError,
@@ -87,6 +88,20 @@ async def test_a_runs_settings_last_as_long_as_the_run(serve):
     await talk.run("Once more.")
     sent = [(it.settings.seed, *it.settings.stop) for it in agent.provider.requests]
     assert sent == [(2, "END")] * 8 + [(1, "END")]
+    await assert_moved(talk)
+
+
+async def test_a_limit_that_was_learnt_from_a_refusal_outlasts_continue_as_new(serve):
+    script, refused = iter([*[call("fill", size=2000)] * 14, "Done."]), []
+
+    def answer(request):
+        if sum(len(message.text) for message in request.messages) > 9000:
+            refused.append(request)
+            return ApiError("Zxq", status=422)
+        return next(script)
+
+    talk = await serve(spec(*[answer] * 30))
+    assert (await talk.run("Go.")).text == "Done." and 2 <= len(refused) <= 3
     await assert_moved(talk)
 
 

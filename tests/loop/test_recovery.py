@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from yoagent import (
     CompactionConfig,
     ContextOverflowError,
     Extension,
+    FailureCause,
     ModelConfig,
     RateLimitedError,
     Text,
@@ -359,6 +361,32 @@ async def test_a_document_that_the_model_has_not_seen_is_never_compacted():
     await agent.run([UserMessage(paper), UserMessage("Sum it up.")])
     assert agent.seen.of("compaction")
     assert [m.text for m in agent.mock.requests[0].messages[-2:]] == [paper, "Sum it up."]
+
+
+@pytest.mark.parametrize("told", [20_000, 1_000_000], ids=["known window", "secret window"])
+async def test_a_document_whose_run_met_a_network_fault_is_still_sent_whole(told):
+    def answer(request):
+        is_over = sum(len(message.text) for message in request.messages) > 80_000
+        return ContextOverflowError("too long") if is_over else "ok"
+
+    paper, model = "d" * 33_600, ModelConfig.mock(context_window=told)
+    agent = scripted(*[answer] * 3, model=model, messages=earlier(26))
+    failed = AssistantMessage([], stop_reason="error", failure_cause=FailureCause.NETWORK)
+    await agent.run([UserMessage(paper), failed, UserMessage("Try again.")])
+    assert agent.seen.of("compaction") and paper in [
+        m.text for m in agent.mock.requests[-1].messages
+    ]
+
+
+async def test_a_committed_history_still_gives_what_it_had_learnt():
+    """The fixture comes from a server that takes 3 pictures and 10,000 output tokens."""
+    saved = (Path(__file__).parents[1] / "fixtures/recovery-v1.json").read_text()
+    server = Picky(CLAUDE, images=3, output=10_000, script=[{"pictures": 1, "first": 9}] * 5)
+    agent = server.agent(messages=messages_from_json(saved))
+    assert json.loads(to_json(agent.messages)) == json.loads(saved)
+    await agent.run("More")
+    assert not server.refusals and not holds(server.log[0][0], picture(0))
+    assert holds(server.log[0][0], picture(3))
 
 
 async def test_fresh_results_are_sent_whole_after_a_steer():

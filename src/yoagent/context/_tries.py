@@ -21,9 +21,10 @@ from yoagent.context._attachments import (
     seen,
 )
 from yoagent.context._plan import Room, plan_compaction, shortening_abandoned
-from yoagent.context._record import KINDS, Kind, Record
+from yoagent.context._record import KINDS, Kind, Record, is_refusal
 from yoagent.context._view import Attachment, View
 from yoagent.errors import FailureCause
+from yoagent.messages import AssistantMessage
 
 _OUTPUT_LIMITS = (8_192, 4_096, 1_024)
 _LEAST_WINDOW = 1_000  # tokens. A shorter request was not refused for its length.
@@ -205,8 +206,8 @@ class Tries:
 
     def _has_learnt_a_limit(self) -> bool:
         view, learnt = self._view, self._view.learnt
-        limits = learnt.max_tokens, learnt.bytes, learnt.calls, learnt.counts
-        return any(limits) or view.model_key in view.record.windows
+        sizes = learnt.max_tokens, learnt.bytes, learnt.bytes_with_attachments, learnt.calls
+        return any(sizes) or bool(learnt.counts) or view.model_key in view.record.windows
 
     def _lower(self, steps: int) -> int | None:
         """A model that has taken our limit gets one lower try, as its window may count it."""
@@ -232,12 +233,15 @@ class Tries:
 
     def _without_abandoned(self) -> Record:
         view, unseen_from = self._view, self._view.unseen_from
+        unanswered = view.history[unseen_from:]
+        causes = {m.failure_cause for m in unanswered if isinstance(m, AssistantMessage)}
+        was_refused = any(map(is_refusal, unanswered))
+        if not (was_refused or FailureCause.UNAVAILABLE in causes):
+            return self._base  # such as a network fault, which says nothing about the prompt
         attached = [it for it in droppable(view) if it.position >= unseen_from]
         users = [it for it in attached if view.history[it.position].role == "user"]
         record = as_notes(view, self._base, users)
-        if self._refusal.cause is FailureCause.UNAVAILABLE:
-            return record
-        return shortening_abandoned(view, record, _ABANDONED_CHARS)
+        return shortening_abandoned(view, record, _ABANDONED_CHARS) if was_refused else record
 
     def _too_many(self) -> list[Kind]:
         return [kind for kind in KINDS if self._refused.count(kind) > self._accepted.count(kind)]

@@ -177,6 +177,11 @@ class View:
         """The size of a request, whose system prompt and tools are estimated at `overhead`."""
         return self._calibrated(self.size, overhead)
 
+    def unseen_tokens(self, overhead: int) -> int:
+        """The size of a request that had only what no model has answered."""
+        seen = bisect_left(self.positions, self.unseen_from, key=lambda position: position or 0)
+        return self._calibrated(sum(self.sizes[seen:]), overhead)
+
     def load(self, overhead: int) -> Load:
         """The size of a request in every measure."""
         return self._load_of(self._extent(), overhead)

@@ -43,7 +43,7 @@ async def plan_trim(run: Run, request: StreamConfig) -> Plan | None:
         return None
     overhead, plan = overhead_of(run, request), None
     too_much = over_limits(view, overhead) if view.attachments else set()
-    is_overfull = view.tokens(overhead) > view.window * _FULL
+    is_overfull = view.unseen_tokens(overhead) > view.window * _FULL
     if too_much or is_overfull:
         base = view.restated(overhead)
         record = as_notes(view, base, too_much)
