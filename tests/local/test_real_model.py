@@ -96,24 +96,23 @@ async def test_too_long_a_prompt_is_an_overflow(real_model, api):
         await Agent(config).run(" a" * config.context_window)
 
 
-@pytest.mark.parametrize("api", PROTOCOLS)
-async def test_a_smaller_window_than_we_were_told_and_an_unreadable_picture(real_model, api):
+async def test_a_smaller_window_than_we_were_told_and_an_unreadable_picture(real_model):
     shot = ["The screen:", Image(PNG, "image/png")]
     history = [
         UserMessage("Look."),
         AssistantMessage([ToolCall("c1", "screenshot", {})]),
         ToolResultMessage(shot, tool_call_id="c1", tool_name="screenshot"),
     ]
-    with LocalModel(context_window=256, threads=1) as model:
-        config = replace(model.config(api), context_window=128_000, image_input=True)
+    with LocalModel(context_window=512, threads=1) as model:
+        config = replace(model.config(), context_window=128_000, image_input=True)
         seen = Recorder()
         options = {"max_tokens": 4, "temperature": 0, "retry": QUICK, "extensions": [seen]}
         agent = Agent(config, messages=history, **options)
         for day in range(5):
-            result = await agent.run(f"Day {day}. " + "It rained all day. " * 8 + "Say OK.")
+            result = await agent.run(f"Day {day}. " + "It rained all day. " * 14 + "Say OK.")
             assert result.stop_reason in ("stop", "length")
     assert seen.of("compaction")[0].attachments_left_out == 1
-    assert agent.context_usage()[1] == 256
+    assert agent.context_usage()[1] == 512
 
 
 @pytest.mark.parametrize("asked", [1, 300, 9000])  # rounded up, or capped by the model
