@@ -143,6 +143,7 @@ def test_the_worker_streams_with_the_key_of_its_binding(node, server, hung_up):
 
     assert [e["delta"] for e in post(claude_says("One", "Two")) if "delta" in e] == ["One", "Two"]
     assert server.last.headers["x-api-key"] == "bound"
-    assert "HTTP 401" in post(failure(401, {"error": "no"}))[-1]["error"]
+    refused = post(failure(401, {"error": "Account 7 is closed."}))
+    assert refused == [{"type": "agent_end", "stop_reason": "error"}]
     post(Answer(sse(*claude_events("One", "Two")[:6]), end="hang"), leave_at="text_delta")
     hung_up()
