@@ -19,10 +19,12 @@ from yoagent import (
     Usage,
     UserMessage,
 )
+from yoagent.extensions import Budget
 from yoagent.testing import MockProvider, call
 from yoagent.web import Caller, chat_app
 
 from support.chat_client import decision, only, read, serving, text_of, user
+from support.conversations import costing, priced
 from support.shop import by_header, shop
 
 
@@ -75,6 +77,18 @@ async def test_a_message_that_is_sent_twice_is_answered_once(serve, store):
     assert len(await store.session("c", owner="ada").load()) == 2
     await client.send(user("The same id, other words"))
     assert await client.texts() == ["Hi", "Only once.", "The same id, other words", "Another."]
+
+
+async def test_regenerate_and_edit_do_not_refill_a_conversations_budget(serve):
+    mock = MockProvider([costing(40, f"Try {number}.") for number in range(1, 5)])
+    budget = Budget(1, per="conversation")
+    client = await serve(AgentSpec(priced(), provider=mock, extensions=[budget]))
+    await client.send(user("First"))
+    await client.send(user("Not read"), trigger="regenerate-message", messageId="u1-answer")
+    await client.send(user("Edited"), messageId="u1")
+    assert await client.texts() == ["Edited", "Try 3."]
+    refused = await client.send(user("Again"), messageId="u1")
+    assert only(refused, "error") and len(mock.requests) == 3
 
 
 async def test_regenerate_and_edit_delete_nothing(serve, store):

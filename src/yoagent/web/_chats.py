@@ -100,7 +100,7 @@ class Chats:
         agent = await Agent.from_spec(self._spec, deps=caller.deps, session=session).load()
         plan = make_plan(submission, agent)
         if plan.keep is not None:
-            session.rewind(agent.messages[: plan.keep])
+            session.rewind(agent.messages, plan.keep)
             agent = await Agent.from_spec(self._spec, deps=caller.deps, session=session).load()
             if plan.prompt is None:  # an edit waits for its prompt, which a hook may refuse
                 await session.append([])

@@ -21,6 +21,7 @@ M = TypeVar("M", bound=Message)
 _NOTES = "yoagent.web"  # the key in a message's metadata
 _HANDOFF = "yoagent.handoff"
 _REWIND = "yoagent.rewind"
+_BUDGET_SPENT = "budget.spent"
 
 
 class Exchange(Struct):
@@ -104,10 +105,13 @@ class ChatSession:
         self.prompt_notes: dict[str, Any] = {}
         """For the next prompt that is stored."""
 
-    def rewind(self, kept: list[Message]) -> None:
-        """Go on from these first messages. That is stored with the next append."""
-        self._kept = kept
-        self._unstored_rewind = [ExtensionMessage(_REWIND, {"keep": len(kept)})]
+    def rewind(self, messages: Sequence[Message], keep: int) -> None:
+        """Go on from the first `keep` messages. That is stored with the next append."""
+        records = [it for it in messages[keep:] if isinstance(it, ExtensionMessage)]
+        # The latest total is carried over, or each regenerate would refill a conversation's budget.
+        spent = [it for it in records if it.kind == _BUDGET_SPENT][-1:]
+        self._kept = [*messages[:keep], *spent]
+        self._unstored_rewind = [ExtensionMessage(_REWIND, {"keep": keep}), *spent]
 
     async def load(self) -> Sequence[Message]:
         return await self._stored.load() if self._kept is None else self._kept
