@@ -58,9 +58,14 @@ def storable(value: object, what: str) -> Any:
 
 def check_storable(message: Message) -> None:
     """Raise `ConfigError` for a message that could not be saved and loaded again."""
+    storable_copy(message)
+
+
+def storable_copy(message: Message) -> Message:
+    """The message as it will be after saving and loading, or a `ConfigError`."""
     what = f"this {type(message).__name__}"
     try:
-        load_message(storable(dump_message(message), what))
+        return load_message(storable(dump_message(message), what))
     except (ValueError, TypeError, AttributeError) as error:
         raise ConfigError(f"Cannot save {what}, as it would not load again: {error}.") from None
 

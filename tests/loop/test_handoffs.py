@@ -7,6 +7,8 @@ import pytest
 from yoagent import (
     Agent,
     AgentSpec,
+    Allow,
+    Ask,
     CompactionConfig,
     ConfigError,
     Deny,
@@ -146,6 +148,42 @@ async def test_only_the_first_transfer_of_a_reply_counts_and_a_denied_one_does_n
     result = await agent.run("Go.")
     assert [it.is_error for it in results_in(result.messages)] == [True, False, True]
     assert prompts_of(agent) == ["", "", "Be sales."]
+
+
+@pytest.mark.parametrize("execution", ["parallel", "sequential", 2])
+async def test_a_denied_transfer_leaves_the_way_open_for_the_next(execution):
+    class Closed:
+        def before_tool(self, ctx, call):
+            return Deny("Closed.") if call.name == "transfer_to_legal" else None
+
+    options = {"handoffs": [spec("legal"), spec("billing"), spec("sales")]}
+    calls = [call("transfer_to_legal"), TRANSFER, call("transfer_to_sales")]
+    agent = scripted(calls, "Hi.", extensions=[Closed()], tool_execution=execution, **options)
+    result = await agent.run("Go.")
+    assert [it.is_error for it in results_in(result.messages)] == [True, False, True]
+    assert result.agent_name == "billing"
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+async def test_a_transfer_that_is_queued_behind_a_held_one_counts_if_that_is_denied(is_allowed):
+    class Asks:
+        def before_tool(self, ctx, call):
+            return Ask() if call.name == "transfer_to_sales" else None
+
+    options = {"handoffs": [spec("billing"), spec("sales")], "session": JsonStore()}
+    options |= {"extensions": [Asks()], "tool_execution": "sequential"}
+    paused = await scripted([call("transfer_to_sales"), TRANSFER], **options).run("Go.")
+    decisions = {paused.pending[0].id: Allow() if is_allowed else Deny("No.")}
+    result = await scripted("Hi.", **options).resume(decisions)
+    assert result.agent_name == ("sales" if is_allowed else "billing")
+
+
+async def test_a_resumed_run_offers_the_same_transfer_tools_so_its_encoded_history_holds():
+    agent = scripted(call("pay", amount=500), "Paid.", tools=[Bank().tool()], handoffs=[spec("b")])
+    await agent.run("Pay.")
+    await agent.resume(allow_all(agent))
+    before, after = agent.mock.requests
+    assert before.tools == after.tools and before.encoder_cache is after.encoder_cache
 
 
 @pytest.mark.parametrize("moment", ["tool_start", "tool_end", "turn_end"])

@@ -377,3 +377,44 @@ async def test_a_budget_counts_what_was_spent_before_the_last_release_paused(per
     with pytest.raises(LimitError, match=r"\$6 of") as raised:
         await agent.resume(allow_all(agent))
     assert raised.value.result.cost_usd == pytest.approx(1)
+
+
+@pytest.mark.parametrize("method", ["steer", "follow_up", "stream"])
+async def test_a_message_is_stored_as_it_was_when_it_was_handed_over(method):
+    store, message = JsonStore(), UserMessage("Hi.", metadata={"tags": ["a"]})
+    agent = scripted("One.", "Two.", session=store)
+    if method != "stream":
+        getattr(agent, method)(message)
+    async with agent.stream(message if method == "stream" else "Go.") as run:
+        message.metadata["tags"].append(object())
+        async for _ in run:
+            pass
+    assert [m.metadata for m in store.messages if m.text == "Hi."] == [{"tags": ["a"]}]
+    assert store.messages == agent.messages
+
+
+@pytest.mark.parametrize("route", ["queued", "tool_end", "unsaved"])
+async def test_metadata_that_is_spoilt_in_place_does_not_jam_the_store(route, caplog):
+    def spoil(message):
+        message.metadata.update(good=1, bad=object())
+
+    class Listener:
+        def on_event(self, ctx, event):
+            if event.type == route:
+                spoil(event.result)
+
+    store = JsonStore()
+    agent = scripted(call("missing"), "Done.", session=store, extensions=[Listener()])
+    if route == "queued":
+        agent.steer("Hurry.")
+        spoil(agent.queued[0])
+    elif route == "unsaved":
+        store.is_down = True
+        with pytest.raises(OSError, match="down"):
+            await agent.run("Hello.")
+        spoil(agent.messages[0])
+        store.is_down = False
+    assert (await agent.run("Go.")).text == "Done."
+    assert store.messages == agent.messages
+    assert [m.metadata for m in store.messages if m.metadata] == [{"good": 1}]
+    assert "'bad'" in caplog.text

@@ -22,7 +22,7 @@ from yoagent.errors import (
 )
 from yoagent.loop._deltas import DeltaStream
 from yoagent.loop._run import Run
-from yoagent.loop._stop import is_interruption
+from yoagent.loop._stop import exit_as_error, is_interruption
 from yoagent.loop._window import estimate_tokens
 from yoagent.messages import AssistantMessage, Content, StopReason, ToolCall, Usage
 from yoagent.providers import StreamConfig
@@ -89,13 +89,13 @@ async def _inside_hooks(
     if not (hooks := run.hooks["around_model"]):
         return await _call_model(run, request, cancel, is_seen=is_seen)
     async with AsyncExitStack() as entered:
-        with run.stop.token.scope():
+        with run.stop.token.scope(), exit_as_error():
             for hook in hooks:
                 if context := await hook(request):
                     await entered.enter_async_context(context)
         await run.writer.flush()
         attempt = await _call_model(run, request, cancel, is_seen=is_seen)
-        with run.stop.guard():
+        with run.stop.guard(), exit_as_error():
             await entered.aclose()
     return attempt
 

@@ -12,7 +12,7 @@ from yoagent._records import HANDOFF, PAUSED, PENDING, RUN_STATE, STARTED, Calls
 from yoagent._saved import storable, to_data
 from yoagent.loop._arguments import Arguments, is_same
 from yoagent.loop._run import Run
-from yoagent.loop._team import TransferTool
+from yoagent.loop._transfer import TransferTool
 from yoagent.loop._turn import Turn
 from yoagent.loop._verdicts import Execute, Hold
 from yoagent.messages import ExtensionMessage, Message

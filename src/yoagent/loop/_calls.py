@@ -15,7 +15,7 @@ from yoagent.loop._call_records import CallRecords
 from yoagent.loop._decisions import Allow, Answer, Decision, Decisions, Deny
 from yoagent.loop._execution import STOPPED, Execution
 from yoagent.loop._run import Run
-from yoagent.loop._team import TransferTool
+from yoagent.loop._transfer import TransferTool
 from yoagent.loop._turn import Turn
 from yoagent.loop._verdicts import Execute, Hold, Refuse, Verdict, judge, judge_paused
 from yoagent.messages import (
@@ -31,6 +31,7 @@ Step: TypeAlias = Verdict | Answer
 """What to do with one call: follow a verdict, or take the answer that came from outside."""
 
 _SKIPPED = Refuse("Skipped due to queued user message.")
+_SECOND_TRANSFER = Refuse("Not run: only the first transfer of a reply counts.")
 _NEW_PROMPT = "the user sent a new message instead of approving it."
 _SUPERSEDED = Refuse(f"Tool call denied: {_NEW_PROMPT}")
 _ABANDONED = Refuse(f"Stopped part way, at a step that needed approval: {_NEW_PROMPT}")
@@ -87,12 +88,27 @@ async def _answer_in_batches(
         if may_be_skipped and run.config.inbox.steering:
             steps = dict.fromkeys(batch, _SKIPPED)
         else:
-            steps = {call: await _judge(run, turn, call, None) for call in batch}
+            steps = await _judge_batch(run, turn, batch)
         results += await _carry_out(run, turn, steps)
         if run.history.calls.waiting:
             break
         may_be_skipped = True
     return results
+
+
+async def _judge_batch(run: Run, turn: Turn, batch: Sequence[Call]) -> dict[Call, Step]:
+    """The verdict on each call. A transfer that is not refused shuts out the reply's later ones."""
+    has_transfer = run.history.agent_name != run.history.replying_agent_name
+    steps: dict[Call, Step] = {}
+    for call in batch:
+        is_transfer = isinstance(turn.tools.get(call.made.name), TransferTool)
+        if is_transfer and has_transfer:
+            steps[call] = _SECOND_TRANSFER
+            continue
+        steps[call] = await _judge(run, turn, call, None)
+        if is_transfer and not isinstance(steps[call], Refuse):
+            has_transfer = True
+    return steps
 
 
 def _batches(run: Run, turn: Turn, calls: Sequence[Call]) -> Iterator[Sequence[Call]]:

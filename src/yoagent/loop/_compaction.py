@@ -28,6 +28,7 @@ from yoagent.errors import ConfigError
 from yoagent.events import Compaction
 from yoagent.loop._attempt import apply_before_model, attempt_aside
 from yoagent.loop._run import Run
+from yoagent.loop._stop import exit_as_error
 from yoagent.messages import StopReason, UserMessage
 from yoagent.models._config import as_model
 from yoagent.providers import CacheConfig, StreamConfig
@@ -131,7 +132,7 @@ def default_output(run: Run, view: View) -> int | None:
 
 async def ask_strategy(run: Run, view: View, base: Record, target: int) -> Plan | None:
     assert view.config.strategy
-    with run.stop.token.scope():
+    with run.stop.token.scope(), exit_as_error():
         kept = await resolved(view.config.strategy(run.team.context, list(view.messages), target))
     if isinstance(kept, str) or not isinstance(kept, Sequence):
         raise ConfigError(f"A compaction strategy returns a list of messages, not {kept!r:.80}.")

@@ -22,6 +22,7 @@ from yoagent.loop._reply import get_reply
 from yoagent.loop._run import Ending, Run
 from yoagent.loop._runtime import Runtime
 from yoagent.loop._spec import AgentSpec
+from yoagent.loop._stop import exit_as_error
 from yoagent.loop._toolbox import ToolChoice
 from yoagent.loop._turn import compact_now
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message, StopReason
@@ -167,7 +168,7 @@ async def drive(run: Run, steps: Steps) -> RunResult[Any]:
     withdraw_timer = run.start_time_limit()
     with run.stop.guard():
         ending = await steps()
-    with run.stop.guard():
+    with run.stop.guard(), exit_as_error():
         await run.team.close_toolsets()
     withdraw_timer()
 

@@ -104,7 +104,7 @@ class Events:
         if self._sink:
             try:
                 self._sink(event)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._stop.fail(error)
         if self._listeners:
             self._tell_listeners(event)
@@ -158,7 +158,7 @@ class Events:
     def _tell(self, listener: Hook, event: Event) -> None:
         try:
             outcome = listener.method(listener.context, event)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._stop.fail(error)
             return
         if outcome is None or not inspect.isawaitable(outcome):
@@ -173,7 +173,7 @@ class Events:
             while awaited:
                 try:
                     await awaited.popleft()
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     self._stop.fail(error)
         finally:
             self._awaited = self._task = None

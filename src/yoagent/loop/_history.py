@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from logging import getLogger
 from typing import Any
 
 from yoagent._call_states import CallTable, last_exchange_start
 from yoagent._records import COMPACTION, HANDOFF, RESET, REWIND
-from yoagent._saved import check_storable
+from yoagent._saved import check_storable, storable
 from yoagent.context import CompactionConfig
 from yoagent.context._view import View
 from yoagent.errors import ConfigError
@@ -15,6 +16,8 @@ from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 from yoagent.models import ModelConfig
 from yoagent.providers import EncoderCache
 from yoagent.session import SessionStore
+
+logger = getLogger("yoagent")
 
 
 class History:
@@ -62,7 +65,7 @@ class History:
         """Offer the store all that is unsaved, as one append. Give this a task of its own."""
         while self._saving:  # one that was given up on may still be under way
             await asyncio.wait([self._saving])
-        if not (batch := list(self.unsaved)):
+        if not (batch := self._unsaved_batch()):
             return
         self._saving = asyncio.current_task()
         try:
@@ -75,7 +78,7 @@ class History:
         """Start a new conversation. A store that can only be awaited has yet to be told."""
         record = ExtensionMessage(RESET, None)
         if append_now := getattr(self._store, "append_now", None):
-            append_now([*self.unsaved, record])
+            append_now([*self._unsaved_batch(), record])
             self.unsaved.clear()
         elif self._store is not None:
             self.unsaved.append(record)
@@ -139,6 +142,11 @@ class History:
             return kept
         return History(list(recorded), None, [])
 
+    def _unsaved_batch(self) -> list[Message]:
+        for message in self.unsaved:
+            _drop_unstorable_metadata(message)
+        return list(self.unsaved)
+
     def _adopt(self, stored: Sequence[Message]) -> None:
         if self.is_loaded:  # by another task, or by a reset, while the store was being read
             return
@@ -179,6 +187,16 @@ class History:
 def check_record(record: ExtensionMessage) -> None:
     """Raises `ConfigError` for a record of the library's that would damage a history."""
     History([record], None, [])
+
+
+def _drop_unstorable_metadata(message: Message) -> None:
+    """Metadata can be edited after its check. A bad value would hold up every later message."""
+    for key, value in list(message.metadata.items()):
+        try:
+            storable({key: value}, f"the metadata key {key!r:.80}")
+        except ConfigError as error:
+            logger.warning("%s The message is stored without it.", error)
+            del message.metadata[key]
 
 
 def _since_reset(messages: Sequence[Message]) -> Sequence[Message]:

@@ -7,6 +7,7 @@ from yoagent._support.awaitables import resolved
 from yoagent.errors import ConfigError
 from yoagent.loop._context import RunContext
 from yoagent.loop._extension import HOOK_RETURNS, Extension
+from yoagent.loop._stop import exit_as_error
 
 
 class Hook:
@@ -27,7 +28,8 @@ class Hook:
         return self.name in getattr(self.extension, "sub_agent_hooks", Extension.sub_agent_hooks)
 
     async def __call__(self, value: object) -> Any:
-        result = await resolved(self.method(self.context, value))
+        with exit_as_error():
+            result = await resolved(self.method(self.context, value))
         # Strict, so that a guard that returns False is not taken for one with no objection.
         if result is not None and not isinstance(result, HOOK_RETURNS[self.name]):
             allowed = ", ".join(kind.__name__ for kind in HOOK_RETURNS[self.name])

@@ -19,6 +19,7 @@ from yoagent.loop._input import deliver_queued, screen
 from yoagent.loop._output import check_answer
 from yoagent.loop._reply import get_reply
 from yoagent.loop._run import Ending, Run
+from yoagent.loop._stop import exit_as_error
 from yoagent.loop._toolbox import ToolChoice
 from yoagent.loop._turn import compact_now, make_turn
 from yoagent.messages import AssistantMessage, Message, StopReason, ToolResultMessage, UserMessage
@@ -135,7 +136,7 @@ async def _review_answer(run: Run, reply: AssistantMessage) -> Ending | UserMess
 
     if (output := run.output) is None:
         return Ending(reply)
-    with run.stop.token.scope():
+    with run.stop.token.scope(), exit_as_error():
         checked = await check_answer(output, run.team.context, reply)
     if not isinstance(checked, Retry):
         return Ending(reply, checked)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from yoagent._saved import check_storable, storable
+from yoagent._saved import storable, storable_copy
 from yoagent._support.text import decode_text
 from yoagent.errors import ConfigError
 from yoagent.loop._history import check_record
@@ -36,8 +36,7 @@ def as_messages(
             messages.append(UserMessage(blocks, timestamp=timestamp))
             blocks = []
         if isinstance(item, Message):
-            check_storable(item)
-            messages.append(item)
+            messages.append(storable_copy(item))  # the caller may go on to change its own
         elif item is not None:
             raise ConfigError(f"A prompt holds strings, blocks or messages, not {item!r:.80}.")
     if not messages:

@@ -21,6 +21,7 @@ from yoagent.events import Compaction
 from yoagent.loop._context import RunContext
 from yoagent.loop._keys import ApiKey, Keyring
 from yoagent.loop._spec import AgentSpec
+from yoagent.loop._stop import exit_as_error, stand_in_for
 from yoagent.loop._toolbox import Toolset
 from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
@@ -148,7 +149,8 @@ class Runtime:
         if not callable(source):
             return resolve_api_key(model.provider, source)
         is_async = inspect.iscoroutinefunction(source)
-        key = await resolved(source() if is_async else await run_blocking(source))
+        with exit_as_error():
+            key = await resolved(source() if is_async else await run_blocking(source))
         if not isinstance(key, str):
             raise ConfigError(f"The `api_key` function for {model.provider} must return a string.")
         return key
@@ -167,8 +169,7 @@ def exits_contained() -> Iterator[None]:
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt) and _ctrl_c_raises_here():
             raise
-        stand_in = type(type(error).__name__, (RuntimeError,), {})
-        raise stand_in(*error.args) from error
+        raise stand_in_for(error) from error
 
 
 def _ctrl_c_raises_here() -> bool:

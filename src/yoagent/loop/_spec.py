@@ -14,6 +14,7 @@ from yoagent.loop._keys import ApiKeys, Keyring
 from yoagent.loop._options import Limits, RetryConfig
 from yoagent.loop._output import Output, as_output
 from yoagent.loop._toolbox import Tools, Toolset, gather_tools
+from yoagent.loop._transfer import TRANSFER_PREFIX, TransferTool
 from yoagent.models import ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._config import as_model
 from yoagent.models._enums import ThinkingOption, parse_enum
@@ -28,7 +29,6 @@ Handoffs: TypeAlias = "Iterable[AgentSpec] | Callable[[], Iterable[AgentSpec]]"
 ToolErrors: TypeAlias = Literal["show", "hide", "raise"]
 ToolExecution: TypeAlias = Literal["parallel", "sequential"] | int
 
-TRANSFER_PREFIX = "transfer_to_"
 _HANDOFF_NAME = re.compile(r"[A-Za-z0-9_-]{1,52}")  # with the prefix, a legal name for a tool
 
 
@@ -175,6 +175,11 @@ class AgentSpec:
         """The other agents that hand-offs can reach from this one, by name."""
         found = self._reachable(lambda spec: spec.handoffs)
         return MappingProxyType({n: spec for n, spec in found.items() if n and spec is not self})
+
+    @cached_property
+    def _transfer_tool(self) -> TransferTool:
+        """The tool that hands over to it. Made once: a new object has a history encoded again."""
+        return TransferTool(self.name, self.description)
 
     def _check_listed_names(self) -> None:
         """Refuse a clash now, as far as lists reach. A function may name what is not yet made."""

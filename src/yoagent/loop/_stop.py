@@ -32,6 +32,8 @@ class Stop:
 
     def fail(self, error: BaseException) -> None:
         """Stop the run. It will raise its first error, unless its task is cancelled."""
+        if isinstance(error, SystemExit):
+            error = stand_in_for(error)
         is_first = self.failure is None and not isinstance(error, AbortedError)
         if is_first or isinstance(error, asyncio.CancelledError):
             self.failure = error
@@ -85,6 +87,27 @@ class _Guard:
             return True
         self._stop.token.cancel()  # the process is exiting
         return False
+
+
+class exit_as_error:
+    """Goes round the application's callbacks, so that `sys.exit` in one ends only its own run.
+
+    It is no `@contextmanager`, since that writes to each exception, and one may be frozen.
+    """
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, SystemExit):
+            raise stand_in_for(error)
+
+
+def stand_in_for(error: BaseException) -> RuntimeError:
+    """An ordinary exception with the name and words of one that would stop the event loop."""
+    stand_in: RuntimeError = type(type(error).__name__, (RuntimeError,), {})(*error.args)
+    stand_in.__cause__ = error
+    return stand_in
 
 
 def is_interruption(error: BaseException) -> bool:

@@ -15,35 +15,14 @@ from yoagent.errors import ConfigError
 from yoagent.loop._context import RunContext
 from yoagent.loop._extension import Extension
 from yoagent.loop._hooks import Hook, Hooks
-from yoagent.loop._spec import TRANSFER_PREFIX, AgentSpec
+from yoagent.loop._spec import AgentSpec
 from yoagent.loop._toolbox import Toolset
-from yoagent.tools import Tool, ToolContext
+from yoagent.tools import Tool
 
 if TYPE_CHECKING:
     from yoagent.loop._run import Run
 
 logger = getLogger("yoagent")
-
-
-class TransferTool(Tool):
-    """What a model calls to hand off. The loop records the hand-off beside the result."""
-
-    __slots__ = ("target",)
-
-    def __init__(self, target: AgentSpec) -> None:
-        self.target = target.name
-        purpose = f"Hand the conversation over to the {target.name} agent."
-        super().__init__(
-            f"{TRANSFER_PREFIX}{target.name}",
-            f"{purpose} {target.description}" if target.description else purpose,
-            {"type": "object", "properties": {}, "required": [], "additionalProperties": False},
-            self._transfer,
-            read_only=True,
-            does_io=False,
-        )
-
-    async def _transfer(self, arguments: Json, context: ToolContext[Any]) -> str:
-        return f"Transferred. You are now the {self.target} agent: carry on from here."
 
 
 class ResolvedPrompt(msgspec.Struct, frozen=True):
@@ -63,7 +42,7 @@ class ActiveAgent:
         self.name = spec.name
         self.hooks = hooks
         tools = [source for source in spec.tools if isinstance(source, Tool)]
-        tools += map(TransferTool, spec.handoffs)
+        tools += [target._transfer_tool for target in spec.handoffs]
         self.fixed_tools: Mapping[str, Tool] = {tool.name: tool for tool in tools}
         self.toolsets = [source for source in spec.tools if isinstance(source, Toolset)]
         self._instructions: ResolvedPrompt | None = None

@@ -10,6 +10,7 @@ from yoagent.loop._attempt import apply_before_model
 from yoagent.loop._compaction import compact, current_view, plan_if_full, plan_to_halve, plan_trim
 from yoagent.loop._run import Run
 from yoagent.loop._spec import AgentSpec
+from yoagent.loop._stop import exit_as_error
 from yoagent.loop._team import ResolvedPrompt, join_paragraphs
 from yoagent.loop._toolbox import ToolChoice, Toolset, resolve_choice
 from yoagent.providers import StreamConfig
@@ -87,7 +88,7 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
     """The active agent's request, with no messages yet."""
     team, agent, output = run.team, run.team.active, run.output
     tools = agent.fixed_tools
-    with run.stop.token.scope():
+    with run.stop.token.scope(), exit_as_error():
         if agent.toolsets:
             await team.open_toolsets()
             tools = await team.context.list_tools([*tools.values(), *agent.toolsets])

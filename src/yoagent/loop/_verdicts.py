@@ -27,7 +27,7 @@ from yoagent.loop._arguments import (
 from yoagent.loop._decisions import Allow, Ask, Decisions, Deny
 from yoagent.loop._hooks import Hook
 from yoagent.loop._run import Run
-from yoagent.loop._team import TransferTool
+from yoagent.loop._stop import exit_as_error
 from yoagent.loop._tool_errors import report_failure
 from yoagent.loop._turn import Turn
 from yoagent.messages import ToolCall
@@ -70,7 +70,7 @@ async def judge(run: Run, turn: Turn, call: Call, decision: Allow | Deny | None)
     if isinstance(decision, Deny):
         return Refuse(_denial(decision))
     try:
-        tool = _find_tool(run, turn, call)
+        tool = _find_tool(turn, call)
         arguments = _validated(run, turn, tool, call)
         if decision is None:
             return await _judge_new(run, turn, call, tool, arguments)
@@ -82,7 +82,7 @@ async def judge(run: Run, turn: Turn, call: Call, decision: Allow | Deny | None)
 def judge_paused(run: Run, turn: Turn, call: Call, decisions: Decisions) -> Verdict:
     """The verdict on a call whose sub-agent goes on. It passed every rule when it first started."""
     try:
-        tool = _find_tool(run, turn, call)
+        tool = _find_tool(turn, call)
         return Execute(tool, _validated(run, turn, tool, call), decisions)
     except _Refused as refusal:
         return Refuse(str(refusal))
@@ -100,7 +100,7 @@ async def _judge_new(run: Run, turn: Turn, call: Call, tool: Tool, arguments: Ar
     run.events.emit(
         ApprovalRequested(tool_call_id=call.id, tool_name=tool.name, arguments=arguments.shown)
     )
-    with run.stop.token.scope():
+    with run.stop.token.scope(), exit_as_error():
         decision = await resolved(decide(shown))
     if isinstance(decision, Deny):
         return Refuse(_denial(decision))
@@ -170,7 +170,7 @@ async def _ask_hook(
 async def _tool_asks(run: Run, tool: Tool, arguments: Arguments) -> bool:
     if not tool.needs_approval:
         return False
-    with run.stop.token.scope():
+    with run.stop.token.scope(), exit_as_error():
         return await tool.requires_approval(run.team.context, to_plain(arguments.shown))
 
 
@@ -178,7 +178,7 @@ def _as_seen(call: Call, arguments: Arguments) -> ToolCall:
     return replace(call.made, arguments=to_plain(arguments.shown))
 
 
-def _find_tool(run: Run, turn: Turn, call: Call) -> Tool:
+def _find_tool(turn: Turn, call: Call) -> Tool:
     made = call.made
     if turn.request.tool_choice == "none":
         raise _Refused("Not run: tools are switched off for this answer.")
@@ -189,15 +189,7 @@ def _find_tool(run: Run, turn: Turn, call: Call) -> Tool:
         raise _Refused(f"Not run: `{made.name}` is no longer the tool that was called.")
     if given := (made.provider_metadata or {}).get(NOT_AN_OBJECT):
         raise _Refused(f"Invalid arguments: they must be a JSON object, not {given}")
-    tool = turn.tools[made.name]
-    if isinstance(tool, TransferTool) and _follows_a_transfer(run, turn, call):
-        raise _Refused("Not run: only the first transfer of a reply counts.")
-    return tool
-
-
-def _follows_a_transfer(run: Run, turn: Turn, call: Call) -> bool:
-    earlier = list(run.history.calls.by_id.values())[: call.position]
-    return any(isinstance(turn.tools.get(it.made.name), TransferTool) for it in earlier)
+    return turn.tools[made.name]
 
 
 def _validated(run: Run, turn: Turn, tool: Tool, call: Call) -> Arguments:

@@ -106,7 +106,7 @@ class Writer:
             self._stop.fail(
                 SessionError("The store's append was aborted. The next run repeats it.")
             )
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._stop.fail(error)
 
     def _join(self, message: Message) -> None:
