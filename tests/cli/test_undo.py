@@ -1,11 +1,17 @@
 """Undo restores what the agent changed, and nothing else."""
 
+from pathlib import Path
+from unittest import mock
+
 import pytest
 from cli.driving import calls, last_sent, prompts, wait_for
 from cli.headless import bash, edit, headless, read, shell, tree_of, write
 
-from yoagent import ConfigError, Session
+from yoagent import ConfigError, Session, messages_from_json
+from yoagent._support.git import GitError
 from yoagent._support.sandbox import available_kind
+from yoagent.cli._snapshots import Change, Store, Version
+from yoagent.cli._undo import steps_in
 
 from support.wire import chat_says
 
@@ -83,6 +89,21 @@ async def test_undo_goes_back_a_prompt_at_a_time_after_a_restart_and_outside_git
         assert (tmp_path / "a").read_text() == "1\n2\n"
         driver.conversation.rewind(3)
         assert (tmp_path / "a").read_text() == "1\n"
+
+
+async def test_one_failed_snapshot_is_reported_and_the_next_is_taken(server, tmp_path, caplog):
+    async with headless(server, tmp_path, "--yes") as driver:
+        with mock.patch.object(Store, "snapshot", side_effect=GitError("no room")):
+            await driver.run(bash("touch a"))
+        await driver.run(bash("touch b"))
+        assert "no room" in caplog.text and driver.conversation.undo() == [tmp_path / "b"]
+
+
+def test_the_first_format_of_a_step_is_read():
+    saved = Path(__file__).parents[1] / "fixtures/file-changes-v1.json"
+    (step,) = steps_in(messages_from_json(saved.read_bytes()))
+    empty = Version("100644", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
+    assert step.changes == [Change("/project/a", None, empty)]
 
 
 async def test_a_command_that_timed_out_can_be_undone(server, tmp_path):

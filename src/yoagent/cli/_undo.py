@@ -6,6 +6,7 @@ The notes are in the results' `metadata`, so they are saved with the conversatio
 import logging
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from yoagent.toolkits import Workspace
 
 _KEY = "file_changes"
 _FORMAT = 1
+_MOST_FAILURES = 3  # then the project is taken to be too large, and commands go unwatched
 
 
 class Step(Struct, frozen=True):
@@ -65,7 +67,8 @@ class FileHistory:
         self._workspace, self._project, self._keep = workspace, project, keep
         self._store: Store | None = None
         self._open = ExitStack()
-        self._has_warned = False
+        self._failures = 0  # in a row
+        self._looking = threading.Lock()  # a look that Esc abandoned may still be going on
         folders = workspace.folders
         outermost = [it for it in folders if not any(other in it.parents for other in folders)]
         self._watched = list(dict.fromkeys(outermost))
@@ -168,7 +171,7 @@ class FileHistory:
                 self._look_at_file(self._workspace.resolve(path)) if path else self._look_at_all()
             )
         except (GitError, OSError) as error:
-            self._give_up(error)
+            self._note_failure(error)
             return list
 
         def find_or_warn() -> list[Change]:
@@ -192,20 +195,22 @@ class FileHistory:
         return find
 
     def _look_at_all(self) -> Callable[[], list[Change]]:
-        if self._has_warned:
+        if self._failures >= _MOST_FAILURES:
             return list
         if any(map(data_folder().resolve().is_relative_to, self._watched)):
             raise GitError("this is your home folder, not a project")
         store = self.store
-        before = [store.snapshot(folder) for folder in self._watched]
+        with self._looking:
+            before = [store.snapshot(folder) for folder in self._watched]
+        self._failures = 0
         return lambda: [
             it for old in before for it in store.changes(old, store.snapshot(old.folder))
         ]
 
-    def _give_up(self, error: Exception) -> None:
-        if not self._has_warned:
+    def _note_failure(self, error: Exception) -> None:
+        if not self._failures:
             logging.warning("/undo will miss some changes: %s.", error)
-        self._has_warned = True
+        self._failures += 1
 
 
 def _is_folder_only(change: Change, current: Version | None) -> bool:

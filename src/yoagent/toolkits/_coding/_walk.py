@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from yoagent import CancellationToken
-from yoagent._support import git, processes
+from yoagent._support import git, places, processes
 from yoagent._support.globs import Glob
 from yoagent.toolkits._coding._folders import Folders
 from yoagent.toolkits._coding._ignored import Ignored
@@ -91,7 +91,8 @@ class Tree:
 
     def _ask_ripgrep(self, regex: str, case_sensitive: bool, glob: Glob | None) -> list[str] | None:
         """None if it is missing, or cannot take the pattern."""
-        program = processes.find_program("rg", outside=self._folders.root)
+        project = places.repository_root(self._folders.root) or self._folders.root
+        program = processes.find_program("rg", outside=project)
         if program is None or _DIFFERS.search(regex) or not regex.isprintable():
             return None
         command = [program, "--no-config", "--no-ignore", "--hidden", "--text", "--crlf"]
