@@ -8,6 +8,7 @@ nav:
       - first-steps.md
       - examples.md
       - The command: command.md
+      - In the browser: serve.md
   - Agents:
       - agent.md
       - specs.md
@@ -34,6 +35,7 @@ nav:
       - guards.md
       - telemetry.md
   - Platforms:
+      - web.md
       - webassembly.md
       - temporal.md
   - Project:

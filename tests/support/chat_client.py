@@ -96,7 +96,7 @@ def http_session():
 @asynccontextmanager
 async def serving(app):
     """A client of `app`, which is served from this process."""
-    config = uvicorn.Config(app, log_config=None, ws="none", access_log=False)
+    config = uvicorn.Config(app, log_config=None, ws="none", timeout_keep_alive=600)
     config.load()
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)
@@ -115,8 +115,7 @@ async def serving(app):
 def workers(count, database, folder, lease_seconds=15):
     """Processes that serve the shop, each with its `url`."""
     command = [sys.executable, "-m", "support.shop", database, folder, str(lease_seconds)]
-    path = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    options = {"env": os.environ | {"PYTHONPATH": os.pathsep.join(path)}, "text": True}
+    options = {"env": _environment(), "text": True}
     started = [subprocess.Popen(command, stdout=subprocess.PIPE, **options) for _ in range(count)]
     try:
         for process in started:
@@ -126,3 +125,28 @@ def workers(count, database, folder, lease_seconds=15):
         for process in started:
             process.kill()
             process.communicate()
+
+
+@contextmanager
+def yoagent_serve(folder, *arguments):
+    """`yoagent serve` in `folder`, which is its home too. The process has the `url` it printed."""
+    homes = dict.fromkeys(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"], str(folder))
+    command = [sys.executable, "-m", "yoagent", "serve", "--port", "0", *arguments]
+    options = {"cwd": folder, "env": _environment() | homes, "text": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+        try:
+            process.url = process.stdout.readline().split()[1]
+            yield process
+        finally:
+            process.kill()
+
+
+def write_shop(folder):
+    """Puts the shop in `folder` as `agent:spec`."""
+    source = "import pathlib, support.shop\nspec = support.shop.shop(pathlib.Path.cwd())\n"
+    (folder / "agent.py").write_text(source)
+
+
+def _environment():
+    path = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(path)}

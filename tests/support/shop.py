@@ -148,7 +148,9 @@ def main(database, folder, lease_seconds):
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
+    # On a busy machine a client would reuse a connection just as the usual five seconds end it.
+    config = uvicorn.Config(app, log_level="warning", ws="none", timeout_keep_alive=600)
+    uvicorn.Server(config).run([listener])
 
 
 if __name__ == "__main__":

@@ -118,6 +118,7 @@ async def test_an_edit_that_a_hook_refuses_changes_nothing(serve):
     class Screen:
         def on_input(self, ctx, message):
             if "bad" in message.text:
+                ctx.record("refused")
                 raise ValueError("refused")
             return UserMessage(message.text.upper())
 
@@ -212,6 +213,8 @@ async def test_debug_gives_each_replys_cost_now_and_after_a_reload(serve):
 async def test_a_limit_of_the_spec_ends_the_run(serve, tmp_path):
     client = await serve(shop(tmp_path, limits=Limits(max_turns=1)))
     assert "limits" in only(await client.send(user("stock tea")), "error")["errorText"]
+    _, chat = await client.call("GET", "/chats/c")
+    assert "limits" in chat["messages"][1]["metadata"]["error"]
 
 
 async def test_it_mounts_in_fastapi_and_gives_tools_the_callers_deps(store):

@@ -14,6 +14,7 @@ yoagent [options]                 open a conversation
        yoagent [options] PROMPT          answer once; stdin is added to the prompt
        yoagent mcp ACTION                list, login or logout of MCP servers; serve as one
        yoagent check [-m MODEL]          try the model's server, for a few cents
+       yoagent serve [MODULE:SPEC]       chat with an agent in the browser
        yoagent models                    list models, prices and which keys are set
        yoagent sessions [--all]          list saved conversations
        yoagent sessions export [ID]      print one as Markdown"""
@@ -28,6 +29,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             argv = ["--help"]
         case ["version"]:
             argv = ["--version"]
+        case ["serve", *rest] if len(rest) < 2 or rest[0].startswith("-") or ":" in rest[0]:
+            return _parse_serve(rest)
         case ["models"]:
             return argparse.Namespace(command="models")
         case ["sessions"] | ["sessions", "--all"]:
@@ -71,12 +74,7 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_permissions(parser)
 
-    add = parser.add_argument_group("model").add_argument
-    add("-m", "--model", metavar="provider:id", help="for example anthropic:claude-sonnet-5")
-    add("--base-url", metavar="URL", help="the server's address, in place of the provider's")
-    add("--thinking", metavar="LEVEL", help=", ".join(THINKING_LEVELS))
-    add("--context-window", metavar="N", type=_positive, help="for a model outside the catalog")
-    add("--compat", metavar="NAME=VALUE", action="append", default=[], help="as `check` advises")
+    add = _add_model_options(parser).add_argument
     add(
         "--report",
         metavar="FILE",
@@ -128,6 +126,39 @@ def _dollars(text: str) -> float:
     if not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)", text) or not float(text.lstrip("$")):
         raise argparse.ArgumentTypeError(f"give dollars above 0, such as 2.50, not {text!r}")
     return float(text.lstrip("$"))
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("model")
+    add = group.add_argument
+    add("-m", "--model", metavar="provider:id", help="for example anthropic:claude-sonnet-5")
+    add("--base-url", metavar="URL", help="the server's address, in place of the provider's")
+    add("--thinking", metavar="LEVEL", help=", ".join(THINKING_LEVELS))
+    add("--context-window", metavar="N", type=_positive, help="for a model outside the catalog")
+    add("--compat", metavar="NAME=VALUE", action="append", default=[], help="as `check` advises")
+    return group
+
+
+def _parse_serve(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="yoagent serve",
+        description="Serves your agent, or a plain chat, on this machine with a page to try it in.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("target", nargs="?", metavar="MODULE:SPEC", help="an AgentSpec or Agent, as in app:spec")
+    add("--port", metavar="N", type=int, help="8765, or a free one if that is taken")
+    add("--store", metavar="PATH", help="a SQLite file or postgresql:// URL to keep chats in")
+    add("--no-save", action="store_true", help="keep chats only until the server ends")
+    _add_model_options(parser)
+    parser.set_defaults(**vars(_parser().parse_args([])), command="serve")  # for `gather_settings`
+    options = parser.parse_args(argv)
+    of_model = options.model, options.base_url, options.thinking, options.context_window
+    if options.target and (any(of_model) or options.compat):
+        parser.error(f"{options.target} has its own model, so leave the model options out")
+    if options.store and options.no_save:
+        parser.error("give --store or --no-save, not both")
+    return options
 
 
 def _positive(text: str) -> int:

@@ -62,6 +62,10 @@ def _dispatch(options: argparse.Namespace) -> int:
         return asyncio.run(_until_signal(run_mcp_command(options)))
     if options.command == "check":
         return asyncio.run(_until_signal(_check(options)))
+    if options.command == "serve":
+        from yoagent.cli._serve import serve
+
+        return serve(options)
     if options.command == "models":
         text = model_listing()
     elif options.command == "sessions":

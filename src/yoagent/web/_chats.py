@@ -10,9 +10,10 @@ from yoagent.stores import Store
 from yoagent.web._exchanges import ChatSession, exchanges_in
 from yoagent.web._feed import Feed, FeedResponse
 from yoagent.web._follower import follow
+from yoagent.web._local_run import LocalRun
 from yoagent.web._options import Caller, ChatLimits
 from yoagent.web._plan import Plan, make_plan
-from yoagent.web._presenter import Presenter, stored_answer
+from yoagent.web._presenter import stored_answer
 from yoagent.web._requests import Submission
 from yoagent.web._sse import Writer
 from yoagent.web._updates import Begin, End, Update
@@ -40,12 +41,17 @@ class Chats:
         """Do what a client asks. The history is read under the lease, so it is the latest."""
         run_id = await self.worker.acquire(submission.chat_id, caller.id)
         try:
-            agent, plan = await self._prepare(caller, submission)
+            session = ChatSession(self._store.session(submission.chat_id, owner=caller.id))
+            agent, plan = await self._prepare(caller, submission, session)
             writer = new_writer(agent, plan)
-            if plan.must_run:
-                return self._start(run_id, submission, agent, plan, writer)
-            answer = stored_answer(agent, plan.exchanges[-1], debug=self._debug, is_last=True)
-            return FeedResponse(Feed(answer), writer)
+            if not plan.must_run:
+                return FeedResponse(Feed(self.last_answer(agent)), writer)
+            run = LocalRun(run_id, agent, session, plan, debug=self._debug)
+            self.worker.start(run)
+            if not plan.client_has_answer:
+                return FeedResponse(run.feed, writer)
+            begin = Begin(submission.answer_id or plan.exchanges[-1].answer_id)
+            return FeedResponse(run.feed, writer, known=[begin, *run.stored[1:]])
         finally:
             if run_id not in self.worker.runs:
                 await asyncio.shield(self._store.leases.release(run_id))
@@ -95,30 +101,16 @@ class Chats:
         finally:
             await asyncio.shield(self._store.leases.release(run_id))
 
-    async def _prepare(self, caller: Caller, submission: Submission) -> tuple[Agent[Any], Plan]:
-        session = ChatSession(self._store.session(submission.chat_id, owner=caller.id))
+    async def _prepare(
+        self, caller: Caller, submission: Submission, session: ChatSession
+    ) -> tuple[Agent[Any], Plan]:
         agent = await Agent.from_spec(self._spec, deps=caller.deps, session=session).load()
         plan = make_plan(submission, agent)
-        if plan.keep is not None:
-            session.rewind(agent.messages, plan.keep)
-            agent = await Agent.from_spec(self._spec, deps=caller.deps, session=session).load()
-            if plan.prompt is None:  # an edit waits for its prompt, which a hook may refuse
-                await session.append([])
         if plan.prompt is not None:
             run = {"run": submission.run_id} if submission.run_id else {}
             session.prompt_notes = {"id": plan.exchanges[-1].id} | run
+        if plan.keep is not None:
+            session.rewind(agent.messages, plan.keep)
+            await session.append([])
+            agent = await Agent.from_spec(self._spec, deps=caller.deps, session=session).load()
         return agent, plan
-
-    def _start(
-        self, run_id: str, submission: Submission, agent: Agent[Any], plan: Plan, writer: Writer
-    ) -> FeedResponse:
-        presenter = Presenter(agent, plan.exchanges[-1], debug=self._debug)
-        stored = presenter.replay()
-        known = None
-        if plan.client_has_answer:
-            stored += presenter.pending(plan.decisions)
-            known = [Begin(submission.answer_id), *stored[1:]] if submission.answer_id else stored
-        feed = Feed([*stored, *presenter.decided(plan.decisions)])
-        stream = agent.stream(plan.prompt, decisions=plan.decisions)
-        self.worker.start(run_id, feed, presenter, stream, agent.abort)
-        return FeedResponse(feed, writer, known=known)

@@ -4,10 +4,12 @@ import time
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from yoagent import (
+    AgentEnd,
     AssistantMessage,
     ExtensionMessage,
     Message,
@@ -19,9 +21,18 @@ from yoagent import (
 M = TypeVar("M", bound=Message)
 
 _NOTES = "yoagent.web"  # the key in a message's metadata
+_ENDING = "yoagent.web.ending"
 _HANDOFF = "yoagent.handoff"
 _REWIND = "yoagent.rewind"
 _BUDGET_SPENT = "budget.spent"
+
+
+class Ending(Struct, frozen=True):
+    """How a run ended."""
+
+    stop_reason: StopReason
+    error_type: str | None = None
+    error: str | None = None
 
 
 class Exchange(Struct):
@@ -41,18 +52,26 @@ class Exchange(Struct):
         return f"{self.id}-answer"
 
     @property
-    def last_reply(self) -> AssistantMessage | None:
-        """The reply that it ends with, unless something has come after that."""
-        for message in reversed(self.messages):
-            if not isinstance(message, ExtensionMessage):
-                return message if isinstance(message, AssistantMessage) else None
-        return None
+    def ending(self) -> Ending | None:
+        """How its last run ended. None if that paused, is still going or was interrupted."""
+        return _ending_of(self.messages)
 
     @property
     def is_answered(self) -> bool:
         """Whether the model has had its last word."""
-        endings = (StopReason.STOP, StopReason.LENGTH, StopReason.REFUSAL)
-        return self.last_reply is not None and self.last_reply.stop_reason in endings
+        last_words = (StopReason.STOP, StopReason.LENGTH, StopReason.REFUSAL)
+        return self.ending is not None and self.ending.stop_reason in last_words
+
+
+def _ending_of(messages: Sequence[Message]) -> Ending | None:
+    for message in reversed(messages):
+        if isinstance(message, AssistantMessage) and not message.tool_calls:
+            return Ending(message.stop_reason, None, message.error_message)
+        if not isinstance(message, ExtensionMessage):
+            return None
+        if message.kind == _ENDING:
+            return msgspec.convert(message.data, Ending)
+    return None
 
 
 def exchanges_in(messages: Sequence[Message]) -> list[Exchange]:
@@ -94,8 +113,8 @@ def seconds_since(message: Message) -> float:
 class ChatSession:
     """The session of one request's agent. It stores what only the web layer knows.
 
-    That is a prompt's id and a reply's duration. They are added here, and not to the prompt, so
-    that a hook which replaces a message cannot lose them.
+    That is a prompt's id, a reply's duration and how a run ended. The id is added here, and not to
+    the prompt, so that a hook which replaces the prompt cannot lose it.
     """
 
     def __init__(self, stored: SessionStore) -> None:
@@ -106,7 +125,7 @@ class ChatSession:
         """For the next prompt that is stored."""
 
     def rewind(self, messages: Sequence[Message], keep: int) -> None:
-        """Go on from the first `keep` messages. That is stored with the next append."""
+        """Go on from the first `keep` messages. That is stored with the prompt, if one is due."""
         records = [it for it in messages[keep:] if isinstance(it, ExtensionMessage)]
         # The latest total is carried over, or each regenerate would refill a conversation's budget.
         spent = [it for it in records if it.kind == _BUDGET_SPENT][-1:]
@@ -117,15 +136,27 @@ class ChatSession:
         return await self._stored.load() if self._kept is None else self._kept
 
     async def append(self, messages: Sequence[Message], /) -> None:
-        batch, prompt_notes = list(self._unstored_rewind), self.prompt_notes
+        batch, prompt_notes = list[Message](), self.prompt_notes
         for message in messages:
             if isinstance(message, AssistantMessage):
                 message = _with_notes(message, {"seconds": seconds_since(message)})
             elif prompt_notes and isinstance(message, UserMessage) and message.source == "user":
                 message, prompt_notes = _with_notes(message, prompt_notes), {}
             batch.append(message)
-        await self._stored.append(batch)
-        self._unstored_rewind, self.prompt_notes = [], prompt_notes
+        if prompt_notes:  # a hook may yet refuse the prompt, and then nothing is taken back
+            await self._stored.append(batch)
+        else:
+            await self._stored.append([*self._unstored_rewind, *batch])
+            self._unstored_rewind, self.prompt_notes = [], {}
+
+    async def note_ending(self, end: AgentEnd) -> None:
+        """Record how a run ended where its messages do not tell, as after a stop during a tool."""
+        told = _ending_of(end.messages)
+        is_told = told is not None and told.stop_reason is end.stop_reason
+        ran = bool(end.messages) and not self.prompt_notes
+        if ran and not (is_told or end.pending or end.error_type == "SessionError"):
+            ending = Ending(end.stop_reason, end.error_type, end.error)
+            await self.append([ExtensionMessage(_ENDING, msgspec.to_builtins(ending))])
 
 
 def _with_notes(message: M, notes: dict[str, Any]) -> M:

@@ -34,8 +34,9 @@ from yoagent import (
 from yoagent._support import jsonio
 from yoagent.runtime import Decisions, PartialOutput
 from yoagent.web._calls import Calls, attachments_in
-from yoagent.web._exchanges import Exchange, handoff_in, notes_on, seconds_since
+from yoagent.web._exchanges import Ending, Exchange, handoff_in, notes_on, seconds_since
 from yoagent.web._updates import (
+    AT_LIMIT,
     FAILED,
     INTERRUPTED,
     Begin,
@@ -123,16 +124,15 @@ class Presenter:
         """How the answer ended, by what is stored."""
         if is_last and self._agent.pending:
             return [*self.pending(), End("pending")]
-        end = INTERRUPTED
-        if reply := self._exchange.last_reply:
-            if reply.stop_reason in _STATUS:
-                end = End(_STATUS[reply.stop_reason])
-            elif reply.stop_reason is StopReason.ERROR:
-                end = self.failure(reply.error_message)
-        return [*self._calls.abandon(), end]
+        ending = self._exchange.ending
+        return [*self._calls.abandon(), self.end(ending) if ending else INTERRUPTED]
 
-    def failure(self, words: str | None) -> End:
-        return End("failed", words) if self._debug and words else FAILED
+    def end(self, ending: Ending) -> End:
+        if ending.stop_reason in _STATUS:
+            return End(_STATUS[ending.stop_reason])
+        if self._debug and ending.error:
+            return End("failed", ": ".join(filter(None, [ending.error_type, ending.error])))
+        return AT_LIMIT if ending.error_type == "LimitError" else FAILED
 
     def live(self, event: Event) -> list[Update]:
         match event:
@@ -159,15 +159,8 @@ class Presenter:
                 self._turn_has_reply = False
             case AgentEnd():
                 calls = self.pending() if event.pending else self._calls.abandon()
-                return [*calls, self._end(event)]
+                return [*calls, self.end(Ending(event.stop_reason, event.error_type, event.error))]
         return []
-
-    def _end(self, event: AgentEnd) -> End:
-        if event.stop_reason in _STATUS:
-            return End(_STATUS[event.stop_reason])
-        if event.error_type == "LimitError" and not self._debug:
-            return End("failed", "The agent reached one of its limits.")
-        return self.failure(f"{event.error_type}: {event.error}")
 
     def _whole(self, message: Message, seconds: float | None) -> list[Update]:
         if isinstance(message, AssistantMessage):

@@ -153,6 +153,7 @@ Update: TypeAlias = (
 )
 
 FAILED = End("failed", "The agent could not finish. Try again.")
+AT_LIMIT = End("failed", "The agent reached one of its limits.")
 INTERRUPTED = End("failed", "The answer was interrupted. Try again.")
 
 

@@ -9,45 +9,17 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Callable
-from typing import Any
 
-from yoagent import AgentEnd, RunStream, SessionError, YoagentError
-from yoagent._support import jsonio
+from yoagent import SessionError
 from yoagent.stores import Leases
-from yoagent.web._feed import Feed
+from yoagent.web._local_run import LocalRun
 from yoagent.web._options import ChatLimits
-from yoagent.web._presenter import Presenter
 from yoagent.web._requests import Refusal
-from yoagent.web._updates import INTERRUPTED, End, Update
+from yoagent.web._updates import INTERRUPTED, Update
 
 TICK = 0.1  # seconds between looks at the store, by a run's worker and by a follower
 
 logger = logging.getLogger("yoagent")
-
-
-class LocalRun:
-    """A run of this worker."""
-
-    def __init__(self, id: str, feed: Feed, abort: Callable[[], None], seconds: float) -> None:
-        self.id, self.feed = id, feed
-        self.deadline = time.monotonic() + seconds
-        self.must_stop = False
-        self.published = 0
-        """How many of the feed's updates are in the store."""
-        self.is_followed = False
-        """Whether another worker has ever followed it."""
-        self.task: asyncio.Task[None]
-        self._abort = abort
-
-    def stop(self) -> None:
-        self.must_stop = True
-        self._abort()
-
-    def unpublished(self, ending: list[Update]) -> tuple[int, str]:
-        """The feed's length with `ending`, and a batch of all that is not in the store."""
-        batch = [*self.feed.updates[self.published :], *ending]
-        return self.published + len(batch), jsonio.encode(batch).decode()
 
 
 class Worker:
@@ -78,17 +50,10 @@ class Worker:
             raise Refusal(429, f"You have {most} chats running. Wait for one, or stop one.")
         return lease.run
 
-    def start(
-        self,
-        run_id: str,
-        feed: Feed,
-        presenter: Presenter,
-        stream: RunStream[Any],
-        abort: Callable[[], None],
-    ) -> None:
+    def start(self, run: LocalRun) -> None:
         """Carry out a run, and release its lease afterwards."""
-        run = self.runs[run_id] = LocalRun(run_id, feed, abort, self._limits.max_run_seconds)
-        run.task = asyncio.create_task(self._carry_out(run, presenter, stream))
+        self.runs[run.id] = run
+        run.task = asyncio.create_task(self._carry_out(run))
         if self._keeper is None or self._keeper.done():
             self._keeper = asyncio.create_task(self._keep())
 
@@ -98,24 +63,10 @@ class Worker:
             run.stop()
         await asyncio.gather(*(run.task for run in runs), return_exceptions=True)
 
-    async def _carry_out(self, run: LocalRun, presenter: Presenter, stream: RunStream[Any]) -> None:
+    async def _carry_out(self, run: LocalRun) -> None:
         ending: list[Update] = [INTERRUPTED]
         try:
-            async with stream:
-                if run.must_stop:  # before there was anything to abort
-                    run.stop()
-                async for event in stream:
-                    updates = presenter.live(event)
-                    if isinstance(event, AgentEnd):
-                        ending = updates
-                    elif updates:
-                        run.feed.add(updates)
-        except Exception as error:
-            is_ours = isinstance(error, YoagentError)  # its message says enough
-            logger.error("A chat's run failed: %s", error, exc_info=not is_ours)
-            end = ending[-1]
-            if end is INTERRUPTED or not (isinstance(end, End) and end.status == "failed"):
-                ending[-1] = presenter.failure(f"{type(error).__name__}: {error}")
+            ending = await run.feed_all_but_ending()
         finally:
             await self._finish(run, ending)
 
@@ -138,7 +89,8 @@ class Worker:
         while True:
             await asyncio.sleep(min(TICK, seconds / 6))
             now = time.monotonic()
-            self._stop([run.id for run in self.runs.values() if now > run.deadline])
+            too_early = now - self._limits.max_run_seconds
+            self._stop([run.id for run in self.runs.values() if run.started_at < too_early])
             try:
                 if now > renewed_at + seconds / 3:
                     self._stop(await self._leases.renew(list(self.runs), seconds))

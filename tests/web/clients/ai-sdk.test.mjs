@@ -37,6 +37,7 @@ const outline = (messages) =>
 for (const [major, ai, path] of [[7, ai7, ""], [6, ai6, "/v6"]]) {
   function newChat({ id = unique(), messages = [], url = workers[0] + path, ...options } = {}) {
     const state = new State(messages);
+    const errors = [];
     const chat = new ai.AbstractChat({
       id,
       state,
@@ -44,9 +45,10 @@ for (const [major, ai, path] of [[7, ai7, ""], [6, ai6, "/v6"]]) {
       sendAutomaticallyWhen: (it) =>
         ai.lastAssistantMessageIsCompleteWithApprovalResponses(it) ||
         ai.lastAssistantMessageIsCompleteWithToolCalls(it),
+      onError: (error) => errors.push(error),
       ...options,
     });
-    return Object.assign(chat, { url, shown: () => state.everShown });
+    return Object.assign(chat, { url, errors, shown: () => state.everShown });
   }
 
   async function stored(chat) {
@@ -56,7 +58,7 @@ for (const [major, ai, path] of [[7, ai7, ""], [6, ai6, "/v6"]]) {
 
   async function endsWith(chat, expected) {
     await until(() => chat.error || (chat.status === "ready" && isOver(chat.lastMessage)));
-    assert.ifError(chat.error);
+    assert.deepEqual(chat.errors, []);
     assert.deepEqual(outline(chat.messages), expected);
     const copy = await stored(chat);
     assert.deepEqual(outline(copy), expected);
