@@ -136,7 +136,7 @@ def compare_partial():
     def in_library(pieces):
         partial = PartialOutput(Table)
         for piece in pieces:
-            partial.add(piece)
+            partial.add(TextDelta(piece))
 
     def on_the_wire(pieces):
         encoder = AiSdkEncoder(Agent(ModelConfig.mock()), output=Table)

@@ -6,13 +6,11 @@ import random
 import pytest
 from msgspec import Struct
 
-from yoagent import ConfigError, NetworkError
+from yoagent import ConfigError, NetworkError, TextDelta
 from yoagent.runtime import PartialOutput
 from yoagent.testing import call
 
 from support.checks import scripted
-
-jiter = pytest.importorskip("jiter")
 
 
 class Story(Struct):
@@ -82,29 +80,47 @@ def random_value(chance, depth):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_no_value_says_what_the_whole_answer_does_not(seed):
+def test_each_value_is_jiters_and_leads_to_the_whole(seed):
+    jiter = pytest.importorskip("jiter")
     chance = random.Random(seed)
-    whole = {"a": random_value(chance, 3), "b": random_value(chance, 3)}
+    whole = {"a": random_value(chance, 3), "": random_value(chance, 3)}
     text = json.dumps(whole, ensure_ascii=seed % 2, indent=chance.choice([None, 1]))
-    partial = PartialOutput(Story, growth=0)
-    for character in text:
-        assert not partial.add(character) or leads_to(partial.value, whole)
+    partial, end, seen = PartialOutput(Story, growth=0), 0, []
+    while end < len(text):
+        start, end = end, end + chance.choice([1, 1, 2, 9])
+        before = partial.value
+        assert partial.add(TextDelta(text[start:end])) == (partial.value != before)
+        assert leads_to(partial.value, whole)
+        if not text[:end].endswith((*"0123456789", "true", "null")):  # which jiter takes as whole
+            assert partial.value == jiter.from_json(
+                text[:end].encode(), partial_mode="trailing-strings"
+            )
+        seen.append((partial.value, json.dumps(partial.value)))
     assert partial.value == whole
+    assert all(json.dumps(value) == as_it_was for value, as_it_was in seen)
 
 
-def test_ten_times_the_text_is_about_ten_times_the_parsing(monkeypatch):
-    parsed, from_json = [], jiter.from_json
+@pytest.mark.parametrize("seed", range(5))
+def test_text_that_is_not_json_raises_nothing(seed):
+    chance = random.Random(seed)
+    pieces = [*'{}[]",: \\1e-u', "\\u", "\\ud83d", "\ud800", "true", "NaN", "1e999", "[" * 300]
+    for _ in range(300):
+        partial = PartialOutput(Story, growth=0)
+        for piece in ["{", *chance.choices(pieces, k=12)]:
+            partial.add(TextDelta(piece))
+        assert isinstance(partial.value, dict)
 
-    def counting(text, **options):
-        parsed.append(len(text))
-        return from_json(text, **options)
 
-    def bytes_parsed(words):
-        parsed.clear()
+def test_commentary_in_an_earlier_block_is_passed_over():
+    partial = PartialOutput(Story)
+    assert not partial.add(TextDelta("Let me write it.", 0))
+    assert partial.add(TextDelta('{"title": "A', 1)) and partial.value == {"title": "A"}
+
+
+def test_ten_times_the_text_is_about_ten_times_the_values():
+    def total_size(words):
         partial = PartialOutput(Story)
-        for piece in ['{"title": "', *["word "] * words]:
-            partial.add(piece)
-        return sum(parsed)
+        deltas = map(TextDelta, ['{"title": "', *["word "] * words])
+        return sum(len(partial.value["title"]) for delta in deltas if partial.add(delta))
 
-    monkeypatch.setattr(jiter, "from_json", counting)
-    assert bytes_parsed(20_000) < 12 * bytes_parsed(2_000)
+    assert total_size(20_000) < 12 * total_size(2_000)

@@ -17,9 +17,13 @@ from starlette.routing import Mount
 from yoagent import (
     AgentSpec,
     ApiError,
+    Citation,
     ModelConfig,
     NetworkError,
     RetryConfig,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
     TextDelta,
     Thinking,
     Tool,
@@ -35,6 +39,14 @@ from yoagent.web import Caller, ChatLimits, chat_app
 class Receipt(Struct):
     item: str
     total: int
+
+
+TEA = Citation(url="https://tea.invalid/green", title="<b>Green</b> tea", quote="It is green.")
+SEARCH = [
+    ServerToolCall("s1", "web_search", {"query": "tea"}),
+    ServerToolResult("s1", "web_search", sources=(TEA,)),
+    Text("Tea is green.", citations=(TEA, TEA, Citation(url="javascript:alert(1)", title="Trap"))),
+]
 
 
 class Scenes:
@@ -67,6 +79,8 @@ class Scenes:
         if scene == "flaky" and is_first_try:
             wrong = [Thinking("Wrong idea."), "Wrong answer ", call("stock", item="wrong")]
             return [*wrong, NetworkError("cut")]
+        if scene == "search":
+            return [*SEARCH[:2], "Wrong answer ", NetworkError("cut")] if is_first_try else SEARCH
         if scene == "receipt":
             return '{"item": "Wrong"}' if is_first_try else '{"item": "Green tea", "total": 12}'
         attached = [block.mime_type for block in last.content if block.type in ("image", "file")]

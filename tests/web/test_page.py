@@ -121,6 +121,13 @@ def test_a_retry_leaves_one_answer(page):
     assert "Wrong" not in page.locator("#messages").text_content()
 
 
+def test_sources_are_listed_as_text_with_safe_links(page):
+    say(page, "search tea")
+    expect(page.locator(".sources .title")).to_have_text(["<b>Green</b> tea", "Trap"])
+    expect(page.locator(".sources a")).to_have_attribute("href", "https://tea.invalid/green")
+    expect(page.locator(".call .name")).to_have_text(["web_search"])
+
+
 def test_a_reload_joins_the_run(page, folder):
     say(page, "slow reload")
     expect(replies(page)).to_have_text(["Once upon"])

@@ -1,70 +1,95 @@
 """Typed output while it is still being written.
 
-Parsing the whole text after every delta would take quadratic time. So it is parsed again only when
-it has grown by a fixed share, and the lengths that are parsed add up to a multiple of the last.
+Handing out a value after every delta would take quadratic time, here and in whoever shows it. So
+there is a new one only when the text has grown by a fixed share, and their sizes add up to a
+multiple of the last.
 """
 
 import re
 from typing import Any
 
-from yoagent._support import jsonio
-from yoagent._support.extras import require
+from yoagent._support.json_prefix import JsonPrefix
+from yoagent.events import TextDelta
 from yoagent.loop._output import Output, as_output
 
-_JSON_START = re.compile(rb"\A\s*(?=[{\[])|```(?:json)?[ \t\r]*\n\s*(?=[{\[])", re.IGNORECASE)
-_DIGITS = b"0123456789"
+_AT_THE_START = re.compile(r"\s*(?=[{\[])")
+_AFTER_A_FENCE = re.compile(r"```(?:json)?[ \t\r]*\n\s*(?=[{\[])", re.IGNORECASE)
+_LONGEST_FENCE = 64
 
 
 class PartialOutput:
     """Reads one reply's text as it streams, and gives the answer so far as plain data.
 
     A string may be unfinished. A key, a number or a literal appears only when it is whole.
-    Nothing is validated. It needs the `partial` extra.
+    Nothing is validated.
 
     Args:
         output: The type, or the `Output`, that the reply was asked for.
-        growth: The share by which the text must grow before it is parsed again.
+        growth: The share by which the text must grow before there is a new value.
     """
 
     def __init__(self, output: type[Any] | Output[Any], *, growth: float = 1 / 64) -> None:
-        self._parse_json = require("jiter", "partial").from_json
         wanted = as_output(output)
         self._is_wrapped = wanted is not None and wanted._is_wrapped
         self._growth = growth
-        self._text = bytearray()
-        self._next_length = 0.0
-        self._latest: bytes | None = None
         self.value: Any = None
-        """The answer so far. Each is a new object, which later text does not change."""
+        """The answer so far. Values share their finished parts, so do not change one."""
+        self._start()
 
-    def add(self, text: str) -> bool:
-        """Take the next piece of text. Returns whether `value` has changed."""
-        self._text += text.encode("utf-8", "replace")
-        if len(self._text) < self._next_length:
+    def _start(self) -> None:
+        self._pieces: list[str] = []
+        self._block = self._length = self._pieces_read = self._changes_seen = 0
+        self._next_length = 0.0
+        self._json: JsonPrefix | None = None
+        self._lead = ""
+        """The end of the text so far, while that is not yet JSON."""
+        self._has_prose = False
+
+    def add(self, delta: TextDelta) -> bool:
+        """Take the next delta. Returns whether `value` has changed."""
+        if self._json is None and delta.index != self._block:  # what came before was commentary
+            self._start()
+            self._block = delta.index
+        self._pieces.append(delta.delta)
+        self._length += len(delta.delta)
+        if self._length < self._next_length:
             return False
-        self._next_length = len(self._text) * (1 + self._growth)
-        return self._parse()
+        self._next_length = self._length * (1 + self._growth)
+        return self._read()
 
     def finish(self, text: str) -> bool:
         """Take the reply's whole text, as it was stored. Returns whether `value` has changed."""
-        self._text = bytearray(text.encode("utf-8", "replace"))
-        return self._parse()
+        before = self.value
+        if text != "".join(self._pieces):
+            self._start()
+            self._pieces.append(text)
+        return self._read() and self.value != before
 
-    def _parse(self) -> bool:
-        if not (start := _JSON_START.search(self._text)):
+    def _read(self) -> bool:
+        text = "".join(self._pieces[self._pieces_read :])
+        self._pieces_read = len(self._pieces)
+        if self._json is None:
+            if not (text := self._from_json_start(text)):
+                return False
+            self._json = JsonPrefix()
+        self._json.feed(text)
+        if self._json.changes == self._changes_seen:
             return False
-        # The digits at the end are held back, since 12 may yet become 125.
-        text = bytes(self._text[start.end() :]).rstrip(_DIGITS)
-        try:
-            value = self._parse_json(text, partial_mode="trailing-strings", allow_inf_nan=False)
-        except ValueError:
-            return False
+        self._changes_seen = self._json.changes
+        value = self._json.value()
         if self._is_wrapped and isinstance(value, dict):
             if "value" not in value:
                 return False
             value = value["value"]
-        saved = jsonio.encode(value)  # compared in this form, because the caller may edit a value
-        if saved == self._latest:
-            return False
-        self.value, self._latest = value, saved
+        self.value = value
         return True
+
+    def _from_json_start(self, text: str) -> str:
+        """A model that is only asked for JSON may write some words first, and then fence it."""
+        text = self._lead + text
+        start = None if self._has_prose else _AT_THE_START.match(text)
+        if start := start or _AFTER_A_FENCE.search(text):
+            return text[start.end() :]
+        self._lead = text[-_LONGEST_FENCE:]
+        self._has_prose |= bool(text.strip())
+        return ""

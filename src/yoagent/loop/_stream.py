@@ -39,7 +39,7 @@ class RunStream(Generic[OutputT]):
         """The typed answer so far, as plain data, each time that it has grown.
 
         It reads the run's events, so use it in place of `async for event in run`. Values are not
-        validated, and they start again after a retry. It needs the `partial` extra.
+        validated, and they start again after a retry.
         """
         events = aiter(self)
         assert self._run
@@ -51,7 +51,7 @@ class RunStream(Generic[OutputT]):
             if isinstance(event, MessageStart) and event.message.role == "assistant":
                 partial = PartialOutput(run.output) if run.output else None
             elif partial and isinstance(event, TextDelta):
-                if partial.add(event.delta):
+                if partial.add(event):
                     yield partial.value
             elif partial and isinstance(event, MessageEnd):
                 if partial.finish(event.message.text):

@@ -81,7 +81,7 @@ class AgUiWriter:
         events: list[Json] = []
         for update in updates:
             self._so_far.append(update)
-            if isinstance(update, Words | Thought):
+            if type(update) is Words or type(update) is Thought:
                 if self._open is not type(update):
                     events += self._open_message(type(update))
                 events.append(self._content(update))
@@ -127,7 +127,7 @@ class AgUiWriter:
                 yield _set_output(update.json)
             case CallStart():
                 yield self._start_call(update.id, update.name)
-            case CallInput():
+            case CallInput() if update.id == self._open_call:
                 yield {"type": "TOOL_CALL_ARGS", "toolCallId": update.id, "delta": update.text}
                 self._has_call_input = True
             case CallReady():

@@ -37,7 +37,6 @@ _FINISH_REASONS = {
     "stopped": "other",
     "failed": "error",
 }
-_AFTER_THE_REPLY = (Step, CallReady, End)  # once one of these comes, the reply cannot be erased
 
 
 class AiSdkWriter:
@@ -71,11 +70,11 @@ class AiSdkWriter:
     def chunks(self, updates: Iterable[Update]) -> list[Json]:
         chunks: list[Json] = []
         for update in updates if self._can_erase else self._once_sure(updates):
-            if isinstance(update, Words | Thought):
-                kind = "text" if type(update) is Words else "reasoning"
+            if type(update) is Words or type(update) is Thought:
                 if self._open is not type(update):
-                    chunks += self._open_part(type(update), kind)
-                chunks.append({"type": f"{kind}-delta", "id": self._part_id, "delta": update.text})
+                    chunks += self._open_part(type(update))
+                kind = "text-delta" if type(update) is Words else "reasoning-delta"
+                chunks.append({"type": kind, "id": self._part_id, "delta": update.text})
             else:
                 chunks += [] if isinstance(update, Output) else self._close_part()
                 chunks += self._other(update)
@@ -84,7 +83,7 @@ class AiSdkWriter:
 
     def _once_sure(self, updates: Iterable[Update]) -> Iterator[Update]:
         for update in updates:
-            if isinstance(update, _AFTER_THE_REPLY):
+            if _makes_reply_sure(update):
                 yield from self._held or ()
                 yield update
                 self._held = [] if isinstance(update, Step) else None
@@ -95,7 +94,8 @@ class AiSdkWriter:
             else:
                 yield update
 
-    def _open_part(self, update_type: type[Update], kind: str) -> list[Json]:
+    def _open_part(self, update_type: type[Update]) -> list[Json]:
+        kind = "text" if update_type is Words else "reasoning"
         closing = self._close_part()
         self._parts += 1
         self._open, self._part_id, self._is_step_empty = update_type, f"p{self._parts}", False
@@ -180,6 +180,13 @@ class AiSdkWriter:
         reason = _FINISH_REASONS[end.status]
         yield {"type": "finish", "finishReason": reason, "messageMetadata": {"status": end.status}}
         self._has_ended = True
+
+
+def _makes_reply_sure(update: Update) -> bool:
+    """Whether the reply before this update can no longer be erased."""
+    if isinstance(update, CallReady):
+        return not update.is_in_reply
+    return isinstance(update, Step | End)
 
 
 def _input_of(call: CallReady | Ask) -> Json:

@@ -111,8 +111,9 @@ class Calls:
 
 
 def attachments_in(content: Sequence[Content]) -> tuple[Attachment, ...]:
+    """Those that have their bytes. An address may be signed, and a page would fetch it."""
     return tuple(
         Attachment(block.mime_type, block.data, block.name if isinstance(block, File) else None)
         for block in content
-        if isinstance(block, Image | File)
+        if isinstance(block, Image | File) and block.data
     )

@@ -19,7 +19,8 @@ class Feed:
 
     def __init__(self, updates: Iterable[Update] = ()) -> None:
         self.updates = list(updates)
-        self.readers: set[asyncio.Event] = set()
+        self.readers: set[Callable[[], None]] = set()
+        """Each is called when there is more."""
 
     @property
     def has_ended(self) -> bool:
@@ -27,8 +28,8 @@ class Feed:
 
     def add(self, updates: Iterable[Update]) -> None:
         self.updates += updates
-        for reader in self.readers:
-            reader.set()
+        for wake in self.readers:
+            wake()
 
 
 class FeedResponse(Response):
@@ -50,13 +51,13 @@ class FeedResponse(Response):
         self.status_code, self.background = 200, None
         self.init_headers(writer.headers)
         self._feed, self._writer, self._known, self._fill = feed, writer, known, fill
-        self._more = asyncio.Event()
+        self._more: asyncio.Future[None] | None = None
         self._has_left = self._is_keep_alive_due = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         tasks = [asyncio.create_task(self._watch(receive))]
         tasks += [asyncio.create_task(self._fill())] if self._fill else []
-        self._feed.readers.add(self._more)
+        self._feed.readers.add(self._wake)
         self._timer = asyncio.get_running_loop().call_later(_KEEP_ALIVE, self._keep_alive)
         try:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -66,19 +67,20 @@ class FeedResponse(Response):
             pass
         finally:
             self._timer.cancel()
-            self._feed.readers.discard(self._more)
+            self._feed.readers.discard(self._wake)
             for task in tasks:
                 task.cancel()
 
     async def _stream(self, send: Send) -> None:
+        loop = asyncio.get_running_loop()
         updates, position = self._feed.updates, 0
         while not self._has_left:
             if position == len(updates):
                 if self._feed.has_ended:
                     return
                 if not self._is_keep_alive_due:
-                    self._more.clear()
-                    await self._more.wait()
+                    self._more = loop.create_future()
+                    await self._more
                     continue
                 data, self._is_keep_alive_due = b":\n\n", False
             elif position == 0:
@@ -88,16 +90,22 @@ class FeedResponse(Response):
                 batch = updates[position : position + _MOST_AT_ONCE]
                 data = self._writer.write(batch)
                 position += len(batch)
+                if len(batch) == _MOST_AT_ONCE:
+                    await asyncio.sleep(0)
             if data:
                 await send({"type": "http.response.body", "body": data, "more_body": True})
+
+    def _wake(self) -> None:
+        if self._more and not self._more.done():
+            self._more.set_result(None)
 
     async def _watch(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
         self._has_left = True
-        self._more.set()
+        self._wake()
 
     def _keep_alive(self) -> None:
         self._is_keep_alive_due = True
-        self._more.set()
+        self._wake()
         self._timer = asyncio.get_running_loop().call_later(_KEEP_ALIVE, self._keep_alive)

@@ -5,7 +5,17 @@ import logging
 import time
 from typing import Any
 
-from yoagent import Agent, AgentEnd, SessionError, StopReason, YoagentError
+from yoagent import (
+    Agent,
+    AgentEnd,
+    CancellationToken,
+    Event,
+    LoopConfig,
+    SessionError,
+    StopReason,
+    YoagentError,
+    agent_loop,
+)
 from yoagent._support import jsonio
 from yoagent.web._exchanges import ChatSession, Ending
 from yoagent.web._feed import Feed
@@ -30,7 +40,8 @@ class LocalRun:
         """Whether another worker has ever followed it."""
         self.task: asyncio.Task[None]
         self._agent, self._session, self._plan = agent, session, plan
-        self._must_stop = False
+        self._cancel = CancellationToken()
+        self._end: AgentEnd | None = None
 
         self._presenter = Presenter(agent, plan.exchanges[-1], debug=debug)
         self.stored = self._presenter.replay()
@@ -40,8 +51,7 @@ class LocalRun:
         self.feed = Feed([*self.stored, *self._presenter.decided(plan.decisions)])
 
     def stop(self) -> None:
-        self._must_stop = True
-        self._agent.abort()
+        self._cancel.cancel()
 
     def unpublished(self, ending: list[Update]) -> tuple[int, str]:
         """The feed's length with `ending`, and a batch of all that is not in the store."""
@@ -50,25 +60,33 @@ class LocalRun:
 
     async def feed_all_but_ending(self) -> list[Update]:
         """Run the agent. Returns the last updates, which wait until the chat is free again."""
-        end: AgentEnd | None = None
+        spec, messages, plan = self._agent.spec, self._agent.messages, self._plan
+        config = LoopConfig(spec, deps=self._agent.deps, session=self._session)
         try:
-            async with self._agent.stream(self._plan.prompt, decisions=self._plan.decisions) as run:
-                if self._must_stop:  # since before there was anything to abort
-                    self.stop()
-                async for event in run:
-                    if isinstance(event, AgentEnd):
-                        end = event
-                    elif updates := self._presenter.live(event):
-                        self.feed.add(updates)
+            # Not `agent.stream`, whose queue would add a change of task to every delta.
+            await agent_loop(
+                plan.prompt,
+                messages,
+                config,
+                emit=self._on_event,
+                cancel=self._cancel,
+                decisions=plan.decisions,
+            )
         except Exception as error:
             is_ours = isinstance(error, YoagentError)  # whose message says enough
             logger.error("A chat's run failed: %s", error, exc_info=not is_ours)
-            if end is None or end.stop_reason is not StopReason.ERROR:
+            if self._end is None or self._end.stop_reason is not StopReason.ERROR:
                 ending = Ending(StopReason.ERROR, type(error).__name__, str(error))
                 return [self._presenter.end(ending)]
-        assert end
+        assert self._end
         try:
-            await self._session.note_ending(end)
+            await self._session.note_ending(self._end)
         except SessionError as error:
             logger.error("Cannot store how a chat's run ended. %s", error)
-        return self._presenter.live(end)
+        return self._presenter.finish(self._end, Agent.from_spec(spec, messages=messages))
+
+    def _on_event(self, event: Event) -> None:
+        if type(event) is AgentEnd:
+            self._end = event
+        elif updates := self._presenter.live(event):
+            self.feed.add(updates)

@@ -90,6 +90,8 @@ class CallReady(_Update, frozen=True):
     id: str
     name: str
     arguments: dict[str, Any]
+    is_in_reply: bool = False
+    """The vendor runs it, so it comes before the reply is sure."""
 
 
 class Ask(_Update, frozen=True):

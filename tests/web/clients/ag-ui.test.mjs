@@ -136,6 +136,15 @@ describe("AG-UI", { concurrency: true }, () => {
     });
   }
 
+  test("a vendor's search and its sources, after a retry", async () => {
+    const [agent, text] = [newAgent(), `search ${unique()}`];
+    await say(agent, text);
+    const found = 'tool: {"sources":[{"title":"<b>Green</b> tea","url":"https://tea.invalid/green"}]}';
+    await endsWith(agent, [`user: ${text}`, 'assistant: Tea is green.web_search{"query":"tea"}', found]);
+    const sources = agent.events.filter((event) => event.name === "source");
+    assert.deepEqual(sources.map(({ value }) => value.url), ["https://tea.invalid/green", undefined]);
+  });
+
   test("edit and regenerate", async () => {
     const agent = newAgent();
     await say(agent, "echo One.");

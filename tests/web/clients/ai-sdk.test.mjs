@@ -211,6 +211,14 @@ for (const [major, ai, path] of [[7, ai7, ""], [6, ai6, "/v6"]]) {
       await endsWith(chat, [[text], ["Once upon a time."]]);
     });
 
+    test("a vendor's search and its sources, after a retry", async () => {
+      const [chat, text] = [newChat(), `search ${unique()}`];
+      await chat.sendMessage({ text });
+      const sources = ["source-url https://tea.invalid/green", "source-document text/plain"];
+      await endsWith(chat, [[text], ["tool-web_search output-available", "Tea is green.", ...sources]]);
+      assert.ok(!chat.shown().includes("javascript"));
+    });
+
     test("regenerate and edit", async () => {
       const chat = newChat();
       await chat.sendMessage({ text: "echo One." });
