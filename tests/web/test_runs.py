@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import closing
 
-from yoagent import AgentSpec, ModelConfig, StopReason
+from yoagent import AgentSpec, ModelConfig, StopReason, UserMessage
 from yoagent.testing import MockProvider
 from yoagent.web import ChatLimits
 
@@ -109,6 +109,24 @@ async def test_a_stopped_answer_can_be_continued(client, tmp_path):
     (tmp_path / "gate").touch()
     chunks = await client.send({"id": "u1-answer", "role": "assistant", "parts": []})
     assert text_of(chunks) == "Once upon a time."
+
+
+async def test_the_half_reply_of_a_lost_worker_is_erased(serve, store, tmp_path):
+    one, two = await serve(), await serve()
+    await leave_running(one, "slow gate")
+    async with two.request("GET", "/ai-sdk/c/stream") as follower:
+        await read(follower, until="text-delta")
+        await store.leases.release(await store.leases.holder("c", owner="ada"))
+        ending = [chunk["type"] for chunk in await read(follower)]
+    assert ending == ["text-end", "reset-step", "finish-step", "error", "finish"]
+
+
+async def test_a_client_that_goes_on_from_half_a_reply_has_that_erased(client, store):
+    await store.session("c", owner="ada").append([UserMessage("echo Whole.")])
+    half = [{"type": "step-start"}, {"type": "text", "text": "Who", "state": "streaming"}]
+    chunks = await client.send({"id": "mine", "role": "assistant", "parts": half})
+    assert chunks[:2] == [{"type": "start", "messageId": "mine"}, {"type": "reset-step"}]
+    assert text_of(chunks) == "Whole."
 
 
 async def test_a_store_that_fails_ends_the_stream_and_then_gives_503(client, store, tmp_path):

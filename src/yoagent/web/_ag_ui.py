@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from msgspec import Raw
+
 from yoagent import Answer
 from yoagent.runtime import Decisions
 from yoagent.web._ag_ui_messages import (
@@ -124,7 +126,7 @@ class AgUiWriter:
                 yield from self._erase()
             case Output():
                 self._output = update
-                yield _set_output(update.json)
+                yield _set_output(Raw(update.json))
             case CallStart():
                 yield self._start_call(update.id, update.name)
             case CallInput() if update.id == self._open_call:
@@ -206,7 +208,7 @@ class AgUiWriter:
         if end.status == "stopped":
             return finished | {"outcome": {"type": "cancelled"}}
         outcome = present(type="success", pendingToolCallIds=[ask.id for ask in asks] or None)
-        result = self._output.json if self._output and end.status == "done" else None
+        result = Raw(self._output.json) if self._output and end.status == "done" else None
         return finished | present(outcome=outcome, result=result)
 
 

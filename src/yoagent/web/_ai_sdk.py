@@ -45,11 +45,14 @@ class AiSdkWriter:
     Args:
         can_erase: Whether the client knows `reset-step`. If not, a reply is held until it is sure.
         decided: What the client has just sent, and so has already.
+        has_half_reply: The client has the start of a reply that was never stored.
     """
 
-    def __init__(self, *, can_erase: bool, decided: Decisions | None = None) -> None:
+    def __init__(
+        self, *, can_erase: bool, decided: Decisions | None = None, has_half_reply: bool = False
+    ) -> None:
         self.headers = HEADERS | {"x-vercel-ai-ui-message-stream": "v1"}
-        self._can_erase = can_erase
+        self._can_erase, self._has_half_reply = can_erase, has_half_reply and can_erase
         self._held: list[Update] | None = None
         self._step_id: str | None = None
         self._is_step_empty = self._has_ended = False
@@ -61,7 +64,7 @@ class AiSdkWriter:
         self._asked = set(self._decided)
 
     def begin(self, known: list[Update]) -> bytes:
-        return self.write(known[:1])
+        return self.write([known[0], Erase()] if self._has_half_reply else known[:1])
 
     def write(self, updates: Iterable[Update]) -> bytes:
         data = frames(self.chunks(updates))
@@ -119,7 +122,7 @@ class AiSdkWriter:
             case Erase():
                 yield {"type": "reset-step"}
             case Output():
-                yield {"type": "data-output", "id": self._step_id, "data": update.json}
+                yield {"type": "data-output", "id": self._step_id, "data": msgspec.Raw(update.json)}
             case Attachment():
                 yield {"type": "file", "mediaType": update.mime_type, "url": update.url}
             case Source():

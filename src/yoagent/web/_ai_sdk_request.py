@@ -1,5 +1,6 @@
 """Reads what the Vercel AI SDK's `DefaultChatTransport` posts."""
 
+from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
@@ -61,7 +62,12 @@ def read_ai_sdk(data: bytes, limits: ChatLimits) -> Submission:
     path = f"messages[{position}]"
     last = decode(body.messages[position], _Message, path)
     if last.role == "assistant" and not is_regenerate:
-        return Submission(chat_id=body.id, answer_id=last.id, decisions=_decisions(last, path))
+        return Submission(
+            chat_id=body.id,
+            answer_id=last.id,
+            has_half_reply=_ends_in_half_reply(last),
+            decisions=_decisions(last, path),
+        )
     if last.role != "user":
         raise invalid(f"{path}.role", 'expected "user"')
 
@@ -90,6 +96,11 @@ def _block(part: _Part, path: str, limits: ChatLimits) -> Text | Image | File | 
         url = part.url or ""
         return attachment_from_url(url, part.media_type, part.filename, f"{path}.url", limits)
     return None  # the page's own data
+
+
+def _ends_in_half_reply(message: _Message) -> bool:
+    last_step = takewhile(lambda part: part.type != "step-start", reversed(message.parts))
+    return any(part.state in ("streaming", "input-streaming") for part in last_step)
 
 
 def _decisions(message: _Message, path: str) -> dict[str, Allow | Deny | Answer]:

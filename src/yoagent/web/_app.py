@@ -81,7 +81,7 @@ def chat_app(
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         yield
-        await chats.worker.stop_all()
+        await chats.stop_all()
 
     routes = [
         route("POST", "/ai-sdk", api.post_ai_sdk),
@@ -134,7 +134,10 @@ class _Api:
         _check_content_type(request)
 
         def new_writer(_: Agent[Any], plan: Plan) -> AiSdkWriter:
-            return AiSdkWriter(can_erase=self._erases, decided=plan.decisions)
+            is_half = submission.has_half_reply and not plan.decisions
+            return AiSdkWriter(
+                can_erase=self._erases, decided=plan.decisions, has_half_reply=is_half
+            )
 
         return await self._chats.submit(caller, submission, new_writer)
 

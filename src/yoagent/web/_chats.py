@@ -9,7 +9,7 @@ from yoagent import Agent, AgentSpec
 from yoagent.stores import Store
 from yoagent.web._exchanges import ChatSession, exchanges_in
 from yoagent.web._feed import Feed, FeedResponse
-from yoagent.web._follower import follow
+from yoagent.web._follower import Followers
 from yoagent.web._local_run import LocalRun
 from yoagent.web._options import Caller, ChatLimits
 from yoagent.web._plan import Plan, make_plan
@@ -25,7 +25,13 @@ _STOP_PATIENCE = 15.0  # seconds. A stopped run gives its tools and its store a 
 class Chats:
     def __init__(self, spec: AgentSpec, store: Store, limits: ChatLimits, *, debug: bool) -> None:
         self._spec, self._store, self._debug = spec, store, debug
-        self.worker = Worker(store.leases, limits)
+        self._worker = Worker(store.leases, limits)
+        self._followers = Followers(store.leases)
+
+    async def stop_all(self) -> None:
+        """End this worker's runs in order, as it shuts down."""
+        await self._followers.stop_all()
+        await self._worker.stop_all()
 
     async def load(self, caller: Caller, chat_id: str) -> Agent[Any]:
         """An agent that has read the chat, for looking at it."""
@@ -39,7 +45,7 @@ class Chats:
         new_writer: Callable[[Agent[Any], Plan], Writer],
     ) -> FeedResponse:
         """Do what a client asks. The history is read under the lease, so it is the latest."""
-        run_id = await self.worker.acquire(submission.chat_id, caller.id)
+        run_id = await self._worker.acquire(submission.chat_id, caller.id)
         try:
             session = ChatSession(self._store.session(submission.chat_id, owner=caller.id))
             agent, plan = await self._prepare(caller, submission, session)
@@ -47,13 +53,13 @@ class Chats:
             if not plan.must_run:
                 return FeedResponse(Feed(self.last_answer(agent)), writer)
             run = LocalRun(run_id, agent, session, plan, debug=self._debug)
-            self.worker.start(run)
+            self._worker.start(run)
             if not plan.client_has_answer:
                 return FeedResponse(run.feed, writer)
             begin = Begin(submission.answer_id or plan.exchanges[-1].answer_id)
             return FeedResponse(run.feed, writer, known=[begin, *run.stored[1:]])
         finally:
-            if run_id not in self.worker.runs:
+            if run_id not in self._worker.runs:
                 await asyncio.shield(self._store.leases.release(run_id))
 
     async def running(self, caller: Caller, chat_id: str) -> str | None:
@@ -62,15 +68,13 @@ class Chats:
 
     def join(self, caller: Caller, chat_id: str, run_id: str, writer: Writer) -> FeedResponse:
         """The running answer from its start, and then as it comes."""
-        if run := self.worker.runs.get(run_id):
+        if run := self._worker.runs.get(run_id):
             return FeedResponse(run.feed, writer)
 
         async def stored() -> list[Update]:
             return self.last_answer(await self.load(caller, chat_id))
 
-        feed = Feed()
-        leases = self._store.leases
-        return FeedResponse(feed, writer, fill=lambda: follow(leases, run_id, feed, stored))
+        return FeedResponse(self._followers.feed_of(run_id, stored), writer)
 
     def last_answer(self, agent: Agent[Any]) -> list[Update]:
         if not (exchanges := exchanges_in(agent.messages)):
@@ -81,7 +85,7 @@ class Chats:
         """Stop the chat's run, and wait for it to end. False if there was none."""
         if not (run_id := await self.running(caller, chat_id)):
             return False
-        if run := self.worker.runs.get(run_id):
+        if run := self._worker.runs.get(run_id):
             run.stop()
             await asyncio.wait([run.task], timeout=_STOP_PATIENCE)
             return True
@@ -95,7 +99,7 @@ class Chats:
 
     async def delete(self, caller: Caller, chat_id: str) -> bool:
         await self.stop(caller, chat_id)
-        run_id = await self.worker.acquire(chat_id, caller.id, is_counted=False)
+        run_id = await self._worker.acquire(chat_id, caller.id, is_counted=False)
         try:
             return await self._store.delete(chat_id, owner=caller.id)
         finally:

@@ -1,8 +1,7 @@
 """A run's updates, and the response that streams them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -37,26 +36,17 @@ class FeedResponse(Response):
 
     Args:
         known: The feed's first updates, as the client has them already.
-        fill: Adds to the feed for as long as this response lasts, if the run is another worker's.
     """
 
-    def __init__(
-        self,
-        feed: Feed,
-        writer: Writer,
-        *,
-        known: list[Update] | None = None,
-        fill: Callable[[], Coroutine[Any, Any, None]] | None = None,
-    ) -> None:
+    def __init__(self, feed: Feed, writer: Writer, *, known: list[Update] | None = None) -> None:
         self.status_code, self.background = 200, None
         self.init_headers(writer.headers)
-        self._feed, self._writer, self._known, self._fill = feed, writer, known, fill
+        self._feed, self._writer, self._known = feed, writer, known
         self._more: asyncio.Future[None] | None = None
         self._has_left = self._is_keep_alive_due = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        tasks = [asyncio.create_task(self._watch(receive))]
-        tasks += [asyncio.create_task(self._fill())] if self._fill else []
+        watching = asyncio.create_task(self._watch(receive))
         self._feed.readers.add(self._wake)
         self._timer = asyncio.get_running_loop().call_later(_KEEP_ALIVE, self._keep_alive)
         try:
@@ -68,8 +58,7 @@ class FeedResponse(Response):
         finally:
             self._timer.cancel()
             self._feed.readers.discard(self._wake)
-            for task in tasks:
-                task.cancel()
+            watching.cancel()
 
     async def _stream(self, send: Send) -> None:
         loop = asyncio.get_running_loop()

@@ -1,53 +1,90 @@
-"""Follows a run of another worker, through the store."""
+"""Follows the runs of other workers, through the store."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from typing import TypeAlias
 
 import msgspec
 
 from yoagent.stores import Leases
 from yoagent.web._feed import Feed
-from yoagent.web._updates import INTERRUPTED, Begin, Update
+from yoagent.web._updates import INTERRUPTED, Begin, CallReady, Erase, Step, Update
 from yoagent.web._worker import TICK
 
-_FOLLOW_SECONDS = 3.0  # how long batches keep coming after the last follower has left
+_Stored: TypeAlias = Callable[[], Awaitable[list[Update]]]
+
+_FOLLOW_SECONDS = 3.0  # how long batches keep coming after they were last asked for
 
 logger = logging.getLogger("yoagent")
 
 
-async def follow(
-    leases: Leases, run_id: str, feed: Feed, stored: Callable[[], Awaitable[list[Update]]]
-) -> None:
-    """Fill `feed` to its end.
+class Followers:
+    """One copy of a run's feed serves all its readers here, for as long as it has any."""
 
-    Args:
-        stored: Gives the answer from the history, if the run ends before its first batch.
-    """
-    try:
-        await _copy_batches(leases, run_id, feed)
-        if not feed.updates:
-            feed.add(await stored())
-    except Exception:
-        logger.exception("Cannot follow a chat's run.")
-    if not feed.has_ended:  # its worker has died
-        feed.add([INTERRUPTED] if feed.updates else [Begin(run_id), INTERRUPTED])
+    def __init__(self, leases: Leases) -> None:
+        self._leases = leases
+        self._following: dict[str, tuple[Feed, asyncio.Task[None]]] = {}
 
+    def feed_of(self, run_id: str, stored: _Stored) -> Feed:
+        """`stored` gives the answer from the history, if the run ends before its first batch."""
+        if run_id not in self._following:
+            feed = Feed()
+            self._following[run_id] = feed, asyncio.create_task(self._fill(run_id, feed, stored))
+        return self._following[run_id][0]
 
-async def _copy_batches(leases: Leases, run_id: str, feed: Feed) -> None:
-    ask_again_at = 0.0
-    while True:
-        if time.monotonic() >= ask_again_at:
-            await leases.follow(run_id, _FOLLOW_SECONDS)
+    async def stop_all(self) -> None:
+        tasks = [task for _, task in self._following.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _fill(self, run_id: str, feed: Feed, stored: _Stored) -> None:
+        try:
+            await self._copy_batches(run_id, feed)
+            if not feed.updates:
+                feed.add(await stored())
+        except Exception:
+            logger.exception("Cannot follow a chat's run.")
+        finally:
+            del self._following[run_id]
+            if not feed.has_ended:
+                feed.add(
+                    _after_lost_worker(feed.updates)
+                    if feed.updates
+                    else [Begin(run_id), INTERRUPTED]
+                )
+
+    async def _copy_batches(self, run_id: str, feed: Feed) -> None:
+        while True:
+            await self._leases.follow(run_id, _FOLLOW_SECONDS)
             ask_again_at = time.monotonic() + _FOLLOW_SECONDS / 3
-        batches, may_go_on = await leases.batches(run_id, after=len(feed.updates))
+            while time.monotonic() < ask_again_at:
+                if not await self._copy_new(run_id, feed):
+                    return
+                await asyncio.sleep(TICK)
+            if not feed.readers:
+                return
+
+    async def _copy_new(self, run_id: str, feed: Feed) -> bool:
+        """Returns whether more may come."""
+        batches, may_go_on = await self._leases.batches(run_id, after=len(feed.updates))
         for length, batch in batches:
             updates = msgspec.json.decode(batch, type=list[Update])
             missing = length - len(feed.updates)
             if missing > len(updates):  # an earlier batch has been cleared away
-                return
-            feed.add(updates[-missing:])  # batches overlap if one was published twice
-        if feed.has_ended or not may_go_on:
-            return
-        await asyncio.sleep(TICK)
+                return False
+            feed.add(updates[-missing:])  # batches overlap if the run ended while one was written
+        return may_go_on and not feed.has_ended
+
+
+def _after_lost_worker(updates: list[Update]) -> list[Update]:
+    """A reply that was still streaming is not in the store, so it is erased."""
+    for update in reversed(updates):
+        if isinstance(update, CallReady) and not update.is_in_reply:
+            break
+        if isinstance(update, Step):
+            has_content = not isinstance(updates[-1], Step | Erase)
+            return [Erase(), INTERRUPTED] if has_content else [INTERRUPTED]
+    return [INTERRUPTED]

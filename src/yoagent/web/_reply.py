@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import Raw
-
 from yoagent import (
     AssistantMessage,
     ServerToolCall,
@@ -111,7 +109,7 @@ class ShownReply:
 
 
 def _output_of(partial: PartialOutput) -> Output:
-    return Output(Raw(jsonio.encode(partial.value)))
+    return Output(jsonio.encode(partial.value).decode())
 
 
 def _cost_of(reply: AssistantMessage, seconds: float | None) -> Cost:

@@ -40,6 +40,8 @@ class Submission(Struct, frozen=True, kw_only=True):
     """What it means if the chat has `prompt_id` already. AG-UI leaves that unsaid."""
     answer_id: str | None = None
     """The assistant message to regenerate, or to go on with."""
+    has_half_reply: bool = False
+    """Whether that message ends in a reply whose stream broke off."""
     run_id: str | None = None
     decisions: dict[str, Allow | Deny | Answer] = {}
     """By call id. Those for calls that are not pending are the client's copy of the past."""

@@ -14,7 +14,7 @@ Workers pass these to each other as JSON, so a field that is added needs a defau
 import base64
 from typing import Any, Literal, TypeAlias
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 Status: TypeAlias = Literal["done", "cut", "refused", "pending", "stopped", "failed"]
 """How an answer ended. "cut" is at the output limit."""
@@ -46,7 +46,7 @@ class Thought(_Update, frozen=True, gc=False):
 class Output(_Update, frozen=True):
     """The typed output so far."""
 
-    json: Raw
+    json: str
 
 
 class Attachment(_Update, frozen=True):
