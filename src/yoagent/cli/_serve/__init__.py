@@ -14,10 +14,10 @@ from yoagent import Agent, AgentSpec, ConfigError
 from yoagent._support.extras import require
 from yoagent.cli._config import Config
 from yoagent.cli._files import private_file
-from yoagent.cli._models import build_model, default_model
+from yoagent.cli._models import address_note, build_model, default_model
 from yoagent.cli._serve._target import load_agent
 from yoagent.cli._settings import gather_settings
-from yoagent.cli._terminal import printable
+from yoagent.cli._terminal import note, printable
 from yoagent.stores import PostgresStore, SqliteStore, Store
 
 _USUAL_PORT = 8765
@@ -54,8 +54,11 @@ def _plain_chat(options: argparse.Namespace) -> Agent[Any]:
     settings = gather_settings(options, Config(), Config())
     config = settings.config
     config.model = config.model or asyncio.run(default_model(may_ask=os.isatty(0)))
+    model = build_model(config.model, settings)
+    if whereto := address_note(config.model, model, settings):
+        note(whereto)
     level: Any = config.thinking
-    return Agent.from_spec(AgentSpec(build_model(config.model, settings), thinking_level=level))
+    return Agent.from_spec(AgentSpec(model, thinking_level=level))
 
 
 def _open_store(options: argparse.Namespace) -> Store:
