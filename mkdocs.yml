@@ -19,6 +19,7 @@ nav:
       - stores.md
       - partial-output.md
       - testing.md
+      - cassettes.md
   - Models:
       - models.md
       - providers.md

@@ -128,6 +128,11 @@ class Redactor:
                 self._forms |= forms  # a new set, because another thread may be reading the old
                 self.longest = max(self.longest, *map(len, forms))
 
+    def include(self, other: "Redactor") -> None:
+        """Hide all that `other` hides."""
+        self._forms |= other._forms
+        self.longest = max(self.longest, other.longest)
+
     def add_headers(self, headers: Mapping[str, str]) -> None:
         """Hide each value that may be a credential."""
         for name, value in headers.items():

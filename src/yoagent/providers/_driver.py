@@ -25,6 +25,7 @@ from yoagent.providers._reply import Reply, over_limit
 from yoagent.providers._turnstile import join_queue
 from yoagent.providers._watchdog import Watchdog
 from yoagent.transport import Request, Response, Transport, default_transport
+from yoagent.transport._override import overrides
 
 MAX_BODY_BYTES = 128 * 2**20
 """Of one response, once it is unzipped. Each token comes wrapped in some 300 bytes."""
@@ -41,7 +42,12 @@ class WireProvider(StreamProvider):
     _decoder: ClassVar[type[Decoder]]
 
     def __init__(self, *, transport: Transport | None = None) -> None:
-        self._transport = transport or default_transport()
+        self._given_transport = transport
+        self._default_transport = default_transport()
+
+    @property
+    def _transport(self) -> Transport:
+        return self._given_transport or (overrides[-1] if overrides else self._default_transport)
 
     def _url(self, model: ModelConfig) -> str:
         raise NotImplementedError
@@ -86,7 +92,8 @@ class WireProvider(StreamProvider):
         decoder, outcome = self._decoder(reply), "failed"
         try:
             with cancel.scope():
-                await self._authorize(config, request)
+                if not getattr(self._transport, "is_offline", False):
+                    await self._authorize(config, request)
                 await self._exchange(request, decoder, config)
             message = decoder.finish()
             outcome = "done"

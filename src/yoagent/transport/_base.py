@@ -68,7 +68,10 @@ class Response(Protocol):
 
 
 class Transport(Protocol):
-    """Sends requests. Implement it to record, replay or reroute traffic."""
+    """Sends requests. Implement it to record, replay or reroute traffic.
+
+    One that reaches no server may set `is_offline = True`. Providers then look for no credentials.
+    """
 
     async def send(self, request: Request) -> Response:
         """Return once the headers have come, whatever the status, or raise `NetworkError`.

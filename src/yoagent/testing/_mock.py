@@ -15,8 +15,6 @@ from yoagent.events import Delta, TextDelta, ThinkingDelta
 from yoagent.messages import AssistantMessage, Content, Text, Thinking, ToolCall
 from yoagent.providers import StreamConfig, StreamProvider
 
-__all__ = ["MockProvider", "call"]
-
 _Step: TypeAlias = object  # a checker infers no more than this for a list of unlike steps
 
 

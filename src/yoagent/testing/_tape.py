@@ -1,0 +1,137 @@
+"""A cassette's file: JSON, with a line for each field of a request and each event of a reply."""
+
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+import msgspec
+from msgspec import Raw, Struct
+
+from yoagent._support import jsonio
+from yoagent._support.secrets import Redactor
+from yoagent.errors import ConfigError, ProviderError
+from yoagent.transport._eventstream import EventStreamParser
+
+_VERSION = 1
+_OPENING = b'{\n"yoagent_cassette": %d,\n"exchanges": [\n' % _VERSION
+_CLOSING = b"\n]\n}\n"
+_STRING_HEADER = b"\7"
+
+
+class Piece(Struct, omit_defaults=True):
+    """A `data:` line of server-sent events, an AWS frame with its headers, or other bytes."""
+
+    frame: dict[str, str] | None = None
+    data: Raw = Raw()
+    base64: bytes | None = None
+
+
+class Exchange(Struct, omit_defaults=True):
+    """A request and its response. `request` is the method and the path."""
+
+    request: str
+    body: Any
+    status: int
+    headers: dict[str, str]
+    is_cut: bool = False
+    response: list[str | Piece] = []
+
+
+class _Version(Struct):
+    yoagent_cassette: int
+
+
+class _Tape(Struct):
+    exchanges: list[Exchange]
+
+
+def read_tape(path: Path) -> list[Exchange]:
+    """Raises `ConfigError` if the file is no cassette that this release can read."""
+    try:
+        data = path.read_bytes()
+        version = msgspec.json.decode(data, type=_Version).yoagent_cassette
+        if version != _VERSION:
+            raise ConfigError(f"The cassette {path} has format {version}. Upgrade yoagent.")
+        return msgspec.json.decode(data, type=_Tape).exchanges
+    except OSError as error:
+        raise ConfigError(f"Cannot read the cassette {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(
+            f"{path} is no cassette, or is damaged: {error}. Delete it to record it again."
+        ) from None
+
+
+def write_exchange(path: Path, exchange: Exchange, *, is_first: bool) -> None:
+    """Add to the file, which is whole JSON after each exchange. The first one replaces it."""
+    head = msgspec.json.format(jsonio.encode(msgspec.structs.replace(exchange, response=[])))
+    lines = b",\n".join(b"    " + jsonio.encode(piece) for piece in exchange.response)
+    text = head.removesuffix(b"\n}") + b',\n  "response": [\n' + lines + b"\n  ]\n}"
+    try:
+        if is_first:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(_OPENING + text + _CLOSING)
+            return
+        with path.open("r+b") as file:
+            file.seek(-len(_CLOSING), 2)
+            file.write(b",\n" + text + _CLOSING)
+    except OSError as error:
+        raise ConfigError(f"Cannot write the cassette {path}: {error.strerror}.") from None
+
+
+def to_pieces(body: bytes, redactor: Redactor) -> list[str | Piece]:
+    """A response's body in readable pieces, without the secrets."""
+    with suppress(ProviderError, ValueError, RecursionError):
+        if frames := list(EventStreamParser().feed(body)):
+            return [
+                Piece(
+                    frame={
+                        name: redactor.redact(value)
+                        for name, value in headers.items()
+                        if isinstance(value, str)
+                    },
+                    data=_checked_json(redactor.redact(payload.decode()) or "{}"),
+                )
+                for headers, payload in frames
+            ]
+    text = redactor.redact_truncated(body.decode(errors="surrogateescape"))
+    return [_line(line) for line in text.split("\n")]
+
+
+def _line(line: str) -> str | Piece:
+    if jsonio.well_formed(line) != line:  # it is not UTF-8
+        return Piece(base64=line.encode(errors="surrogateescape"))
+    if line.startswith("data: {"):
+        with suppress(ValueError, RecursionError):
+            return Piece(data=_checked_json(line.removeprefix("data: ")))
+    return line
+
+
+def _checked_json(text: str) -> Raw:
+    return msgspec.json.decode(text.encode(), type=Raw)
+
+
+def from_pieces(pieces: list[str | Piece]) -> list[bytes]:
+    """The body again, in the chunks to replay."""
+    chunks = []
+    for number, piece in enumerate(pieces, 1):
+        ending = b"\n" if number < len(pieces) else b""
+        if isinstance(piece, str):
+            chunks.append(piece.encode() + ending)
+        elif piece.frame is not None:
+            chunks.append(_frame(piece.frame, bytes(piece.data)))
+        else:
+            # A formatter may have spread the JSON over several lines.
+            data = b"".join(bytes(piece.data).splitlines())
+            chunks.append((piece.base64 or b"data: " + data) + ending)
+    return [chunk for chunk in chunks if chunk]
+
+
+def _frame(headers: dict[str, str], payload: bytes) -> bytes:
+    block = b""
+    for name, value in ((name.encode(), value.encode()) for name, value in headers.items()):
+        block += bytes([len(name)]) + name + _STRING_HEADER + len(value).to_bytes(2) + value
+    prelude = struct.pack(">II", 16 + len(block) + len(payload), len(block))
+    frame = prelude + crc32(prelude).to_bytes(4) + block + payload
+    return frame + crc32(frame).to_bytes(4)

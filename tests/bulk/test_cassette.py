@@ -1,0 +1,166 @@
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from yoagent import Agent, AuthError, ConfigError, ModelConfig, ProviderRegistry, RetryConfig
+from yoagent.local import LocalModel
+from yoagent.testing import Cassette
+from yoagent.transport import Request
+
+from support.protocols import DIALECTS
+from support.server import Answer, Server, failure
+from support.wire import call_chunk, chat_says
+
+KEY = "sk-a-secret-key-0123456789"
+NOWHERE = "http://127.0.0.1:1"
+
+
+def weather(city: str) -> str:
+    """The weather in a city."""
+    return f"rain in {city}"
+
+
+def chat(url, **options):
+    return Agent(ModelConfig.parse("openai:gpt-5.2", base_url=url), **options)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new" / "tape.json"
+
+
+@pytest.mark.parametrize("dialect", DIALECTS, ids=str)
+async def test_a_tool_turn_replays_with_no_server_and_no_key(dialect, path):
+    async def converse(url, **options):
+        provider = ProviderRegistry.default(transport=Cassette(path))
+        agent = Agent(dialect.model(url), tools=[weather], provider=provider, **options)
+        result = await agent.run("Umbrella?")
+        return result.text, result.usage, [message.text for message in result.messages]
+
+    with Server() as server:
+        call = ("call", "call_1", "weather", '{"city": "Tromsø"}')
+        server.answer(dialect.says(call), dialect.says("Yes, ☔."))
+        recorded = await converse(server.url, api_key=KEY)
+    assert await converse(NOWHERE) == recorded
+    assert recorded[0] == "Yes, ☔."
+    text = path.read_text(encoding="utf-8")
+    assert KEY not in text and "base64" not in text
+    path.write_text(json.dumps(json.loads(text), indent=4))  # as a formatter would
+    assert await converse(NOWHERE) == recorded
+
+
+async def test_calls_that_came_with_no_id_replay(server, path):
+    server.answer(chat_says(call_chunk("weather", '{"city": "Oslo"}', id="")), chat_says("Yes."))
+    for _ in range(2):
+        with Cassette(path):
+            assert (await chat(server.url, api_key=KEY, tools=[weather]).run("Hi")).text == "Yes."
+    assert len(server.requests) == 2
+
+
+async def test_a_changed_request_names_its_first_difference(server, path):
+    server.answer(chat_says("One."), chat_says("Two."))
+    with Cassette(path):
+        await chat(server.url, api_key=KEY, system_prompt="Other.").run("Something else")
+        await chat(server.url, api_key=KEY).run("Say hello.")
+    with Cassette(path), pytest.raises(ConfigError) as raised:
+        await chat(server.url).run("Say goodbye.")
+    assert '$.messages[0].content: recorded "Say hello.", sent "Say goodbye."' in str(raised.value)
+    assert len(server.requests) == 2
+
+
+async def test_concurrent_runs_replay_in_any_order_and_each_once(server, path):
+    server.otherwise = lambda request: chat_says(request.json["messages"][0]["content"].upper())
+    with Cassette(path):
+        await asyncio.gather(*(chat(server.url, api_key=KEY).run(text) for text in "abc"))
+    with Cassette(path):
+        assert [(await chat(NOWHERE).run(text)).text for text in "cab"] == list("CAB")
+        with pytest.raises(ConfigError, match="no response left"):
+            await chat(NOWHERE).run("a")
+
+
+async def test_no_secret_reaches_the_file_and_other_secrets_replay(server, path, monkeypatch):
+    async def converse(key, extra, variable, own):
+        monkeypatch.setenv("SHOP_TOKEN", variable)
+        model = ModelConfig.parse(
+            "openai:gpt-5.2", base_url=f"{server.url}?key={key}", extra_body={"api_key": extra}
+        )
+        with Cassette(path, secrets=[own]), pytest.raises(AuthError):
+            await Agent(model, api_key=key).run(f"Use {variable} and {own}.")
+
+    secrets = KEY, "in-the-extra-body", "in-a-variable-0123456789", "pin77"
+    server.answer(failure(401, {"error": f"Bad: {secrets}"}, set_cookie="session=abcdefgh"))
+    await converse(*secrets)
+    assert not [it for it in (*secrets, "abcdefgh") if it in path.read_text()]
+    await converse("x", "y", "z", "w")
+    assert len(server.requests) == 1
+
+
+async def test_a_cut_reply_replays_and_a_passing_429_is_skipped(server, path):
+    cut = Answer(chat_says("Né")[:40] + b"\xc3", end="drop")
+    server.answer(failure(429, {}, retry_after="0"), cut, chat_says("Yes."))
+    retries = []
+    for _ in range(2):
+        agent = chat(server.url, api_key=KEY, retry=RetryConfig(initial_delay=0))
+        with Cassette(path):
+            async with agent.stream("Hi") as run:
+                retries.append(len([it async for it in run if it.type == "provider_retry"]))
+        assert run.result.text == "Yes."
+    assert retries == [2, 1]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"yoagent_cassette": 1', '{"yoagent_cassette": 2}'])
+def test_a_file_that_is_no_cassette_is_refused_and_kept(tmp_path, text):
+    (path := tmp_path / "tape.json").write_text(text)
+    with pytest.raises(ConfigError, match="tape.json"):
+        Cassette(path)
+    assert path.read_text() == text
+
+
+async def test_the_first_format_replays():
+    cassette = Cassette(Path(__file__).parents[1] / "fixtures/cassette_v1.json", mode="replay")
+    response = await cassette.send(Request(url=f"{NOWHERE}/v1/chat", body=b'{"model": "m"}'))
+    assert [await response.read() for _ in range(3)] == [b'data: {"n":1}\n', b"\n", b""]
+
+
+def test_the_fixture_records_replays_and_forbids(server, tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "from yoagent import Agent, ModelConfig\n"
+        f"model = ModelConfig.parse('openai:gpt-5.2', base_url={server.url!r})\n"
+        "def ask(): return Agent(model, api_key='x').run_sync('Hi').text\n"
+        "def test_taped(cassette): assert ask() == 'Yes.'\n"
+        "def test_failing(cassette): assert ask() == 'No.'\n"
+        "def test_live(): ask()\n"
+    )
+
+    def run(*options):
+        command = [sys.executable, "-m", "pytest", "-p", "yoagent.testing._plugin", *options]
+        env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
+
+    server.otherwise = chat_says("Yes.")
+    assert "1 failed, 2 passed" in run("--tb=no")
+    assert [it.name for it in (tmp_path / "cassettes/test_it").iterdir()] == ["test_taped.json"]
+    report = run("--cassettes=replay", "--tb=line")
+    assert "2 failed, 1 passed" in report and "forbids this request" in report
+    assert len(server.requests) == 3
+
+
+@pytest.mark.real_model
+async def test_the_real_model_replays_with_its_server_stopped(path):
+    async def converse(model):
+        agent = Agent(model, tools=[weather], max_tokens=32)
+        with Cassette(path):
+            await agent.run("What is the weather in Oslo?")
+            await agent.run("Thanks.")
+        return [message.text for message in agent.messages]
+
+    with LocalModel(threads=1) as local:
+        model = local.config()
+        recorded = await converse(model)
+    assert await converse(model) == recorded
+    assert any(recorded[1:])
