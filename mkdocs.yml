@@ -13,6 +13,8 @@ nav:
       - agent.md
       - specs.md
       - tools.md
+      - server-tools.md
+      - media.md
       - approval.md
       - long-runs.md
       - sessions.md
@@ -33,6 +35,7 @@ nav:
       - sub-agents.md
   - Extending:
       - extensions.md
+      - protocols.md
       - guards.md
       - telemetry.md
   - Platforms:

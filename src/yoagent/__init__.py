@@ -102,7 +102,18 @@ from yoagent.models import (
 from yoagent.providers import CacheConfig, ProviderRegistry, StreamConfig, StreamProvider
 from yoagent.result import RunResult
 from yoagent.session import SessionStore
-from yoagent.tools import Tool, ToolContext, ToolResult, tool
+from yoagent.tools import (
+    CodeExecution,
+    FileSearch,
+    ImageGeneration,
+    ServerTool,
+    Tool,
+    ToolContext,
+    ToolResult,
+    WebFetch,
+    WebSearch,
+    tool,
+)
 
 if TYPE_CHECKING:
     from yoagent.session import Session, SessionEntry
@@ -129,6 +140,7 @@ __all__ = [
     "CacheConfig",
     "CancellationToken",
     "Citation",
+    "CodeExecution",
     "Compaction",
     "CompactionConfig",
     "ConfigError",
@@ -144,8 +156,10 @@ __all__ = [
     "ExtensionMessage",
     "FailureCause",
     "File",
+    "FileSearch",
     "GoogleCompat",
     "Image",
+    "ImageGeneration",
     "Inbox",
     "LimitError",
     "Limits",
@@ -172,6 +186,7 @@ __all__ = [
     "RunResult",
     "RunStream",
     "Runtime",
+    "ServerTool",
     "ServerToolCall",
     "ServerToolEnd",
     "ServerToolResult",
@@ -203,6 +218,8 @@ __all__ = [
     "TurnStart",
     "Usage",
     "UserMessage",
+    "WebFetch",
+    "WebSearch",
     "YoagentError",
     "agent_loop",
     "agent_loop_continue",

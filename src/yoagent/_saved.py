@@ -196,6 +196,8 @@ def dump_message(message: Message) -> Json:
             costUsd=message.cost_usd,
             costIsEstimate=message.cost_is_estimate or None,
             prefixDigest=message.prefix_digest,
+            isUsageSummed=message.is_usage_summed or None,
+            providerMetadata=message.provider_metadata,
         )
         if message.api:  # the crate replays redacted thinking only to the protocol named here
             for block in saved["content"]:
@@ -301,6 +303,8 @@ def _load_reply_fields(reader: _KnownKeys) -> Json:
         "cost_usd": take("costUsd", float, None),
         "cost_is_estimate": take("costIsEstimate", bool, False),
         "prefix_digest": take("prefixDigest", str, None),
+        "is_usage_summed": take("isUsageSummed", bool, False),
+        "provider_metadata": take("providerMetadata", dict, None),
     }
 
 

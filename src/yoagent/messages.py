@@ -267,7 +267,7 @@ class Usage(Struct, frozen=True):
 
 
 class StopReason(enum.StrEnum):
-    """Why a reply or a run ended. Only a run can be `PENDING`."""
+    """Why a reply or a run ended. Only a run can be `PENDING`, and only a reply `PAUSED`."""
 
     STOP = "stop"
     LENGTH = "length"
@@ -276,6 +276,8 @@ class StopReason(enum.StrEnum):
     ERROR = "error"
     ABORTED = "aborted"
     PENDING = "pending"
+    PAUSED = "paused"
+    """The vendor broke off a long turn of its own tools. The run sends it back to be continued."""
 
 
 class _Message(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
@@ -345,6 +347,10 @@ class AssistantMessage(_ContentMessage, frozen=True, kw_only=True):
     """The vendor's id for the HTTP request, which its support asks for."""
     prefix_digest: str | None = None
     """A hash of the request, for models that bind their thinking to all that came before."""
+    is_usage_summed: bool = False
+    """Whether `usage` adds up the vendor's own rounds, and so is no measure of the context."""
+    provider_metadata: dict[str, Any] | None = None
+    """What the vendor needs in later requests, such as the id of a container."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

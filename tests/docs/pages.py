@@ -10,11 +10,12 @@ from pathlib import Path
 
 from docs.blocks import ROOT, code_blocks
 
-from yoagent import ApiProtocol
+from yoagent import ApiProtocol, Citation, Image, Text
 from yoagent.loop._runtime import _DEFAULT_PROVIDERS
 from yoagent.testing import MockProvider, call
 
-from support.server import Server, failure
+from support.server import Answer, Server, failure
+from support.wire import PNG, sse
 
 MCP_SERVER = [sys.executable, ROOT / "tests/support/mcp_raw_server.py", "{}"]
 WEATHER = [call("weather", city="Oslo"), "Yes, it is raining."]
@@ -25,6 +26,10 @@ REPLIES = {
     "Is it still raining?": WEATHER,
     "So what do you advise?": ['{"umbrella": true, "reason": "Rain."}'],
     "Name a river.": ['{"name": "Nile", "length_km": 6650}'],
+    "What is new in Oslo?": [
+        Text("A bridge.", citations=(Citation(title="News", start=2, end=8),))
+    ],
+    "Now at night.": [Image(PNG, "image/png")],
     "Any pears?": [call("stock", item="pear"), "Four."],
     "Refund 250.": [call("refund", amount=250), "Refunded."],
     "Refund 20.": [call("refund", amount=20), "Refunded."],
@@ -112,6 +117,23 @@ def local_model(stack):
     Path("models/mine.gguf").symlink_to(os.environ["GGUF"])
 
 
+def media(stack):
+    Path("call.mp3").write_bytes(b"ID3\3\0\0")
+
+
+def protocols(stack):
+    server = stack.enter_context(Server())
+    answer = sse({"kind": "text", "text": "Yes."}, {"kind": "end", "reason": "done"})
+    server.answer(Answer(f"{only_block('docs/protocols.md', 'text')}\n".encode()), Answer(answer))
+    os.environ |= {"ACME_URL": server.url, "ACME_KEY": "a-key"}
+
+    def check_last_request():
+        turns = json.loads(server.last.body)["turns"]
+        assert [turn["text"] for turn in turns] == ["Umbrella in Oslo?", "Let me look.", "Rain"]
+
+    stack.callback(check_last_request)
+
+
 def mcp(stack):
     first_on_path("npx", *MCP_SERVER)
     write(".mcp.json", only_block("docs/mcp.md", "json"))
@@ -140,7 +162,9 @@ PRELUDES = {
     "docs/approval.md": approval,
     "docs/local-model.md": local_model,
     "docs/mcp.md": mcp,
+    "docs/media.md": media,
     "docs/openapi.md": openapi,
+    "docs/protocols.md": protocols,
     "docs/skills.md": skills,
     "docs/tool-search.md": tool_search,
     "docs/webassembly.md": lambda stack: {"key": "a-key"},

@@ -30,6 +30,7 @@ TESTED_BY = {
     "fastapi_stream.py": __file__,
     "handoffs.py": __file__,
     "local_demo.py": __file__,
+    "research.py": __file__,
     "sub_agents.py": __file__,
     "temporal": "tests/durable/test_on_processes.py",
     "typed_agent.py": "tests/test_install.py",
@@ -185,3 +186,12 @@ async def test_fastapi_ends_the_stream_cleanly_after_an_error(server):
     async with serving(Agent(ModelConfig.local(server.url, "m"))) as url, chat(url) as lines:
         assert (await read_until(lines, "agent_end"))["error_type"] == "AuthError"
         assert await lines.read() == b""
+
+
+def test_research_gives_a_typed_report_with_its_sources(tmp_path):
+    assert offline.run(ROOT / "examples/research.py", cwd=tmp_path).splitlines() == [
+        "web_search: {'query': 'longest bridge'}",
+        "It is in China",
+        "- It is 164.8 km long.",
+        "Source: 'Long bridges' at 'https://example.com/bridges'",
+    ]

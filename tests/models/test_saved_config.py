@@ -79,7 +79,7 @@ def test_the_rust_crates_prices():
         ("{", "truncated"),
         ("[]", "object"),
         ("{}", "`id`"),
-        (rust("grpc"), "grpc"),
+        (rust(""), "names no protocol"),
         (rust("google_vertex", context_window=-1), "context_window"),
         (rust("google_vertex", google=[1]), "object"),
     ],

@@ -257,7 +257,8 @@ async def test_signatures_and_server_parts_go_back_where_they_came(parts, expect
 async def test_t2_another_model_gets_no_signature_thinking_or_server_part():
     stream = says(signed(thought("hm")), signed(CODE), OUTPUT, signed("a"), signed(call(id="s1")))
     turns = await replayed(stream, to=gemini(OLD))
-    assert turns[0]["parts"] == [{"text": "a"}, call()]
+    gist = '[Used code_execution with {"language":"PYTHON","code":"print(1)"}]\n\n'
+    assert turns[0]["parts"] == [{"text": f"{gist}[Result of code_execution:\n1]\na"}, call()]
 
 
 async def test_t4_only_a_batch_without_a_signature_gets_the_skip_value():

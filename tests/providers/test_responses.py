@@ -226,7 +226,7 @@ async def test_t6_another_model_gets_no_reasoning_and_no_item_ids():
     assert labels(items) == ["message", "function_call", "function_call"]
 
 
-@pytest.mark.parametrize("lost", [SEARCH, message("\n")])
+@pytest.mark.parametrize("lost", [{"type": "of_a_later_day", "id": "x_1"}, message("\n")])
 async def test_t6_reasoning_whose_next_item_is_not_sent_goes_without_ids(lost):
     items = await replayed(reasoning(), lost, call())
     assert labels(items) == ["reasoning", "function_call"]
@@ -296,7 +296,7 @@ TEXT = event("output_text.delta", delta="Tue", item_id="msg_1")
 async def test_text_is_whole_and_streamed_once_wherever_it_comes(events):
     deltas = []
     reply = await reply_to(*events, emit=deltas.append)
-    assert reply.text == "".join(delta.delta for delta in deltas) == "Tuesday"
+    assert reply.text == "".join(it.delta for it in deltas if it.type == "text_delta") == "Tuesday"
 
 
 @pytest.mark.parametrize(

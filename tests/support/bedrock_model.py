@@ -108,6 +108,11 @@ def assert_valid_bedrock_request(body):
     assert [turn["role"] for turn in turns] == ["user", "assistant"] * (len(turns) // 2) + ["user"]
     for turn in turns:
         blocks = turn["content"]
+        hosted = [it for it in _all("toolUse", blocks) if it.get("type") == "server_tool_use"]
+        if hosted:  # the server's own calls are answered inside the same turn
+            answers = [result["toolUseId"] for result in _all("toolResult", blocks)]
+            assert answers == [call["toolUseId"] for call in hosted] and "toolConfig" in body
+            blocks = [b for b in blocks if b.get("toolUse") not in hosted and "toolResult" not in b]
         results = _all("toolResult", blocks)
         assert blocks and "cachePoint" not in blocks[0]
         assert [result["toolUseId"] for result in results] == waiting

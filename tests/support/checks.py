@@ -40,6 +40,11 @@ def assert_balanced(events):
             blocks.remove((event.kind, event.index))
         elif event.type.endswith("_delta"):
             assert (event.type.removesuffix("_delta"), event.index) in blocks
+        elif event.type == "server_tool_start":
+            assert open_role == "assistant" and ("server", event.tool_call_id) not in blocks
+            blocks.add(("server", event.tool_call_id))
+        elif event.type == "server_tool_end":
+            blocks.remove(("server", event.tool_call_id))
         elif event.type == "tool_start":
             assert in_turn and event.tool_call_id not in running
             running.add(event.tool_call_id)
@@ -65,7 +70,9 @@ def assert_every_call_answered(messages):
 def assert_valid_messages_request(body):
     """The rules for which Anthropic answers 400."""
     turns, waiting, seen = body["messages"], [], set()
-    assert [turn["role"] for turn in turns] == ["user", "assistant"] * (len(turns) // 2) + ["user"]
+    roles = ["user", "assistant"] * len(turns)
+    assert [turn["role"] for turn in turns] == roles[: len(turns)]
+    _assert_server_calls_paired(turns)
     for turn in turns:
         blocks = turn["content"]
         assert blocks
@@ -80,6 +87,27 @@ def assert_valid_messages_request(body):
                 block["signature"] and "cache_control" not in block
             )
     assert str(body).count("'cache_control'") <= 4
+
+
+def _assert_server_calls_paired(turns):
+    """A result follows its call before the user speaks. Only a paused reply may come last."""
+    running, called, pages = set(), set(), set()
+    for turn in turns:
+        for block in turn["content"]:
+            kind = block["type"]
+            assert block.get("caller", {}).get("tool_id") in {None, *called}
+            assert all(it["url"] in pages for it in block.get("citations", ()) if "url" in it)
+            if kind.endswith("_tool_use"):
+                running.add(block["id"])
+                called.add(block["id"])
+            elif kind.endswith("_tool_result"):
+                running.remove(block["tool_use_id"])
+                found = block["content"] if isinstance(block["content"], list) else ()
+                pages.update(it.get("url") for it in found)
+            elif turn["role"] == "user" and kind != "tool_result":
+                assert not running, f"{running} had no result before the user spoke"
+    last = turns[-1]
+    assert last["role"] == "user" or any(b["type"] == "server_tool_use" for b in last["content"])
 
 
 def assert_valid_chat_request(body):

@@ -96,5 +96,6 @@ def _assert_reasoning_paired(items, stored):
     for item, after in zip(items, [*items[1:], {"role": "user"}], strict=True):
         if _kind(item) == "reasoning":
             assert stored or item.get("encrypted_content") or item.get("content"), "not stored"
-            assert _kind(after) in ("reasoning", "assistant", "function_call"), "lone reasoning"
+            is_call = _kind(after).endswith("_call")
+            assert is_call or _kind(after) in ("reasoning", "assistant"), "lone reasoning"
             assert ("id" in item) == ("id" in after), "half of a pair has its id"

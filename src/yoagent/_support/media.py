@@ -19,6 +19,22 @@ def sniff(data: bytes) -> str | None:
     return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
 
 
+def usual_type(mime_type: str) -> str:
+    """The name that vendors know a type by. Python's table has older ones for some audio."""
+    return mime_type.replace("audio/x-", "audio/").replace("audio/vnd.wave", "audio/wav")
+
+
+def is_recording(mime_type: str) -> bool:
+    """Whether it is audio or video."""
+    return mime_type.startswith(("audio/", "video/"))
+
+
+def parse_data_url(url: str) -> tuple[str, str] | None:
+    """The base64 and the MIME type of a `data:` URL. None for any other URL."""
+    head, found, encoded = url.partition(";base64,")
+    return (encoded, head.removeprefix("data:")) if found and head.startswith("data:") else None
+
+
 def type_in_url(url: str) -> str | None:
     """The MIME type that the suffix of a URL's path suggests."""
     import mimetypes

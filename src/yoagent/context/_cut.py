@@ -8,10 +8,20 @@ from msgspec.structs import replace
 
 from yoagent._support import paging
 from yoagent.errors import ToolError
-from yoagent.messages import Content, File, Image, Message, Text, ToolResultMessage, UserMessage
+from yoagent.messages import (
+    AssistantMessage,
+    Content,
+    File,
+    Image,
+    Message,
+    Text,
+    ToolResultMessage,
+    UserMessage,
+)
 from yoagent.tools import Tool, ToolContext
 
 M = TypeVar("M", ToolResultMessage, UserMessage)
+AnyM = TypeVar("AnyM", AssistantMessage, ToolResultMessage, UserMessage)
 
 READER = "read_tool_output"
 _MARKER_ROOM = 200  # characters, so that a cut text with its marker is within the limit too
@@ -46,7 +56,7 @@ def cut(message: M, chars: int, lines: int, *, attachments: bool = True) -> M:
     return replace(message, content=(Text(text), *(attached if attachments else ())))
 
 
-def with_attachment_notes(message: M, labels: Mapping[int, str]) -> M:
+def with_attachment_notes(message: AnyM, labels: Mapping[int, str]) -> AnyM:
     """`message` with a note for the blocks at these indexes. Neighbours share one."""
     content: list[Content] = []
     for is_left_out, run in groupby(range(len(message.content)), labels.__contains__):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from yoagent._support import jsonio
+from yoagent._support.media import is_recording
 from yoagent.messages import (
     Content,
     ExtensionMessage,
@@ -17,12 +18,14 @@ from yoagent.messages import (
     ToolResultMessage,
 )
 from yoagent.models._config import is_text
+from yoagent.providers._server_blocks import WIRE
 from yoagent.tools import Tool
 
 BYTES_PER_TOKEN = 4
 _FRAMING = 6  # tokens around a message or a call
 _IMAGE = 1_600  # vendors scale a picture down to about this, whatever its size in bytes
 _PDF_PAGE = 2_000
+_RECORDING_BYTES_PER_TOKEN = 1_000  # a second of sound is 32 tokens, and of video about 300
 
 
 def text_tokens(text: str) -> int:
@@ -43,6 +46,10 @@ def content_tokens(content: Iterable[Content]) -> int:
             total += _FRAMING + _server_tokens(block)
         elif isinstance(block, Image):
             total += _IMAGE
+        elif is_recording(block.mime_type):
+            total += max(
+                len(block.data) // _RECORDING_BYTES_PER_TOKEN, _PDF_PAGE if block.url else 0
+            )
         elif is_text(block):
             total += len(block.data) // BYTES_PER_TOKEN
         else:
@@ -53,7 +60,8 @@ def content_tokens(content: Iterable[Content]) -> int:
 def _server_tokens(block: ServerToolCall | ServerToolResult) -> int:
     """What goes back to the vendor, such as encrypted pages, may be far more than we can read."""
     readable = block.arguments if isinstance(block, ServerToolCall) else block.text
-    return max(map(len, map(jsonio.encode, (readable, block.provider_metadata)))) // BYTES_PER_TOKEN
+    sent = (block.provider_metadata or {}).get(WIRE) or readable
+    return len(jsonio.encode(sent)) // BYTES_PER_TOKEN
 
 
 def message_tokens(message: Message) -> int:

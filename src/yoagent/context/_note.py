@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from yoagent._support import jsonio
 from yoagent.messages import AssistantMessage, Message, ToolResultMessage, UserMessage
+from yoagent.providers._server_blocks import SERVER_BLOCKS, gist_of, source_lines
 
 NOTE = "[Context compacted: earlier messages were removed to fit the context window.]"
 _QUOTES = "[What the user said in them, word for word:]"
@@ -58,8 +59,13 @@ def _lines(message: Message, *, said: int, seen: int) -> Iterator[str]:
         else:
             yield _USER + _clip(message.text, said)
     elif isinstance(message, AssistantMessage):
+        for block in message.content:
+            if isinstance(block, SERVER_BLOCKS):
+                yield f"Server: {_clip(gist_of(block).text, seen)}"
         if message.text.strip():
             yield f"Agent: {_clip(message.text, seen)}"
+        if sources := source_lines(message.citations):
+            yield f"Sources: {_clip(' '.join(sources), said)}"
         for call in message.tool_calls:
             arguments = jsonio.encode(call.arguments).decode()
             yield f"Call {call.id}: {call.name} {_clip(arguments, seen)}"

@@ -31,9 +31,10 @@ from yoagent.messages import (
 from yoagent.models import ModelConfig
 from yoagent.models._config import can_read, is_text
 from yoagent.providers._repair import says_something
+from yoagent.providers._server_blocks import without_server_metadata
 from yoagent.tools import Tool
 
-M = TypeVar("M", ToolResultMessage, UserMessage)
+M = TypeVar("M", AssistantMessage, ToolResultMessage, UserMessage)
 
 KEEP = "yoagent.keep"
 """A key of a tool result's `metadata`. The latest result with each value outlasts compaction."""
@@ -219,9 +220,12 @@ class View:
             self.last_accepted_at = position
             if position >= self.record_at - self.record.since:  # else it answered another view
                 self._accepted = self._extent()
-                if reported:
+                if reported and not reply.is_usage_summed:
                     self._reported, self._reported_size = reported, self.size
-        self._add(reply, position, counted=not has_failed)
+        shown = reply if has_failed else self._with_notes(reply, position)
+        if shown is not reply:  # a vendor's own blocks may refer to the picture that is now a note
+            shown = without_server_metadata(shown)
+        self._add(shown, position, counted=not has_failed)
         if not has_failed:
             self.calls += len(reply.tool_calls)
 

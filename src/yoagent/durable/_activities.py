@@ -133,7 +133,9 @@ class Activities:
         """Asks the workflow for what is new since the last request that this worker has kept."""
         info = activity.info()
         id, execution = str(info.workflow_id), str(info.workflow_run_id)
-        known = self._requests.pop((id, call.agent), None) or IncomingRequest(agent.models)
+        known = self._requests.pop((id, call.agent), None) or IncomingRequest(
+            agent.models, agent.server_tools
+        )
         self._cached_bytes -= known.size
         try:
             request = await known.fetch(activity.client(), id, execution, call.request)
@@ -157,8 +159,12 @@ def _encode_reply(reply: object) -> bytes:
         )
     answer = encode(Outcome(message=to_data(reply)))
     if len(answer) > MAX_PAYLOAD:
+        is_plain = all(it.type in ("text", "thinking", "tool_call") for it in reply.content)
+        fix = (
+            "Lower `max_tokens`." if is_plain else "Lower `max_uses`, or ask for smaller pictures."
+        )
         raise ApiError(
-            f"The reply is over Temporal's {MAX_PAYLOAD:,} bytes. Lower `max_tokens`.",
+            f"The reply is over Temporal's {MAX_PAYLOAD:,} bytes. {fix}",
             usage=reply.usage,
         )
     return answer

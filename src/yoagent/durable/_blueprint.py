@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from yoagent import AgentSpec, ConfigError, Extension, Output, Runtime, Tool, Toolset
+from yoagent import AgentSpec, ConfigError, Extension, Output, Runtime, ServerTool, Tool, Toolset
 from yoagent.durable._wire import HANDOFF, Path, is_in_sub_agent
 from yoagent.extensions import Approval, Telemetry
 from yoagent.toolkits import SharedState, SubAgentTool
@@ -27,6 +27,7 @@ class Blueprint:
         self.models = spec.models
         self.extensions = [*spec.extensions, *(first.spec.extensions if first else ())]
         """All that apply while it is active."""
+        self.server_tools = [tool for tool in spec.tools if isinstance(tool, ServerTool)]
         self.tools: dict[str, Tool] = {}
         self.toolsets: list[Toolset] = []
         """Those that do I/O, and are asked in an activity."""
@@ -59,7 +60,7 @@ class Blueprint:
             if set(hooks).intersection(Extension.hooks_of(extension))
         ]
 
-    def _gather(self, sources: Sequence[Tool | Toolset]) -> None:
+    def _gather(self, sources: Sequence[Tool | Toolset | ServerTool]) -> None:
         for source in sources:
             if isinstance(source, Tool):
                 self.tools.setdefault(source.name, source)  # as in a run, a namesake is hidden

@@ -9,19 +9,25 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from temporalio.client import Client
 
 from yoagent import (
     CacheConfig,
+    CodeExecution,
     ConfigError,
+    FileSearch,
+    ImageGeneration,
     Message,
     ModelConfig,
     ModelSettings,
+    ServerTool,
     StreamConfig,
     ThinkingLevel,
     Tool,
     ToolContext,
+    WebFetch,
+    WebSearch,
     messages_from_json,
     to_json,
 )
@@ -34,10 +40,18 @@ _PLAIN = (
 )
 
 
+_SERVER_TOOLS = {
+    kind.name: kind
+    for kind in (ServerTool, WebSearch, WebFetch, CodeExecution, FileSearch, ImageGeneration)
+}
+
+
 class _Settings(Struct, kw_only=True, omit_defaults=True):
     model: int | str
     """Its place among the agent's models, or else its saved form."""
     tools: list[ToolSpec]
+    server_tools: list[int | tuple[str, Json]] = []
+    """Each one's place among the agent's, since a definition may hold a token. Else its fields."""
     tool_choice: Literal["auto", "none", "required"] | int
     system_prompt: str
     system_prefix: str = ""
@@ -84,7 +98,16 @@ class RemoteTool(Tool):
 class OutgoingRequest:
     """A request in its workflow. It is encoded only if asked for, so a replay pays nothing."""
 
-    def __init__(self, request: StreamConfig, models: Sequence[ModelConfig]) -> None:
+    def __init__(
+        self,
+        request: StreamConfig,
+        models: Sequence[ModelConfig],
+        server_tools: Sequence[ServerTool],
+    ) -> None:
+        self._server_tools: list[int | tuple[str, Json]] = [
+            server_tools.index(tool) if tool in server_tools else (tool.name, asdict(tool))
+            for tool in request.server_tools
+        ]
         if request.api_key is not None:
             raise ConfigError("On Temporal a hook cannot set a key. Use Agent(api_key=...).")
         self._request, model = request, request.model
@@ -105,6 +128,7 @@ class OutgoingRequest:
         settings = _Settings(
             model=self._model,
             tools=[spec_of(tool) for tool in request.tools],
+            server_tools=self._server_tools,
             tool_choice=names.index(choice.name) if isinstance(choice, Tool) else choice,
             **{name: getattr(request, name) for name in _PLAIN},
         )
@@ -118,8 +142,8 @@ class IncomingRequest:
 
     _config: StreamConfig
 
-    def __init__(self, models: Sequence[ModelConfig]) -> None:
-        self._models = models
+    def __init__(self, models: Sequence[ModelConfig], server_tools: Sequence[ServerTool]) -> None:
+        self._models, self._server_tools = models, server_tools
         self._count, self._digest = 0, hashlib.sha256()
         self._messages: list[Message] = []
         self.size = 0
@@ -144,6 +168,10 @@ class IncomingRequest:
         return StreamConfig(
             model=self._models[model] if isinstance(model, int) else ModelConfig.from_json(model),
             tools=tools,
+            server_tools=[
+                self._server_tools[it] if isinstance(it, int) else _SERVER_TOOLS[it[0]](**it[1])
+                for it in settings.server_tools
+            ],
             tool_choice=tools[choice] if isinstance(choice, int) else choice,
             **{name: getattr(settings, name) for name in _PLAIN},
         )

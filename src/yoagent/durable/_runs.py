@@ -21,7 +21,6 @@ from yoagent import (
     RunResult,
     Tool,
     ToolError,
-    Toolset,
     agent_loop,
     to_data,
 )
@@ -130,8 +129,8 @@ def _validating_late(spec: AgentSpec) -> AgentSpec:
     return spec.replace(tools=[_with_late_validation(source) for source in spec.tools])
 
 
-def _with_late_validation(tool: Tool | Toolset) -> Tool | Toolset:
-    if isinstance(tool, Toolset) or tool.function is None or not tool.does_io:
+def _with_late_validation(tool: object) -> object:
+    if not isinstance(tool, Tool) or tool.function is None or not tool.does_io:
         return tool
 
     def validate(arguments: Json) -> Json:

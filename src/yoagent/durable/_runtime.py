@@ -109,7 +109,7 @@ class WorkflowRuntime(Runtime):
             agent_name=self._agent.spec.name,
         )
         models = self._host.recording.models_of(self._agent)
-        calls.requests[call.request] = OutgoingRequest(config, models)
+        calls.requests[call.request] = OutgoingRequest(config, models, self._agent.server_tools)
         try:
             outcome, was_cancelled = await calls.run(
                 _wire.CALL_MODEL, encode(call), path=self._path, attempts=1

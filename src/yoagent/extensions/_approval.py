@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from yoagent import Allow, Ask, Deny, Extension, RunContext, ToolCall
+from yoagent import Allow, Ask, ConfigError, Deny, Extension, RunContext, StreamConfig, ToolCall
 from yoagent._support.awaitables import resolved
 from yoagent._support.typevars import Deps
 
@@ -13,8 +13,11 @@ class Approval(Extension[Deps]):
 
     Args:
         decide: Answers on the spot, one call at a time. Without it the run ends as PENDING.
-        when: Picks calls to ask about, besides those whose tool has `needs_approval`.
+        when: Picks calls to ask about, besides those whose tool has `needs_approval`. If it
+            picks the name of a server tool, that is a `ConfigError`.
     """
+
+    sub_agent_hooks = (*Extension.sub_agent_hooks, "around_model")
 
     def __init__(
         self,
@@ -40,8 +43,20 @@ class Approval(Extension[Deps]):
 
         return Ask(decide=ask_in_turn)
 
-    async def _picks(self, ctx: RunContext[Deps], call: ToolCall) -> bool:
+    async def around_model(self, ctx: RunContext[Deps], config: StreamConfig, /) -> None:
+        """Refuse a request with a server tool that `when` picks, since its calls cannot be held."""
+        for tool in config.server_tools if self.when else ():
+            name = tool.name or str(tool.definition.get("name") or tool.definition.get("type"))
+            if await self._picks(ctx, ToolCall("", name, {}), if_it_trips=False):
+                raise ConfigError(
+                    f"Approval cannot hold {tool!r}: the vendor runs it before we hear of the "
+                    f"call. Have `when` leave out {name!r}, or use a function tool in its place."
+                )
+
+    async def _picks(
+        self, ctx: RunContext[Deps], call: ToolCall, *, if_it_trips: bool = True
+    ) -> bool:
         try:
             return self.when is not None and await resolved(self.when(ctx, call))
         except (LookupError, TypeError, ValueError, AttributeError):
-            return True  # as with `needs_approval`: a call that the rule trips over is asked about
+            return if_it_trips  # as with `needs_approval`, a real call is then asked about

@@ -88,6 +88,9 @@ def request_content(request: StreamConfig) -> Attributes:
         }
         for t in request.tools
     ]
+    for tool in request.server_tools:  # not its definition, which may hold a token
+        kind = tool.name or tool.definition.get("type", "server_tool")
+        tools.append({"type": kind, "name": kind})
     return {
         "gen_ai.system_instructions": as_json([_part(Text(system))]) if system else None,
         "gen_ai.input.messages": messages_json(request.messages),

@@ -120,5 +120,5 @@ def _digest(call: ToolCall, result: ToolResultMessage) -> bytes:
     digest = hashlib.sha256(said.encode())
     for block in result.content:
         if isinstance(block, Image | File):
-            digest.update(block.data)
+            digest.update(block.data or (block.url or "").encode(errors="replace"))
     return digest.digest()

@@ -25,6 +25,7 @@ from yoagent.loop._run import Run
 from yoagent.loop._stop import exit_as_error, is_interruption
 from yoagent.loop._window import estimate_tokens
 from yoagent.messages import AssistantMessage, Content, StopReason, ToolCall, Usage
+from yoagent.models._quirks.server_tools import search_fees
 from yoagent.providers import StreamConfig
 
 
@@ -49,6 +50,7 @@ async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
         model=run.agent_runtime.model_for(changed.model),
         messages=list(changed.messages),
         tools=list(changed.tools),
+        server_tools=list(changed.server_tools),
         drain=request.drain,
         encoder_cache=request.encoder_cache,
     )
@@ -127,7 +129,7 @@ async def _call_model(
 
     # A request that was turned away is free, even where the price is unknown.
     cost, is_estimate = reply.cost_usd, False
-    if error is None or deltas.received_bytes or reply.usage.total_tokens:
+    if error is None or deltas.received_bytes or deltas.searches or reply.usage.total_tokens:
         cost, is_estimate = _price(request, reply, deltas, has_raised=has_raised)
         run.account.spend(Spend(usage=reply.usage, cost_usd=cost, is_estimate=is_estimate))
     reply = replace(
@@ -232,7 +234,7 @@ def _price(
     if reply.cost_usd is not None or prices is None:
         return reply.cost_usd, reply.cost_is_estimate
     # Servers report output at the end, so a reply that broke off has too little of it, or none.
-    broke_off = has_raised and deltas.received_bytes > 0
+    broke_off = has_raised and bool(deltas.received_bytes or deltas.searches)
     if reported.total_tokens and not broke_off:
         # One of our providers has priced a whole reply already, unless its tier has no price.
         is_unpriced = reply.api is not None and not has_raised
@@ -242,5 +244,5 @@ def _price(
     estimated = replace(reported, output=max(reported.output, written))
     if reported.total_tokens == reported.output:
         estimated = replace(estimated, input=estimate_tokens(request))
-    cost = prices.cost_usd(estimated)
+    cost = prices.cost_usd(estimated) + search_fees(request.model, deltas.searches)
     return cost, cost != prices.cost_usd(reported)

@@ -204,7 +204,7 @@ async def _summarize(run: Run, view: View, plan: Plan) -> str:
     withdraw_stop = run.stop.token.on_cancel(cancel.cancel)
     withdraw_timer = run.runtime.call_later(view.config.summary_timeout, cancel.cancel)
     try:
-        attempt = await attempt_aside(run, request.replace(tools=()), cancel)
+        attempt = await attempt_aside(run, request.replace(tools=(), server_tools=()), cancel)
     finally:
         withdraw_stop()
         withdraw_timer()

@@ -53,13 +53,14 @@ class _Block:
 class _ServerCalls:
     """Passes on the events of calls that the vendor runs, and gives each start one end."""
 
-    __slots__ = ("_emit", "_running", "indexes")
+    __slots__ = ("_emit", "_running", "indexes", "searches")
 
     def __init__(self, emit: Callable[[Event], object]) -> None:
         self._emit = emit
         self._running: dict[str, ServerToolStart] = {}
         self.indexes: set[int] = set()
         """Of the blocks that have had their events."""
+        self.searches = 0
 
     def add(self, event: ServerToolStart | ServerToolEnd) -> None:
         index, call_id, name = event.index, event.tool_call_id, event.tool_name
@@ -70,6 +71,7 @@ class _ServerCalls:
             self._running[call_id] = event
         else:
             kind = "server_tool_result"
+            self.searches += name == "web_search" and not event.is_error
             if self._running.pop(call_id, None) is None:  # its call was in an earlier reply
                 self._emit(
                     ServerToolStart(index=index, tool_call_id=call_id, tool_name=name, arguments={})
@@ -153,6 +155,11 @@ class DeltaStream:
     @property
     def received_bytes(self) -> int:
         return sum(len(block.received) for block in self._blocks.values())
+
+    @property
+    def searches(self) -> int:
+        """How many web searches the vendor has finished."""
+        return self._server.searches
 
     @property
     def call_ids(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from yoagent._records import RunState
 from yoagent._support.typevars import OutputT
 from yoagent.cancel import CancellationToken
-from yoagent.errors import AbortedError, ConfigError, YoagentError
+from yoagent.errors import AbortedError, ApiError, ConfigError, FailureCause, YoagentError
 from yoagent.events import AgentEnd, Compaction, Event
 from yoagent.loop._arguments import checked_arguments
 from yoagent.loop._call_records import late_counts
@@ -108,6 +108,9 @@ async def request_reply(
     added = (await drive(run, steps)).messages
     if not (added and isinstance(added[-1], AssistantMessage)):
         raise AbortedError("Aborted.")
+    if added[-1].stop_reason is StopReason.PAUSED:
+        problem = "The reply is unfinished (pause_turn). Use an Agent, which goes on with it."
+        raise ApiError(problem, usage=added[-1].usage, cause=FailureCause.UNUSABLE_REPLY)
     return added[-1]
 
 

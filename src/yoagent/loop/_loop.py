@@ -5,13 +5,14 @@ calls. An exception inside `run.stop.guard()` stops the run, but the code after 
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from yoagent._records import RunState
 from yoagent._saved import check_storable
-from yoagent.errors import OutputError
+from yoagent.errors import ApiError, FailureCause, OutputError
 from yoagent.events import Compaction, TurnEnd, TurnStart
 from yoagent.loop._calls import answer_new_calls, answer_paused_calls
 from yoagent.loop._decisions import Decisions, Retry
@@ -24,6 +25,9 @@ from yoagent.loop._toolbox import ToolChoice
 from yoagent.loop._turn import compact_now, make_turn
 from yoagent.messages import AssistantMessage, Message, StopReason, ToolResultMessage, UserMessage
 from yoagent.providers._repair import final_reply
+from yoagent.providers._server_blocks import is_paused
+
+_MAX_PAUSES = 10  # in a row. Each stands for up to ten rounds of the vendor's own loop.
 
 
 async def take_turns(
@@ -82,11 +86,27 @@ async def _take_turn(
                 await run.writer.add(_from_library(run, retry.reason))
             else:
                 results = await answer_new_calls(run, turn, reply)
-            must_speak_again = retry or (results and reply.stop_reason is StopReason.TOOL_USE)
+            has_results = results and reply.stop_reason is StopReason.TOOL_USE
+            must_speak_again = retry or has_results or _goes_on_after_pause(run, reply)
             answer = None if must_speak_again else reply
 
     await _end_turn(run, reply, results)
     return reply, answer
+
+
+def _goes_on_after_pause(run: Run, reply: AssistantMessage) -> bool:
+    """Whether the vendor paused this reply. Raises if it keeps on pausing."""
+    if reply.stop_reason is not StopReason.PAUSED:
+        return False
+    spoken = (it for it in reversed(run.history.messages) if it.role != "extension")
+    pauses = sum(1 for _ in takewhile(is_paused, spoken))
+    if pauses and pauses % _MAX_PAUSES == 0:
+        raise ApiError(
+            f"The reply is still unfinished after {pauses} pauses (pause_turn). "
+            "Call resume() to go on, or give the tool `max_uses`.",
+            cause=FailureCause.UNUSABLE_REPLY,
+        )
+    return True
 
 
 async def _resume_turn(run: Run, decisions: Decisions, *, has_new_prompt: bool) -> None:

@@ -1,6 +1,7 @@
 """Typed output: the schema for a request, and the checking of an answer."""
 
 from collections.abc import Awaitable, Callable
+from itertools import groupby
 from typing import Any, Generic
 
 from yoagent._support.awaitables import resolved
@@ -9,7 +10,7 @@ from yoagent.errors import ConfigError, OutputError
 from yoagent.loop._answer_json import find_json
 from yoagent.loop._context import RunContext
 from yoagent.loop._decisions import Retry
-from yoagent.messages import AssistantMessage, StopReason
+from yoagent.messages import AssistantMessage, ServerToolCall, ServerToolResult, StopReason
 from yoagent.tools._mending import mend
 from yoagent.tools._schema import TypeAdapter
 
@@ -80,6 +81,13 @@ def as_output(given: Any) -> Output[Any] | None:
     return given if given is None or isinstance(given, Output) else Output(given)
 
 
+def _answer_in(reply: AssistantMessage) -> str:
+    """The reply's text, without what the model said before it used the vendor's tools."""
+    runs = groupby(reply.content, lambda it: isinstance(it, ServerToolCall | ServerToolResult))
+    texts = [AssistantMessage(list(blocks)).text for _, blocks in runs]
+    return next((text for text in reversed(texts) if text.strip()), "")
+
+
 async def check_answer(
     output: Output[Any], context: RunContext[Any], reply: AssistantMessage
 ) -> tuple[Any] | Retry:
@@ -92,7 +100,7 @@ async def check_answer(
     if reply.stop_reason is StopReason.LENGTH:
         raise OutputError("The output was cut off. Raise `max_tokens`.", text=reply.text)
     try:
-        value = output.parse(reply.text)
+        value = output.parse(_answer_in(reply))
     except ValueError as error:
         return Retry(str(error))
     if output.validate is None:

@@ -57,6 +57,11 @@ def _check_readable(message: UserMessage, model: ModelConfig | None) -> None:
         if is_text(block):
             source = getattr(block, "name", None) or "An attachment"
             decode_text(block.data, source, fix="Convert its bytes to UTF-8.")
+        if model and block.url and not can_read(model, block):
+            raise ConfigError(
+                f"{model.id} cannot read an attachment of type {block.mime_type} from this URL. "
+                "Download it and use from_path, or choose another model."
+            )
         if model and not can_read(model, block):
             raise ConfigError(
                 f"{model.id} cannot read an attachment of type {block.mime_type}. "

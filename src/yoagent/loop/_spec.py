@@ -13,7 +13,7 @@ from yoagent.loop._extension import check_extension
 from yoagent.loop._keys import ApiKeys, Keyring
 from yoagent.loop._options import Limits, RetryConfig
 from yoagent.loop._output import Output, as_output
-from yoagent.loop._toolbox import Tools, Toolset, gather_tools
+from yoagent.loop._toolbox import Tools, Toolset, gather_with_server_tools
 from yoagent.loop._transfer import TRANSFER_PREFIX, TransferTool
 from yoagent.models import ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._config import as_model
@@ -21,7 +21,7 @@ from yoagent.models._enums import ThinkingOption, parse_enum
 from yoagent.models._settings import checked_settings
 from yoagent.providers import CacheConfig, ProviderRegistry
 from yoagent.providers._base import Streams
-from yoagent.tools import Tool
+from yoagent.tools import ServerTool, Tool
 
 Instructions: TypeAlias = str | Callable[[RunContext[Any]], str | Awaitable[str | None] | None]
 SystemPrompt: TypeAlias = Instructions | Sequence[Instructions]
@@ -75,7 +75,7 @@ class AgentSpec:
         description: Tells another agent's model when to turn to this one.
         system_prompt: Text, a function of `ctx` (sync or async), or a list of those. Functions
             are called once for each run and each hand-off.
-        tools: Typed functions, `Tool`s, `Toolset`s, or lists of them.
+        tools: Typed functions, `Tool`s, `Toolset`s, `ServerTool`s, or lists of them.
         handoffs: The agents that it may hand the conversation to, or a function that returns
             them, so that two can name each other.
         output: A type for the answer, or an `Output`.
@@ -122,7 +122,7 @@ class AgentSpec:
         self.name = name
         self.description = description
         self.system_prompt = _checked_system_prompt(system_prompt)
-        self.tools: Sequence[Tool | Toolset] = tuple(gather_tools(tools))
+        self.tools: Sequence[Tool | Toolset | ServerTool] = tuple(gather_with_server_tools(tools))
         self.output: Output[Any] | None = as_output(output)
         self.thinking_level = parse_enum(ThinkingLevel, thinking_level)
         self.max_tokens = max_tokens

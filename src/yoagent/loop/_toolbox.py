@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from yoagent.errors import ConfigError
 from yoagent.loop._context import RunContext
-from yoagent.tools import Tool, tool
+from yoagent.tools import ServerTool, Tool, tool
 from yoagent.tools._function import FunctionTool
 
 
@@ -49,16 +49,26 @@ class Toolset:
 
 
 # `object`, because that is what a checker infers for a list of unlike functions.
-Tools: TypeAlias = Toolset | Iterable[object]
+Tools: TypeAlias = Toolset | ServerTool | Iterable[object]
 ToolChoice: TypeAlias = Literal["auto", "none", "required"] | str | Tool | Callable[..., object]
 
 
 def gather_tools(tools: Tools) -> list[Tool | Toolset]:
     """Whatever `tools=` takes, as a flat list in which each function has become a `Tool`."""
+    gathered = []
+    for item in gather_with_server_tools(tools):
+        if isinstance(item, ServerTool):
+            raise ConfigError(f"The vendor runs {item!r}, so it goes in an agent's own `tools=`.")
+        gathered.append(item)
+    return gathered
+
+
+def gather_with_server_tools(tools: Tools) -> list[Tool | Toolset | ServerTool]:
+    """As `gather_tools`, for an agent's own list, which may hold tools that the vendor runs."""
     gathered = list(_flatten(tools))
     names = set()
     for item in gathered:
-        if isinstance(item, Tool):
+        if isinstance(item, Tool | ServerTool) and item.name:
             if item.name in names:
                 raise ConfigError(
                     f"Two tools are named {item.name!r}. Rename one with `tool(f, name=...)`."
@@ -67,12 +77,14 @@ def gather_tools(tools: Tools) -> list[Tool | Toolset]:
     return gathered
 
 
-def _flatten(item: object) -> Iterator[Tool | Toolset]:
+def _flatten(item: object) -> Iterator[Tool | Toolset | ServerTool]:
+    if isinstance(item, type) and issubclass(item, ServerTool):
+        raise ConfigError(f"Pass an instance: {item.__name__}(), not {item.__name__}.")
     if callable(item) and not isinstance(item, Tool | Toolset):
         item = tool(item)
     if isinstance(item, FunctionTool):
         item.check_bound()
-    if isinstance(item, Tool | Toolset):
+    if isinstance(item, Tool | Toolset | ServerTool):
         yield item
     elif isinstance(item, Iterable) and not isinstance(item, str | dict):
         for member in item:

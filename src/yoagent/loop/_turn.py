@@ -14,7 +14,7 @@ from yoagent.loop._stop import exit_as_error
 from yoagent.loop._team import ResolvedPrompt, join_paragraphs
 from yoagent.loop._toolbox import ToolChoice, Toolset, resolve_choice
 from yoagent.providers import StreamConfig
-from yoagent.tools import Tool
+from yoagent.tools import ServerTool, Tool
 
 
 class Turn(Struct, frozen=True):
@@ -101,6 +101,7 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
         system_prompt=instructions.text,
         system_prefix=instructions.static_prefix,
         tools=list(tools.values()),
+        server_tools=[tool for tool in spec.tools if isinstance(tool, ServerTool)],
         tool_choice=resolve_choice(tool_choice, tools),
         output_schema=output.schema if output else None,
         max_tokens=spec.max_tokens,

@@ -31,7 +31,7 @@ from yoagent.loop._stop import exit_as_error
 from yoagent.loop._tool_errors import report_failure
 from yoagent.loop._turn import Turn
 from yoagent.messages import ToolCall
-from yoagent.providers._reply import NOT_AN_OBJECT
+from yoagent.providers._drafts import NOT_AN_OBJECT
 from yoagent.tools import Tool
 
 _MAX_NAMES_LISTED = 50

@@ -116,7 +116,7 @@ if TYPE_CHECKING:
 else:
     CompatField = Compat | None
 
-COMPAT_KINDS: dict[ApiProtocol, type[Compat]] = {
+COMPAT_KINDS: dict[str, type[Compat]] = {
     ApiProtocol.ANTHROPIC_MESSAGES: AnthropicCompat,
     ApiProtocol.BEDROCK_CONVERSE_STREAM: AnthropicCompat,
     ApiProtocol.OPENAI_COMPLETIONS: OpenAiCompat,

@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar, Unpack
 import msgspec
 from msgspec import Struct
 
-from yoagent._support.media import TEXT_TYPES
+from yoagent._support.media import TEXT_TYPES, is_recording
 from yoagent.errors import ConfigError
 from yoagent.messages import File, Image
 from yoagent.models import _saved
@@ -17,6 +17,7 @@ from yoagent.models._fields import Options, PresetOptions
 from yoagent.models._infer import infer_fields
 from yoagent.models._keys import KEY_VARIABLES
 from yoagent.models._presets import Presets
+from yoagent.models._quirks.media import fetches, takes_recording
 from yoagent.models._vendors import MAKERS, VENDORS
 
 Flags = TypeVar("Flags", AnthropicCompat, OpenAiCompat, GoogleCompat)
@@ -110,10 +111,16 @@ def compat_of(model: ModelConfig, kind: type[Flags]) -> Flags:
 
 
 def is_text(attachment: Image | File) -> bool:
-    return attachment.mime_type.startswith(TEXT_TYPES)
+    """Whether it is sent as the text that it holds."""
+    return attachment.mime_type.startswith(TEXT_TYPES) and not attachment.url
 
 
 def can_read(model: ModelConfig, attachment: Image | File) -> bool:
-    if attachment.mime_type == "application/pdf":
+    kind = attachment.mime_type
+    if attachment.url and not fetches(model, attachment.url, kind):
+        return False
+    if kind == "application/pdf":
         return model.pdf_input
-    return is_text(attachment) or (model.image_input and attachment.mime_type in model.image_types)
+    if is_recording(kind):
+        return takes_recording(model, kind)
+    return kind.startswith(TEXT_TYPES) or (model.image_input and kind in model.image_types)

@@ -3,7 +3,7 @@
 from typing import Self, Unpack
 
 from yoagent.models._compat import OpenAiCompat
-from yoagent.models._enums import ApiProtocol, parse_enum
+from yoagent.models._enums import ApiProtocol
 from yoagent.models._fields import Fields, HostedOptions, Options, ServerOptions, Traits
 from yoagent.models._infer import infer_fields
 from yoagent.models._quirks.rules import accepts_sampling
@@ -170,12 +170,9 @@ class Constructors(Fields):
         name: str | None = None,
         **fields: Unpack[Options],
     ) -> Self:
-        """Any server that speaks one of the seven protocols. It gets no flags and no price."""
-        protocol = parse_enum(ApiProtocol, api)
+        """Any server that speaks one of our protocols, or yours. It gets no flags and no price."""
         fields.setdefault("accepts_sampling_params", accepts_sampling(id))
-        return cls(
-            id=id, name=name or id, api=protocol, provider=provider, base_url=base_url, **fields
-        )
+        return cls(id=id, name=name or id, api=api, provider=provider, base_url=base_url, **fields)
 
     @classmethod
     def mock(cls, **fields: Unpack[Options]) -> Self:

@@ -33,6 +33,8 @@ class CostConfig(_Rates, frozen=True, kw_only=True):
     tiers: tuple[CostTier, ...] = ()
     service_tiers: dict[str, "CostConfig"] = {}
     """The prices of the tiers that are not the standard one, such as "flex" and "priority"."""
+    web_search: Rate | None = None
+    """Dollars per thousand searches. None takes the list price of the protocol's own vendor."""
 
     def __hash__(self) -> int:
         return hash((self.input, self.output, self.tiers))

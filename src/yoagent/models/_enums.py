@@ -20,6 +20,9 @@ class ApiProtocol(enum.StrEnum):
     BEDROCK_CONVERSE_STREAM = "bedrock_converse_stream"
 
 
+_PROTOCOLS: dict[str, str] = {protocol.value: protocol for protocol in ApiProtocol}
+
+
 class ThinkingLevel(enum.StrEnum):
     """How hard the model should think. `OFF` asks for nothing, so some models still think."""
 
@@ -35,6 +38,13 @@ class ThinkingLevel(enum.StrEnum):
 ThinkingOption: TypeAlias = (
     ThinkingLevel | Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 )
+
+
+def as_protocol(name: str) -> str:
+    """The `ApiProtocol` of this name, or else the name itself, for a registry to look up."""
+    if not (isinstance(name, str) and name.strip()):
+        raise ConfigError(f"{name!r} names no protocol. Ours are {', '.join(ApiProtocol)}.")
+    return _PROTOCOLS.get(name, name)
 
 
 def parse_enum(kind: type[E], value: str) -> E:

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from yoagent._support.secrets import public_url
 from yoagent.models._compat import AnthropicCompat, CompatField, GoogleCompat, OpenAiCompat
 from yoagent.models._cost import CostConfig, TokenCount
-from yoagent.models._enums import ApiProtocol, parse_enum
+from yoagent.models._enums import ApiProtocol, as_protocol
 
 
 class Traits(TypedDict, total=False):
@@ -22,6 +22,8 @@ class Traits(TypedDict, total=False):
     image_input: bool
     image_types: tuple[str, ...]
     pdf_input: bool
+    audio_input: bool | None
+    video_input: bool | None
     accepts_sampling_params: bool
     unsupported_settings: tuple[str, ...]
     extra_body: dict[str, Any]
@@ -53,7 +55,8 @@ class PresetOptions(HostedOptions, total=False):
 class Fields(Struct, kw_only=True):
     id: str
     name: str = ""
-    api: ApiProtocol
+    api: str
+    """An `ApiProtocol`, or any other name that a `ProviderRegistry` knows."""
     provider: str
     """Names the vendor. It decides which key is used."""
     base_url: str
@@ -70,6 +73,9 @@ class Fields(Struct, kw_only=True):
     image_input: bool = True
     image_types: tuple[str, ...] = ("image/png", "image/jpeg", "image/gif", "image/webp")
     pdf_input: bool = True
+    audio_input: bool | None = None
+    """None goes by the protocol and the model's id. So it does for `video_input`."""
+    video_input: bool | None = None
     accepts_sampling_params: bool = True
     """False leaves `temperature`, `top_p`, `top_k` and both penalties out of requests."""
     unsupported_settings: tuple[str, ...] = ()
@@ -81,7 +87,7 @@ class Fields(Struct, kw_only=True):
     """Seconds to wait for the server's next bytes. Pings alone last six times as long."""
 
     def __post_init__(self) -> None:
-        self.api = parse_enum(ApiProtocol, self.api)
+        self.api = as_protocol(self.api)
         self.name = self.name or self.id
         # Copies, so that a change to one config never shows in another.
         self.compat = copy.copy(self.compat)

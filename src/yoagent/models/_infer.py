@@ -13,7 +13,7 @@ from yoagent.models._compat import (
     OpenAiCompat,
 )
 from yoagent.models._endpoints import CLOUD_URLS, claude_url
-from yoagent.models._enums import ApiProtocol, parse_enum
+from yoagent.models._enums import ApiProtocol, as_protocol
 from yoagent.models._fields import Fields
 from yoagent.models._known import ROOM_TO_REASON, apply_override, look_up
 from yoagent.models._quirks import claude
@@ -59,7 +59,7 @@ def infer_fields(
         apply_override(fields, override)
     fields |= {**given, "id": id, "provider": provider} | ({"name": name} if name else {})
 
-    api = parse_enum(ApiProtocol, fields["api"])
+    api = as_protocol(fields["api"])
     fields["base_url"] = fields.get("base_url") or _default_url(vendor_name, provider, place)
     if vendor_name in ("azure", "vertex") and api is ApiProtocol.ANTHROPIC_MESSAGES:
         fields["base_url"] = claude_url(vendor_name, fields["base_url"], place.get("resource"))
@@ -85,9 +85,10 @@ def _default_url(vendor_name: str, provider: str, place: Mapping[str, str | None
     return (address_from_environment(provider) if has_own_key else None) or vendor.base_url
 
 
-def _compat(api: ApiProtocol, bare: str, settings: dict[str, Any]) -> Compat | None:
+def _compat(api: str, bare: str, settings: dict[str, Any]) -> Compat | None:
     """The flags of this protocol among `settings`, with those that a Claude id implies."""
-    kind = COMPAT_KINDS[api]
+    if (kind := COMPAT_KINDS.get(api)) is None:
+        return None
     flags = _only(kind, settings)
     if not claude.is_claude(bare):
         # On Bedrock, having flags marks a model as Claude.

@@ -8,7 +8,6 @@ import msgspec
 from yoagent._support import jsonio
 from yoagent._support.secrets import is_secret_field, public_url
 from yoagent.models._compat import COMPAT_KINDS
-from yoagent.models._enums import ApiProtocol, parse_enum
 from yoagent.models._fields import Fields
 
 
@@ -39,8 +38,8 @@ def load(text: str | bytes) -> dict[str, Any]:
     """The saved fields in our spelling, not yet checked."""
     data = text.encode() if isinstance(text, str) else text
     fields = msgspec.json.decode(data.decode("utf-8-sig"), type=dict[str, Any])
-    if isinstance(spelt := fields.get("api"), str):
-        api = fields["api"] = parse_enum(ApiProtocol, spelt.replace("open_ai", "openai"))
+    if (api := str(fields.get("api")).replace("open_ai", "openai")) in COMPAT_KINDS:
+        fields["api"] = api
         tag = str(COMPAT_KINDS[api].__struct_config__.tag)
         # The crate keeps each protocol's flags under a key of its own, with no tag.
         flags = fields.get(tag) or fields.get("compat")

@@ -8,10 +8,10 @@ from msgspec import Struct, field, structs
 from yoagent.cancel import CancellationToken
 from yoagent.events import Delta
 from yoagent.messages import AssistantMessage, Message
-from yoagent.models import ApiProtocol, ModelConfig, ModelSettings, ThinkingLevel
+from yoagent.models import ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._enums import parse_enum
 from yoagent.providers._cache import EncoderCache
-from yoagent.tools import Tool
+from yoagent.tools import ServerTool, Tool
 
 Json: TypeAlias = dict[str, Any]
 Emit: TypeAlias = Callable[[Delta], object]
@@ -43,6 +43,8 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     """
     messages: Sequence[Message] = ()
     tools: Sequence[Tool] = ()
+    server_tools: Sequence[ServerTool] = ()
+    """Those that the vendor runs. A provider that cannot offer one raises `ConfigError`."""
     tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
     output_schema: Json | None = None
     """JSON Schema, with an object at its root, that the final text must match."""
@@ -83,7 +85,7 @@ class Streams(Protocol):
 class StreamProvider:
     """Turns one request into one reply. Subclass it, or just write a class with `stream`."""
 
-    protocol: ApiProtocol | None = None
+    protocol: str | None = None
     """If set, a model of another protocol is refused."""
     repairs_history: bool = False
     """True takes the history as it is stored. False takes it repaired, ready to send."""

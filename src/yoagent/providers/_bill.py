@@ -6,6 +6,7 @@ from typing import Any
 from yoagent.messages import Usage
 from yoagent.models import CostConfig
 from yoagent.models._quirks.claude import is_claude
+from yoagent.models._quirks.server_tools import search_fees
 from yoagent.providers._base import StreamConfig
 
 _STANDARD_TIERS = ("auto", "default", "standard", "standard_only", "on_demand", "unspecified")
@@ -15,7 +16,15 @@ _TICKS_PER_USD = 1e10  # xAI's unit
 class Bill:
     """What a decoder has seen that bears on the price, besides the token counts."""
 
-    __slots__ = ("_config", "_stated_usd", "_tier", "cache_write_1h")
+    __slots__ = (
+        "_config",
+        "_stated_usd",
+        "_tier",
+        "cache_write_1h",
+        "file_searches",
+        "has_unpriced_use",
+        "web_searches",
+    )
 
     def __init__(self, config: StreamConfig) -> None:
         self._config = config
@@ -23,6 +32,14 @@ class Bill:
         self._tier: str | None = None
         self.cache_write_1h: int | None = None
         """How many of the cache writes last an hour, if the server said."""
+        self.web_searches = self.file_searches = 0
+        self.has_unpriced_use = False
+        """Whether a server tool ran whose fee we do not know, such as for a picture."""
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether `cost_usd` leaves something out."""
+        return self.has_unpriced_use and self._stated_usd is None and self._prices() is not None
 
     def note_tier(self, name: object) -> None:
         """The tier that served the request, which need not be the one that was asked for."""
@@ -30,9 +47,11 @@ class Bill:
             self._tier = name.lower().removeprefix("on_demand_")  # Vertex: ON_DEMAND_FLEX
 
     def note_stated_cost(self, usage: dict[str, Any]) -> None:
-        """OpenRouter and xAI put what they charged among the token counts."""
+        """OpenRouter, Perplexity and xAI put what they charged among the token counts."""
         if ticks := _amount(usage.get("cost_in_usd_ticks")):  # zero comes with paid replies too
             self._stated_usd = ticks / _TICKS_PER_USD
+        elif isinstance(itemised := usage.get("cost"), dict):  # zero until the last chunk
+            self._stated_usd = _amount(itemised.get("total_cost")) or self._stated_usd
         elif (charged := _amount(usage.get("cost"))) is not None:
             details = usage.get("cost_details")
             if usage.get("is_byok") and isinstance(details, dict):  # `cost` is only the fee
@@ -50,7 +69,10 @@ class Bill:
         if hour_long is None:
             was_asked_for = self._config.cache.ttl == "1h" and is_claude(self._config.model.id)
             hour_long = usage.cache_write if was_asked_for else 0
-        return prices.cost_usd(usage, cache_write_1h=min(hour_long, usage.cache_write))
+        tokens = prices.cost_usd(usage, cache_write_1h=min(hour_long, usage.cache_write))
+        if not (self.web_searches or self.file_searches):
+            return tokens
+        return tokens + search_fees(self._config.model, self.web_searches, self.file_searches)
 
     def _prices(self) -> CostConfig | None:
         standard, settings = self._config.model.cost, self._config.settings

@@ -166,7 +166,19 @@ def expect(kind: type[_T], value: object) -> _T:
         raise _FieldTypeError from None
 
 
+def objects_in(value: object) -> list[dict[str, Any]]:
+    """The JSON objects in a field that holds one or a list of them. Anything else is skipped."""
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, dict)]
+
+
+def string_or_none(value: object) -> str | None:
+    """A field's text, for one whose absence or wrong type should not spoil the reply."""
+    return jsonio.well_formed(value) if value and isinstance(value, str) else None
+
+
 def object_or_none(data: bytes) -> dict[str, Any] | None:
+    """The JSON object that `data` holds, or None if it holds anything else."""
     try:
         value = jsonio.decode(data)
     except ValueError:

@@ -15,13 +15,16 @@ from yoagent.models._catalog import nearest_ids
 from yoagent.models._keys import KEY_VARIABLES, resolve_api_key
 from yoagent.providers._base import Emit, Json, StreamConfig, StreamProvider
 from yoagent.providers._bill import Bill
+from yoagent.providers._containers import with_live_container
 from yoagent.providers._decoder import Decoder
+from yoagent.providers._extra_body import with_extra_body
 from yoagent.providers._failures import MAX_ERROR_BYTES, http_error
 from yoagent.providers._history import Encode, History, with_original_history
 from yoagent.providers._options import with_schema_in_prompt
 from yoagent.providers._platform import require_ambient_credentials
 from yoagent.providers._redaction import redact_credentials
 from yoagent.providers._reply import Reply, over_limit
+from yoagent.providers._server_tools import missing_tool
 from yoagent.providers._turnstile import join_queue
 from yoagent.providers._watchdog import Watchdog
 from yoagent.transport import Request, Response, Transport, default_transport
@@ -36,10 +39,17 @@ _WAIT_FOR_CLOSE = 0.5  # for the end of the body, without which the connection c
 
 
 class WireProvider(StreamProvider):
-    """The base of the built-in providers. A protocol fills in the underscored parts."""
+    """The base of a provider that streams over HTTP. Each of ours is one.
+
+    A protocol gives `url`, `encoder`, `body` and `decoder`. The base repairs the history, sends the
+    request, watches for silence, types the errors, keeps keys out of them, and prices the reply.
+    """
 
     repairs_history = True
-    _decoder: ClassVar[type[Decoder]]
+    decoder: ClassVar[type[Decoder]]
+    """Reads a response. One is made for each request."""
+    runs_server_tools: ClassVar[bool] = False
+    """True promises that `body` offers each of `config.server_tools`, or refuses it."""
 
     def __init__(self, *, transport: Transport | None = None) -> None:
         self._given_transport = transport
@@ -49,25 +59,34 @@ class WireProvider(StreamProvider):
     def _transport(self) -> Transport:
         return self._given_transport or (overrides[-1] if overrides else self._default_transport)
 
-    def _url(self, model: ModelConfig) -> str:
+    def url(self, model: ModelConfig) -> str:
+        """Where to post. `endpoint` puts a path under the model's address."""
         raise NotImplementedError
 
-    def _id_pattern(self, model: ModelConfig) -> str:
-        """What the server accepts as a call id."""
-        raise NotImplementedError
+    def id_pattern(self, model: ModelConfig) -> str:
+        """What the server accepts as a call id, as a regular expression. Others are replaced."""
+        return ".+"
 
-    def _encoder(self, config: StreamConfig) -> Encode:
+    def encoder(self, config: StreamConfig) -> Encode:
         """A new function that puts the messages of one history in wire form."""
         raise NotImplementedError
 
-    def _body(self, config: StreamConfig, history: History) -> Json:
+    def body(self, config: StreamConfig, history: History) -> Json:
+        """The request's JSON. Its list of messages is `[*history.settled, *history.recent]`."""
         raise NotImplementedError
 
-    def _has_native_output(self, config: StreamConfig) -> bool:
-        """Whether the server can be held to `config.output_schema` in this request."""
-        raise NotImplementedError
+    def has_native_output(self, config: StreamConfig) -> bool:
+        """Whether the server can be held to `config.output_schema` in this request.
 
-    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+        If not, the schema is written into the system prompt.
+        """
+        return False
+
+    def prepare(self, config: StreamConfig) -> StreamConfig:
+        """A last change to the request, before anything of it is encoded."""
+        return config
+
+    async def authorize(self, config: StreamConfig, request: Request) -> None:
         """Add credentials to the finished request."""
         if "authorization" not in request.headers and (key := require_key(config)):
             request.headers["authorization"] = f"Bearer {key}"
@@ -79,7 +98,13 @@ class WireProvider(StreamProvider):
         if (place := join_queue()) is not None:
             with cancel.scope():
                 await place
-        request, history = self._build_request(with_original_history(config))
+        send = functools.partial(self._send, emit=emit, cancel=cancel)
+        return await with_live_container(with_original_history(config), send)
+
+    async def _send(
+        self, config: StreamConfig, *, emit: Emit, cancel: CancellationToken
+    ) -> AssistantMessage:
+        request, history = self._build_request(self.prepare(config))
         redact = functools.partial(redact_credentials, config.model, request)
         reply = Reply(
             config.model,
@@ -88,12 +113,13 @@ class WireProvider(StreamProvider):
             redact=redact,
             used_ids=history.repair.call_ids,
             prefix_digest=history.repair.digest,
+            may_pause=bool(config.server_tools),
         )
-        decoder, outcome = self._decoder(reply), "failed"
+        decoder, outcome = self.decoder(reply), "failed"
         try:
             with cancel.scope():
                 if not getattr(self._transport, "is_offline", False):
-                    await self._authorize(config, request)
+                    await self.authorize(config, request)
                 await self._exchange(request, decoder, config)
             message = decoder.finish()
             outcome = "done"
@@ -116,17 +142,19 @@ class WireProvider(StreamProvider):
 
     def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
         model = config.model
-        if config.output_schema is not None and not self._has_native_output(config):
+        if config.server_tools and not self.runs_server_tools:
+            raise missing_tool(model, config.server_tools[0])
+        if config.output_schema is not None and not self.has_native_output(config):
             config = with_schema_in_prompt(config).replace(output_schema=None)
         history = self._history_for(config)
-        body = self._body(config, history)
+        body = self.body(config, history)
         if model.extra_body:
-            body = _merged(body, model.extra_body)
+            body = with_extra_body(body, model.extra_body)
         headers = {"content-type": "application/json"}
         for name, value in model.headers.items():
             headers[name.lower()] = value
         request = Request(
-            url=self._url(model),
+            url=self.url(model),
             headers=headers,
             connect_timeout=model.connect_timeout,
             is_repeatable=True,
@@ -139,7 +167,7 @@ class WireProvider(StreamProvider):
         histories, key = config.encoder_cache._encoded, (self.protocol, config.model.id)
         history = histories.pop(key, None)  # put back only if the encoding succeeds
         if history is None or not history.repaired.is_continued_by(config):
-            history = History(config, self._encoder(config), self._id_pattern(config.model))
+            history = History(config, self.encoder(config), self.id_pattern(config.model))
         history.extend(config)
         histories[key] = history
         return history
@@ -255,16 +283,3 @@ def require_key(config: StreamConfig) -> str | None:
     if key and not (key.isascii() and key.isprintable()):
         raise ConfigError(f"The key for {provider} holds a line break or another odd character.")
     return key or None
-
-
-def _merged(body: Json, extra: Json) -> Json:
-    """A copy of `body` with `extra` merged in, key by key. A value of None removes a key."""
-    body = dict(body)
-    for key, value in extra.items():
-        if value is None:
-            body.pop(key, None)
-        elif isinstance(value, dict) and isinstance(body.get(key), dict):
-            body[key] = _merged(body[key], value)
-        else:
-            body[key] = value
-    return body

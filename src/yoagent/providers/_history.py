@@ -43,7 +43,7 @@ class RepairedHistory:
         if len(config.messages) == count:
             return True
         # An exchange is repaired as a whole, so what is added must open a new one.
-        if self.messages and self.messages[-1].role == "assistant":
+        if self.repair.awaits_server or (self.messages and self.messages[-1].role == "assistant"):
             return False
         return says_something(config.messages[count])
 
@@ -58,7 +58,7 @@ class RepairedHistory:
 
 def _settings_of(config: StreamConfig) -> tuple[object, ...]:
     """What a repaired or encoded message depends on, besides its model and the earlier ones."""
-    return config.system_prompt, config.system_prefix, list(config.tools)
+    return config.system_prompt, config.system_prefix, [*config.tools, *config.server_tools]
 
 
 def with_repaired_history(config: StreamConfig) -> StreamConfig:

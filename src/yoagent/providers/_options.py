@@ -64,7 +64,8 @@ def check_forcing(config: StreamConfig, *, supported: bool, while_thinking: bool
 
 def offers_tools(config: StreamConfig, compat: OpenAiCompat) -> bool:
     """Whether the request lists its tools. Not if the server cannot be told to leave them be."""
-    return bool(config.tools) and (config.tool_choice != "none" or compat.supports_tool_choice_none)
+    has_tools = bool(config.tools or config.server_tools)
+    return has_tools and (config.tool_choice != "none" or compat.supports_tool_choice_none)
 
 
 def temperature(config: StreamConfig) -> float | None:
@@ -123,7 +124,7 @@ def turns_to_cache(config: StreamConfig, count: int) -> list[int]:
     At most two: Claude takes four marks, and the system prompt may have the other two.
     """
     # With tools, another request is about to follow, so the last message is worth caching.
-    positions = (-2, -1) if config.tools else (-2,)
+    positions = (-2, -1) if config.tools or config.server_tools else (-2,)
     return [position for position in positions if count >= -position]
 
 
@@ -134,8 +135,10 @@ def result_text(result: ToolResultMessage) -> str:
 
 
 def data_url(block: Image | File) -> str:
-    return f"data:{block.mime_type};base64,{base64.b64encode(block.data).decode()}"
+    """An attachment's own URL, or else a `data:` URL that holds it."""
+    return block.url or f"data:{block.mime_type};base64,{base64.b64encode(block.data).decode()}"
 
 
 def without_none(**fields: object) -> Json:
+    """A JSON object of the fields that are not None."""
     return {key: value for key, value in fields.items() if value is not None}

@@ -4,17 +4,20 @@ import importlib
 from collections.abc import Awaitable
 from typing import Self
 
+from msgspec.structs import replace
+
 from yoagent.cancel import CancellationToken
 from yoagent.errors import ConfigError
 from yoagent.messages import AssistantMessage
 from yoagent.models import ApiProtocol, ModelConfig
-from yoagent.models._enums import parse_enum
+from yoagent.models._enums import as_protocol
+from yoagent.models._quirks.server_tools import needs_responses
 from yoagent.providers._base import Emit, StreamConfig, Streams
 from yoagent.providers._driver import WireProvider
 from yoagent.providers._history import with_repaired_history
 from yoagent.transport import Transport
 
-BUILT_IN = {
+BUILT_IN: dict[str, tuple[str, str]] = {
     ApiProtocol.ANTHROPIC_MESSAGES: ("AnthropicProvider", "._anthropic"),
     ApiProtocol.OPENAI_COMPLETIONS: ("OpenAiCompletionsProvider", "._chat"),
     ApiProtocol.OPENAI_RESPONSES: ("OpenAiResponsesProvider", "._responses"),
@@ -29,7 +32,7 @@ class ProviderRegistry:
     """A provider for each protocol. It starts empty; `default()` holds the built-in ones."""
 
     def __init__(self) -> None:
-        self._providers: dict[ApiProtocol, Streams | None] = {}  # None: built in, not yet used
+        self._providers: dict[str, Streams | None] = {}  # None: built in, not yet used
         self._transport: Transport | None = None
 
     @classmethod
@@ -40,16 +43,16 @@ class ProviderRegistry:
         return registry
 
     def register(self, protocol: ApiProtocol | str, provider: Streams) -> None:
-        """Use `provider` for this protocol, in place of any earlier one."""
-        self._providers[parse_enum(ApiProtocol, protocol)] = provider
+        """Use `provider` for this protocol, one of ours or a new one, in place of any other."""
+        self._providers[as_protocol(protocol)] = provider
 
     def get(self, protocol: ApiProtocol | str) -> Streams | None:
         """The provider for this protocol, or None if none is registered."""
-        protocol = parse_enum(ApiProtocol, protocol)
+        protocol = as_protocol(protocol)
         return self._provider_for(protocol) if protocol in self._providers else None
 
     @property
-    def protocols(self) -> list[ApiProtocol]:
+    def protocols(self) -> list[str]:
         """Those that have a provider."""
         return list(self._providers)
 
@@ -59,12 +62,15 @@ class ProviderRegistry:
         """Stream a reply of `model` through the provider for its protocol."""
         return await stream_with(self, config.replace(model=model), emit, cancel)
 
-    def _provider_for(self, protocol: ApiProtocol) -> Streams:
+    def _provider_for(self, protocol: str) -> Streams:
         if (provider := self._providers.get(protocol)) is not None:
             return provider
         if protocol not in self._providers:
             held = ", ".join(self._providers) or "none"
-            raise ConfigError(f"No provider is registered for {protocol}. Registered: {held}.")
+            raise ConfigError(
+                f"No provider is registered for {protocol}. Registered: {held}. "
+                "Correct the model's `api`, or pass a `provider` that speaks it."
+            )
         name, module = BUILT_IN[protocol]
         kind: type[WireProvider] = getattr(importlib.import_module(module, __package__), name)
         made = self._providers[protocol] = kind(transport=self._transport)
@@ -79,6 +85,8 @@ def stream_with(
 ) -> Awaitable[AssistantMessage]:
     """Send one request through `provider`, or through the one that a registry has for it."""
     if isinstance(provider, ProviderRegistry):
+        if config.server_tools and needs_responses(config.model):
+            config = config.replace(model=replace(config.model, api=ApiProtocol.OPENAI_RESPONSES))
         provider = provider._provider_for(config.model.api)
     protocol = getattr(provider, "protocol", None)
     if protocol not in (None, config.model.api):

@@ -2,7 +2,7 @@
 
 What comes out starts with a user message, has no blank text and no empty or failed message,
 answers each call at once and in order, and holds no id, signature or attachment that the model
-would refuse.
+would refuse. It ends with a reply only if the vendor paused that one, and can go on with it.
 """
 
 import hashlib
@@ -10,11 +10,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from yoagent._call_states import held_call_ids
 from yoagent._hints import cause_in_text
 from yoagent._support import jsonio
+from yoagent._support.media import usual_type
 from yoagent.errors import ConfigError, FailureCause
 from yoagent.messages import (
     AssistantMessage,
@@ -35,6 +36,7 @@ from yoagent.models._config import can_read, is_text
 from yoagent.models._quirks.claude import binds_thinking
 from yoagent.providers._base import StreamConfig
 from yoagent.providers._options import system_parts
+from yoagent.providers._server_blocks import SERVER_BLOCKS, Chains, in_words, is_paused
 
 Sendable = UserMessage | AssistantMessage | ToolResultMessage
 M = TypeVar("M", bound=Sendable)
@@ -42,6 +44,8 @@ M = TypeVar("M", bound=Sendable)
 INTERRUPTED = "The call was interrupted. It may have partly run: check before you repeat it."
 _ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _UNFINISHED = (StopReason.ERROR, StopReason.ABORTED)
+_MADE = "[Made an attachment.]"
+_MOVED = "[The attachment that you made:]"
 _NO_OUTPUT = (Text("(no output)"),)
 
 
@@ -49,7 +53,10 @@ def says_something(message: Message) -> bool:
     """Whether this is a finished reply with more than thinking in it."""
     if type(message) is AssistantMessage and message.stop_reason not in _UNFINISHED:
         for block in message.content:
-            if type(block) is ToolCall or _is_visible(block):
+            if type(block) is Text:
+                if _is_visible(block):
+                    return True
+            elif type(block) is not Thinking:
                 return True
     return False
 
@@ -60,12 +67,17 @@ def final_reply(messages: Sequence[Message]) -> AssistantMessage | None:
         if isinstance(message, UserMessage | ToolResultMessage):
             break
         if isinstance(message, AssistantMessage) and says_something(message):
-            return None if message.tool_calls else message
+            return None if message.tool_calls or is_paused(message) else message
     return None
 
 
 def _is_visible(block: Content) -> bool:
     return type(block) is Text and bool(block.text) and not block.text.isspace()
+
+
+def _is_draft(block: Image | File) -> bool:
+    """Whether Gemini made it while thinking."""
+    return bool((block.provider_metadata or {}).get("thought"))
 
 
 def portable_id(seed: bytes) -> str:
@@ -84,9 +96,12 @@ class Repair:
         self.in_foreign_exchange = False
         """Whether the history ends inside a tool exchange that another model began."""
         self._in_exchange = False
+        self.awaits_server = False
+        """Whether a server call has no result yet, so that what comes next decides its form."""
         self._hash = None
         if binds_thinking(config.model.id):
-            tools = [(tool.name, tool.description, tool.parameters) for tool in config.tools]
+            tools: list[object] = [(it.name, it.description, it.parameters) for it in config.tools]
+            tools += [(it.name, asdict(it)) for it in config.server_tools]
             parts = system_parts(config)  # the same words in other blocks are another prefix
             system = parts if len(parts) > 1 else config.system_prompt
             self._hash = hashlib.sha256(jsonio.encode((system, tools)))
@@ -100,27 +115,37 @@ class Repair:
         if held := held_call_ids(messages):
             raise ConfigError(f"Call {held[0]} awaits approval. Decide it with resume().")
         repaired: list[Sendable] = []
-        for reply, following in _exchanges(messages):
-            for message in self._repair_exchange(reply, following):
+        exchanges = list(_exchanges(messages))
+        chains = Chains(exchanges, self._is_own)
+        self.awaits_server = bool(chains.waiting)
+        for position, (reply, following) in enumerate(exchanges):
+            own = reply is not None and self._is_own(reply) and position not in chains.broken
+            for message in self._repair_exchange(reply, following, own=own):
                 repaired.append(message)
                 self._started = True
                 if self._hash:
                     self._hash.update(_fingerprint(message))
         return repaired
 
+    def _is_own(self, reply: AssistantMessage) -> bool:
+        model = self._model
+        is_same_model = (reply.provider, reply.model) == (model.provider, model.id)
+        return is_same_model and reply.api in (None, model.api)
+
     def _repair_exchange(
-        self, reply: AssistantMessage | None, following: list[Message]
+        self, reply: AssistantMessage | None, following: list[Message], *, own: bool
     ) -> Iterator[Sendable]:
         following = self._without_refused_attachments(following)
         if reply:
             if not self._started:
                 yield UserMessage((Text("(The conversation so far follows.)"),))
-            sent = self._repair_reply(reply)
+            sent = self._repair_reply(reply, own=own)
             yield sent
             if calls := reply.tool_calls:
                 yield from self._answer(
                     calls, calls if sent is reply else sent.tool_calls, following
                 )
+            yield from self._after(reply, sent, following)
         stopped: list[Content] = []
         for message in following:
             if type(message) is UserMessage and (content := self._readable(message.content)):
@@ -132,6 +157,20 @@ class Repair:
                 yield _with_content(message, content)
             elif type(message) is AssistantMessage and message.stop_reason is StopReason.ABORTED:
                 stopped = [Text(message.text)] if message.text.strip() else []
+
+    def _after(
+        self, reply: AssistantMessage, sent: AssistantMessage, following: list[Message]
+    ) -> Iterator[UserMessage]:
+        """What the user's role must carry, because the reply could not."""
+        if sent is reply and not is_paused(reply):
+            return
+        made = [it for it in reply.content if isinstance(it, Image | File)]
+        if moved := [it for it in made if it not in sent.content and not _is_draft(it)]:
+            yield UserMessage(self._readable([Text(_MOVED), *moved]))
+            return
+        can_be_continued = any(isinstance(block, SERVER_BLOCKS) for block in sent.content)
+        if is_paused(reply) and not (can_be_continued or UserMessage in map(type, following)):
+            yield UserMessage((Text("(Your reply was broken off. Go on with it.)"),))
 
     def _without_refused_attachments(self, following: list[Message]) -> list[Message]:
         """Version 0.1 left out the attachments that an error blamed, and stored no record of it."""
@@ -145,24 +184,23 @@ class Repair:
                 return [*map(_without_attachments, following[:end]), *following[end:]]
         return following
 
-    def _repair_reply(self, reply: AssistantMessage) -> AssistantMessage:
-        model = self._model
-        own = (reply.provider, reply.model) == (model.provider, model.id)
-        own = own and reply.api in (None, model.api)
+    def _repair_reply(self, reply: AssistantMessage, *, own: bool) -> AssistantMessage:
         # Bound thinking is valid only after the very prefix that it was made for.
         signed = own and (self._hash is None or reply.prefix_digest == self.digest)
         content: list[Content] = []
-        for block in reply.content:
-            if block.provider_metadata and not own:
+        for block in reply.content if own else in_words(reply.content):
+            if block.provider_metadata is not None and not own:
                 block = replace(block, provider_metadata=None)
             if type(block) is ToolCall:
                 content.append(self._legal(block, trusted=own and reply.api is not None))
             elif type(block) is Thinking:
                 if signed or block.thinking:
                     content.append(block if signed else Thinking(block.thinking))
-            elif _is_visible(block):
+            elif isinstance(block, Image | File):  # few vendors take one in a reply
+                content.append(block if block.provider_metadata else Text(_MADE))
+            elif type(block) is not Text or _is_visible(block):
                 content.append(block)
-        calls = ToolCall in map(type, content)
+        calls = ToolCall in map(type, content) or is_paused(reply)
         if not (calls and self._in_exchange):
             self.in_foreign_exchange = calls and not own
         self._in_exchange = calls
@@ -219,12 +257,12 @@ class Repair:
             except UnicodeDecodeError:  # a tool's or a stored one: a new prompt's is refused
                 text = "[Attachment left out, because it is not UTF-8 text.]"
             return Text(f"[File: {name}]\n{text}" if name else text)
-        if not (block.data and can_read(self._model, block)):
+        if not ((block.data or block.url) and can_read(self._model, block)):
             label = f"{name} ({block.mime_type})" if name else block.mime_type
             return Text(f"[Attachment left out, because this model cannot read it: {label}]")
         if block.mime_type.startswith("image/"):
-            return Image(block.data, block.mime_type)
-        return File(block.data, block.mime_type, name)
+            return Image(block.data, block.mime_type, url=block.url)
+        return File(block.data, usual_type(block.mime_type), name, url=block.url)
 
 
 def _with_content(message: M, content: tuple[Content, ...]) -> M:

@@ -2,151 +2,48 @@
 
 import logging
 import os
-from collections.abc import Container, Mapping
-from contextlib import suppress
+from base64 import b64decode
+from collections.abc import Container, Iterable, Mapping
+
+from msgspec.structs import replace
 
 from yoagent._hints import hinted_cause
 from yoagent._support import jsonio
-from yoagent.errors import ApiError, FailureCause
-from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
-from yoagent.messages import AssistantMessage, Content, StopReason, Text, Thinking, ToolCall, Usage
+from yoagent.errors import ApiError, FailureCause, NetworkError
+from yoagent.messages import (
+    AssistantMessage,
+    Citation,
+    Content,
+    File,
+    Image,
+    ServerToolResult,
+    StopReason,
+    Text,
+    Usage,
+)
 from yoagent.models import ModelConfig
 from yoagent.providers._base import Emit, Json
 from yoagent.providers._bill import Bill
+from yoagent.providers._containers import CONTAINER
+from yoagent.providers._drafts import (
+    MAX_QUOTED,
+    CallDraft,
+    Draft,
+    ServerCallDraft,
+    TextDraft,
+    ThinkingDraft,
+    WholeBlock,
+)
 from yoagent.providers._redaction import Redact
 from yoagent.providers._repair import portable_id
+from yoagent.providers._server_blocks import WIRE
 from yoagent.providers._trace import Trace
 
-NOT_AN_OBJECT = "not_an_object"
-"""A `provider_metadata` key: the call's arguments were this JSON, so the tool must not run."""
-_MAX_QUOTED = 2_000
 MAX_CONTENT_BYTES = 16 * 2**20
 """Of text, thinking and arguments in one reply: about four million tokens."""
 _BLOCK_BYTES = 256  # what a block counts for, so that empty ones are limited too
 
 logger = logging.getLogger("yoagent")
-
-
-class Draft:
-    """A block that is still growing. As strings, its fragments would take ten times the memory."""
-
-    __slots__ = ("_emit", "_half", "index", "metadata", "received")
-
-    def __init__(self, index: int, emit: Emit) -> None:
-        self.index = index
-        self.received = bytearray()
-        self.metadata: Json | None = None
-        self._emit = emit
-        self._half = ""
-        """The first half of a surrogate pair, whose second may open the next fragment."""
-
-    @property
-    def text(self) -> str:
-        return self.received.decode()
-
-    def add(self, fragment: str) -> None:
-        if self._half or not fragment.isascii():
-            fragment = self._whole_characters(self._half + fragment)
-        if fragment:
-            self.received += fragment.encode()
-            self._emit(self._delta(fragment))
-
-    def catch_up(self, whole: str) -> None:
-        """Add what the fragments so far lack of `whole`, if they are its start."""
-        self._half = ""
-        if whole.startswith(streamed := self.text):
-            self.add(whole[len(streamed) :])
-
-    def flush(self) -> None:
-        """No more comes, so half a character stays half."""
-        if self._half:
-            self._half = ""
-            self.add("\N{REPLACEMENT CHARACTER}")
-
-    def _whole_characters(self, text: str) -> str:
-        self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
-        return jsonio.well_formed(text.removesuffix(self._half))
-
-    def _delta(self, fragment: str) -> Delta:
-        raise NotImplementedError
-
-    def build(self) -> Content:
-        raise NotImplementedError
-
-
-class TextDraft(Draft):
-    __slots__ = ()
-
-    def _delta(self, fragment: str) -> Delta:
-        return TextDelta(fragment, self.index)
-
-    def build(self) -> Text:
-        return Text(self.text, provider_metadata=self.metadata)
-
-
-class ThinkingDraft(Draft):
-    __slots__ = ("redacted", "signature")
-
-    def __init__(self, index: int, emit: Emit) -> None:
-        super().__init__(index, emit)
-        self.signature = self.redacted = ""
-
-    def _delta(self, fragment: str) -> Delta:
-        return ThinkingDelta(fragment, self.index)
-
-    def build(self) -> Thinking:
-        return Thinking(
-            self.text,
-            self.signature or None,
-            redacted=self.redacted or None,
-            provider_metadata=self.metadata,
-        )
-
-
-class CallDraft(Draft):
-    __slots__ = ("closed", "id", "initial", "may_mend", "name")
-
-    def __init__(self, index: int, emit: Emit, call_id: str, name: str) -> None:
-        super().__init__(index, emit)
-        self.id, self.name = call_id, name
-        self.initial = "{}"
-        """The arguments if no fragment comes."""
-        self.closed = False
-        """Whether the server said that the arguments are complete."""
-        self.may_mend = True
-        """Whether arguments that are not quite JSON are taken, if they have only one reading."""
-        emit(ToolCallDelta("", index, tool_call_id=call_id, tool_name=name))
-
-    def _delta(self, fragment: str) -> Delta:
-        return ToolCallDelta(fragment, self.index, tool_call_id=self.id, tool_name=self.name)
-
-    @property
-    def input(self) -> str:
-        return self.text.strip() or self.initial
-
-    def build(self) -> ToolCall:
-        """Raises `ValueError` if the arguments are unusable. Nothing missing is ever made up."""
-        text = self.input
-        arguments = _mended(text) if self.may_mend else jsonio.decode(text)
-        if not (self.closed and self.name) or jsonio.is_too_deep(text, arguments):
-            raise ValueError("unfinished, nameless or nested too deeply")
-        metadata = self.metadata
-        if not isinstance(arguments, dict):
-            if arguments is not None:  # some servers write null for "no arguments"
-                metadata = (metadata or {}) | {NOT_AN_OBJECT: text[:_MAX_QUOTED]}
-            arguments = {}
-        return ToolCall(self.id, self.name, arguments, provider_metadata=metadata)
-
-
-def _mended(text: str) -> object:
-    """Arguments with a raw line break, behind a gateway's `{}`, or encoded twice."""
-    if text.startswith("{}") and text[2:].lstrip().startswith("{"):
-        text = text[2:]
-    arguments = jsonio.decode(text, allow_line_breaks=True)
-    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
-        with suppress(ValueError):
-            return jsonio.decode(arguments, allow_line_breaks=True)
-    return arguments
 
 
 class Reply:
@@ -161,6 +58,7 @@ class Reply:
         redact: Redact,
         used_ids: Container[str],
         prefix_digest: str | None,
+        may_pause: bool,
     ) -> None:
         self.model = model
         self.bill = bill
@@ -174,27 +72,101 @@ class Reply:
         self.failure_cause: FailureCause | None = None
         self.broken_call_cause = FailureCause.BAD_SAMPLE
         """What a finished call with unusable arguments counts as. A protocol may change it."""
+        self.container_id: str | None = None
+        """The vendor's sandbox, for `container_of` to find in later requests."""
+        self.is_usage_summed = False
+        """Whether `usage` adds up several rounds on the server. A server call sets it."""
         self._emit = emit
+        self._may_pause = may_pause
+        self._server_calls: dict[str, ServerCallDraft] = {}
         self._used_ids = used_ids
         self._own_ids: set[str] = set()
         self._prefix_digest = prefix_digest
 
     def open_text(self) -> TextDraft:
+        """Start a block of text."""
         self.blocks.append(draft := TextDraft(len(self.blocks), self._emit))
         return draft
 
     def open_thinking(self) -> ThinkingDraft:
+        """Start a block of thinking."""
         self.blocks.append(draft := ThinkingDraft(len(self.blocks), self._emit))
         return draft
 
     def open_call(self, wire_id: str | int | None, name: str) -> CallDraft:
-        """An id that is missing or was used before is replaced."""
+        """Start a tool call. An id that is missing or was used before is replaced."""
         call_id = "" if wire_id is None else str(wire_id)
         while not call_id or call_id in self._own_ids or call_id in self._used_ids:
             call_id = portable_id(os.urandom(8))
         self._own_ids.add(call_id)
         self.blocks.append(draft := CallDraft(len(self.blocks), self._emit, call_id, name))
         return draft
+
+    def open_server_call(self, wire_id: str | None, name: str) -> ServerCallDraft:
+        """Start a call that the vendor runs. If it has no id, it is given one."""
+        index = len(self.blocks)
+        call_id = wire_id or portable_id(jsonio.encode((self.response_id, index)))
+        self._server_calls[call_id] = draft = ServerCallDraft(index, self._emit, call_id, name)
+        self.blocks.append(draft)
+        self.is_usage_summed = True
+        return draft
+
+    def add_server_result(
+        self,
+        call_id: str,
+        text: str = "",
+        *,
+        name: str = "",
+        sources: Iterable[Citation] = (),
+        is_error: bool = False,
+        wire: Json | None = None,
+        metadata: Json | None = None,
+    ) -> WholeBlock:
+        """Add what a server call gave. `name` is for one whose call was in an earlier reply."""
+        if call := self._server_calls.get(call_id):
+            call.start()
+        self.is_usage_summed = True
+        result = ServerToolResult(
+            call_id,
+            call.name if call else name,
+            text,
+            sources=tuple(sources),
+            is_error=is_error,
+            provider_metadata=metadata if wire is None else (metadata or {}) | {WIRE: wire},
+        )
+        return self.add_block(result)
+
+    def add_media(self, base64: str, mime_type: str, metadata: Json | None = None) -> None:
+        """Add a picture or file. With `metadata`, the protocol's encoder must send it back."""
+        try:
+            data = b64decode(base64.rstrip("=") + "==", altchars=b"-_")
+        except ValueError:
+            raise NetworkError("An attachment in the reply could not be read.") from None
+        if data:
+            kind = Image if mime_type.startswith("image/") else File
+            self.add_block(kind(data, mime_type, provider_metadata=metadata))
+
+    def add_block(self, block: Content) -> WholeBlock:
+        """Add a block that is complete. A tool call needs `open_call`."""
+        self.blocks.append(draft := WholeBlock(len(self.blocks), self._emit, block))
+        return draft
+
+    def cite(self, citations: Iterable[Citation]) -> None:
+        """Add citations whose offsets are characters of all the text, once that is complete."""
+        drafts = [draft for draft in self.blocks if type(draft) is TextDraft]
+        lengths = [len(draft.text) for draft in drafts]
+        found: list[list[Citation]] = [[] for _ in drafts]
+        for citation in citations if drafts else ():
+            start, end = citation.start or 0, citation.end or 0
+            if citation.start is None or not 0 <= start < end <= sum(lengths):
+                found[-1].append(replace(citation, start=None, end=None))
+                continue
+            for cited, length in zip(found, lengths, strict=True):
+                if start < length and end > 0:  # a span that crosses blocks is split
+                    cited.append(replace(citation, start=max(start, 0), end=min(end, length)))
+                start, end = start - length, end - length
+        for draft, cited in zip(drafts, found, strict=True):
+            draft.citations += tuple(cited)
 
     def turn_into_thinking(self, text: TextDraft) -> None:
         """For thinking that was streamed as text, because only its end was marked."""
@@ -213,6 +185,7 @@ class Reply:
             (last if type(last) is TextDraft else self.open_text()).add(fragment)
 
     def add_thinking(self, fragment: str) -> None:
+        """As `add_text`, for thinking."""
         if fragment:
             last = self.blocks[-1] if self.blocks else None
             is_open = type(last) is ThinkingDraft and not (last.signature or last.redacted)
@@ -224,6 +197,8 @@ class Reply:
             shown = self.redact(reason)
             logger.warning("Unknown stop reason %r from %r; taken as a stop.", shown, self.model)
         self.stop_reason = meanings.get(reason, StopReason.STOP)
+        if self.stop_reason is StopReason.PAUSED and not self._may_pause:
+            self.stop_reason = StopReason.ERROR
         self.error_message = self.failure_cause = None
         if self.stop_reason is StopReason.ERROR:
             self.failure_cause = hinted_cause(reason) or FailureCause.UNUSABLE_REPLY
@@ -256,13 +231,13 @@ class Reply:
                 cause = (
                     "cut off by the output limit" if self.stop_reason == "length" else "unusable"
                 )
-                quoted = self.redact(draft.text)[:_MAX_QUOTED]
+                quoted = self.redact(draft.text)[:MAX_QUOTED]
                 problems.append(f"The arguments of tool `{draft.name}` are {cause}: {quoted}")
                 stop = StopReason.ERROR
         if stop is StopReason.ERROR:
             pairs = zip(self.blocks, content, strict=True)
             content = [_as_text(d) if isinstance(d, CallDraft) else block for d, block in pairs]
-        elif stop is StopReason.STOP and self._own_ids:
+        elif stop in (StopReason.STOP, StopReason.PAUSED) and self._own_ids:
             stop = StopReason.TOOL_USE
         model = self.model
         return AssistantMessage(
@@ -270,6 +245,7 @@ class Reply:
             stop_reason=stop,
             usage=self.usage,
             cost_usd=self.bill.cost_usd(self.usage),
+            cost_is_estimate=self.bill.is_estimate,
             error_message=self.redact("\n".join(problems)) if problems else None,
             failure_cause=self._cause_of_error() if stop is StopReason.ERROR else None,
             model=model.id,
@@ -278,6 +254,8 @@ class Reply:
             response_id=self.response_id,
             request_id=self.trace.request_id,
             prefix_digest=self._prefix_digest,
+            is_usage_summed=self.is_usage_summed,
+            provider_metadata={CONTAINER: self.container_id} if self.container_id else None,
         )
 
     def _cause_of_error(self) -> FailureCause:

@@ -15,6 +15,7 @@ from yoagent.errors import AbortedError, ConfigError
 from yoagent.messages import Text
 from yoagent.tools._context import ToolContext
 from yoagent.tools._result import as_tool_result
+from yoagent.tools._server import ServerTool, cannot_hold
 from yoagent.tools._signature import signature_of
 from yoagent.tools._tool import NeedsApproval, Tool
 
@@ -172,6 +173,10 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
     """
     if function is None:
         return lambda target: tool(target, **options)
+    if isinstance(function, ServerTool):
+        if options.get("needs_approval"):
+            raise cannot_hold(function)
+        raise ConfigError(f"The vendor runs {function!r}. Put it in `tools=` as it is.")
     if isinstance(function, FunctionTool):  # a new name must not cost it its approval rule
         kept: Any = {name: getattr(function, name) for name in _Options.__annotations__}
         return FunctionTool(function._function, kept | options)

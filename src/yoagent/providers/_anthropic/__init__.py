@@ -7,39 +7,41 @@ from yoagent.models import AnthropicCompat, ApiProtocol, ModelConfig
 from yoagent.models._config import compat_of
 from yoagent.models._keys import resolve_api_key
 from yoagent.providers._anthropic.decoder import MessagesDecoder
-from yoagent.providers._anthropic.request import build_body, encode_messages
-from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._driver import WireProvider, endpoint, require_key
-from yoagent.providers._history import Encode, History
+from yoagent.providers._anthropic.request import MessageEncoder, build_body
 from yoagent.providers._strict import claude_schema
+from yoagent.tools import WebFetch, WebSearch
 from yoagent.transport import Request
+from yoagent.wire import Encode, History, Json, StreamConfig, WireProvider, endpoint, require_key
 
 
 class AnthropicProvider(WireProvider):
     """Anthropic Messages, on Azure and Vertex too, and any gateway that speaks it."""
 
     protocol = ApiProtocol.ANTHROPIC_MESSAGES
-    _decoder = MessagesDecoder
+    decoder = MessagesDecoder
+    runs_server_tools = True
 
-    def _url(self, model: ModelConfig) -> str:
+    def url(self, model: ModelConfig) -> str:
         if compat_of(model, AnthropicCompat).raw_predict:
             return endpoint(model, f"/{quote(model.id, safe='@')}:streamRawPredict")
         return endpoint(model, "/messages")
 
-    def _id_pattern(self, model: ModelConfig) -> str:
+    def id_pattern(self, model: ModelConfig) -> str:
         return r"[a-zA-Z0-9_-]{1,64}"
 
-    def _encoder(self, config: StreamConfig) -> Encode:
-        return encode_messages
+    def encoder(self, config: StreamConfig) -> Encode:
+        return MessageEncoder().encode
 
-    def _body(self, config: StreamConfig, history: History) -> Json:
+    def body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)
 
-    def _has_native_output(self, config: StreamConfig) -> bool:
+    def has_native_output(self, config: StreamConfig) -> bool:
+        if any(isinstance(tool, WebSearch | WebFetch) for tool in config.server_tools):
+            return False  # an answer that is held to a schema cannot cite its sources
         native = compat_of(config.model, AnthropicCompat).native_structured_output
         return native and claude_schema(config.output_schema) is not None
 
-    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+    async def authorize(self, config: StreamConfig, request: Request) -> None:
         headers, compat = request.headers, compat_of(config.model, AnthropicCompat)
         if not compat.raw_predict:
             headers.setdefault("anthropic-version", "2023-06-01")

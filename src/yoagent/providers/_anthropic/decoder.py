@@ -8,10 +8,31 @@ from msgspec import Struct
 from yoagent._support import jsonio
 from yoagent.errors import FailureCause
 from yoagent.messages import StopReason, Usage
-from yoagent.providers._base import Json
-from yoagent.providers._decoder import SseDecoder, expect
-from yoagent.providers._failures import stream_error
-from yoagent.providers._reply import CallDraft, Draft, Reply, ThinkingDraft
+from yoagent.providers._anthropic.server_tools import (
+    as_citation,
+    common_name,
+    is_failure,
+    sources_of,
+    text_of,
+)
+from yoagent.wire import (
+    WIRE,
+    CallDraft,
+    Draft,
+    Json,
+    Reply,
+    ServerCallDraft,
+    SseDecoder,
+    TextDraft,
+    ThinkingDraft,
+    expect,
+    objects_in,
+    stream_error,
+    string_or_none,
+)
+
+CITATIONS = "citations"
+"""A key of a text block's `provider_metadata`: its citations as they came."""
 
 _STOP_REASONS = {
     "end_turn": StopReason.STOP,
@@ -20,7 +41,7 @@ _STOP_REASONS = {
     "max_tokens": StopReason.LENGTH,
     "refusal": StopReason.REFUSAL,
     "model_context_window_exceeded": StopReason.ERROR,
-    "pause_turn": StopReason.ERROR,
+    "pause_turn": StopReason.PAUSED,
     "schema_enforcement_failed": StopReason.ERROR,
 }
 _EVENTS = ("message_start", "message_delta", "content_block_start", "content_block_stop")
@@ -38,6 +59,7 @@ class _Usage(Struct):
     cache_creation_input_tokens: int | None = None
     cache_creation: _CacheWrites | None = None
     service_tier: Any = None
+    server_tool_use: Any = None
     cost: Any = None  # this and the next two are OpenRouter's
     cost_details: Any = None
     is_byok: Any = None
@@ -52,12 +74,15 @@ class _Block(Struct):
     id: Any = None
     name: Any = None
     input: Any = None
+    citations: Any = None
+    caller: Any = None
 
 
 class _Message(Struct):
     id: str | None = None
     usage: _Usage | None = None
-    content: list[_Block] | None = None
+    content: list[Json] | None = None
+    container: Any = None
     stop_reason: str | None = None
 
 
@@ -69,13 +94,15 @@ class _Delta(Struct, gc=False):
     signature: str | None = None
     stop_reason: str | None = None
     stop_details: Json | None = None
+    citation: Any = None
+    container: Any = None
 
 
 class _Event(Struct, gc=False):
     type: str
     index: int | None = None
     delta: _Delta | None = None
-    content_block: _Block | None = None
+    content_block: Json | None = None
     message: _Message | None = None
     usage: _Usage | None = None
     error: Any = None
@@ -88,6 +115,8 @@ class MessagesDecoder(SseDecoder):
         super().__init__(reply)
         reply.broken_call_cause = FailureCause.UNUSABLE_REPLY  # on Messages it ends the run
         self._open: dict[int | None, Draft | None] = {}  # None: a block that is not for us
+        self._unfinished: dict[ServerCallDraft, Json] = {}  # each with its opening block
+        self._has_search_count = False  # a gateway may leave it out of the usage
 
     def handle(self, event: _Event) -> bool:
         kind, delta = event.type, event.delta
@@ -101,15 +130,19 @@ class MessagesDecoder(SseDecoder):
                     draft.add(fragment)
                 elif delta.signature and isinstance(draft, ThinkingDraft):
                     draft.signature += delta.signature
-        elif kind == "content_block_start" and event.content_block:
+            elif delta.citation:
+                if event.index not in self._open:
+                    self._open[event.index] = self.reply.open_text()
+                _cite(self._open[event.index], delta.citation)
+        elif kind == "content_block_start" and event.content_block is not None:
             self._open[event.index] = self._start_block(event.content_block)
         elif kind == "content_block_stop":
-            if isinstance(draft := self._open.get(event.index), CallDraft):
-                draft.closed = True
+            self._stop_block(self._open.get(event.index))
         elif kind == "message_start" and event.message:
             self._start_message(event.message)
         elif kind == "message_delta":
             self._count(event.usage)
+            self._note_container(delta and delta.container)
             if delta and delta.stop_reason:
                 detail = (delta.stop_details or {}).get("explanation") or ""
                 self.reply.stop(delta.stop_reason, _STOP_REASONS, detail)
@@ -141,15 +174,21 @@ class MessagesDecoder(SseDecoder):
         self.reply.response_id = message.id
         self._count(message.usage)
         for block in message.content or ():  # a call made by the server's own code comes whole
-            if isinstance(draft := self._start_block(block), CallDraft):
-                draft.closed = True
+            self._stop_block(self._start_block(block))
+        self._note_container(message.container)
         if message.stop_reason:
             self.reply.stop(message.stop_reason, _STOP_REASONS)
 
-    def _start_block(self, block: _Block) -> Draft | None:
+    def _note_container(self, container: object) -> None:
+        for it in objects_in(container):
+            self.reply.container_id = string_or_none(it.get("id"))
+
+    def _start_block(self, wire: Json) -> Draft | None:
+        block = expect(_Block, wire or {"type": None})
         if block.type == "text":
             text = self.reply.open_text()
             text.add(expect(str, block.text))
+            _cite(text, block.citations)
             return text
         if block.type in ("thinking", "redacted_thinking"):
             thinking = self.reply.open_thinking()
@@ -163,14 +202,44 @@ class MessagesDecoder(SseDecoder):
             call.may_mend = False  # on Messages, arguments that are not JSON end the run
             if block.input:
                 call.initial = jsonio.encode(block.input).decode()
+            if any("tool_id" in caller for caller in objects_in(block.caller)):
+                call.metadata = {WIRE: {"caller": block.caller}}  # the server's own code made it
             return call
+        if block.type.endswith("_tool_use"):
+            name = common_name(expect(str, block.name))
+            hosted = self.reply.open_server_call(expect(str, block.id), name)
+            hosted.arguments = expect(dict, block.input)
+            self._unfinished[hosted] = wire
+            return hosted
+        if block.type.endswith("_tool_result"):
+            self._add_server_result(block.type.removesuffix("_tool_result"), wire)
         return None
+
+    def _stop_block(self, draft: Draft | None) -> None:
+        if isinstance(draft, CallDraft):
+            draft.closed = True
+        elif isinstance(draft, ServerCallDraft) and draft in self._unfinished:
+            wire, is_whole = self._unfinished.pop(draft), draft.read_arguments()
+            draft.start(wire | {"input": draft.arguments} if is_whole else None)
+
+    def _add_server_result(self, name: str, wire: Json) -> None:
+        has_failed = is_failure(wire)
+        self.reply.add_server_result(
+            expect(str, wire.get("tool_use_id")),
+            text_of(wire),
+            name=common_name(name),
+            sources=sources_of(wire),
+            is_error=has_failed,
+            wire=wire,
+        )
+        if name == "web_search" and not (has_failed or self._has_search_count):
+            self.reply.bill.web_searches += 1
 
     def _start_unannounced(self, delta: _Delta) -> Draft | None:
         """Some gateways leave out the start of a block."""
         if delta.type == "input_json_delta":
             return self.reply.open_call(None, "")
-        return self._start_block(_Block("text" if delta.type == "text_delta" else "thinking"))
+        return self._start_block({"type": "text" if delta.type == "text_delta" else "thinking"})
 
     def _count(self, counts: _Usage | None) -> None:
         """Counts are running totals: those that are present replace the earlier ones."""
@@ -188,5 +257,14 @@ class MessagesDecoder(SseDecoder):
             bill = self.reply.bill
             bill.note_tier(counts.service_tier)
             bill.note_stated_cost(msgspec.structs.asdict(counts))
+            for uses in objects_in(counts.server_tool_use):
+                if type(searches := uses.get("web_search_requests")) is int:
+                    bill.web_searches, self._has_search_count = max(searches, 0), True
             if counts.cache_creation and stored:
                 bill.cache_write_1h = counts.cache_creation.ephemeral_1h_input_tokens
+
+
+def _cite(draft: Draft | None, citations: object) -> None:
+    if isinstance(draft, TextDraft) and (cited := objects_in(citations)):
+        draft.sources += tuple(map(as_citation, cited))
+        draft.metadata = {CITATIONS: [*(draft.metadata or {}).get(CITATIONS, ()), *cited]}

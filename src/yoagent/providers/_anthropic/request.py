@@ -1,6 +1,7 @@
 """The body of a Messages request."""
 
 from collections.abc import Iterator, Sequence
+from typing import assert_never
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from yoagent.messages import (
     ServerToolCall,
     ServerToolResult,
     Text,
+    Thinking,
     ToolCall,
     ToolResultMessage,
     UserMessage,
@@ -18,14 +20,27 @@ from yoagent.messages import (
 from yoagent.models import AnthropicCompat
 from yoagent.models._config import compat_of
 from yoagent.providers import _options as options
-from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._history import History, add_turn
-from yoagent.providers._repair import Sendable
-from yoagent.providers._settings import refused_by_claude, service_tier, setting_fields
+from yoagent.providers._anthropic.decoder import CITATIONS
+from yoagent.providers._anthropic.server_tools import encode_server_tool, runs_code
+from yoagent.providers._settings import refused_by_claude, service_tier
 from yoagent.providers._strict import claude_schema
-from yoagent.tools import Tool
+from yoagent.tools import Tool, WebFetch
+from yoagent.wire import (
+    WIRE,
+    History,
+    Json,
+    Sendable,
+    StreamConfig,
+    add_turn,
+    container_of,
+    gist_of,
+    objects_in,
+    setting_fields,
+    string_or_none,
+    without_none,
+)
 
-_UNCACHEABLE = ("thinking", "redacted_thinking")
+_CACHEABLE = ("text", "image", "document", "tool_use", "tool_result")
 _VERTEX_VERSION = "vertex-2023-10-16"
 _SETTINGS = {
     "top_p": "top_p",
@@ -59,8 +74,10 @@ def build_body(config: StreamConfig, history: History) -> Json:
         body["temperature"] = temperature
     if schema := claude_schema(config.output_schema):
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
-    if config.tools:
-        body["tools"] = history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
+    if any(map(runs_code, config.server_tools)) and (container := container_of(config)):
+        body["container"] = container
+    if config.tools or config.server_tools:
+        body["tools"] = history.tools(lambda: _encode_tools(config))
         choice = config.tool_choice
         if isinstance(choice, Tool):
             body["tool_choice"] = {"type": "tool", "name": choice.name}
@@ -91,28 +108,100 @@ def _setting_fields(config: StreamConfig, *, is_thinking: bool) -> Json:
 
 
 def _marked(turn: Json, mark: Json) -> Json:
-    """A copy, with the mark on the last block that can take one. Repair ensures there is one."""
-    blocks, last = list(turn["content"]), -1
-    while blocks[last]["type"] in _UNCACHEABLE:
-        last -= 1
-    blocks[last] = blocks[last] | mark
+    """A copy, with the mark on the last block that can take one, if there is any."""
+    blocks = list(turn["content"])
+    for at in reversed(range(len(blocks))):
+        if blocks[at]["type"] in _CACHEABLE:
+            blocks[at] = blocks[at] | mark
+            break
     return turn | {"content": blocks}
+
+
+def _encode_tools(config: StreamConfig) -> list[Json]:
+    hosted = [encode_server_tool(tool, config.model) for tool in config.server_tools]
+    return [*map(_encode_tool, config.tools), *hosted]
 
 
 def _encode_tool(tool: Tool) -> Json:
     return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
 
 
-def encode_messages(messages: Sequence[Sendable]) -> list[Json]:
-    turns: list[Json] = []
-    for message in _with_failed_results_as_text(messages):
-        blocks = [encoded for block in message.content if (encoded := _encode_block(block))]
-        if isinstance(message, ToolResultMessage):
-            result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}
-            add_turn(turns, "user", [result | {"is_error": True} if message.is_error else result])
+class MessageEncoder:
+    """Encodes one history, piece by piece.
+
+    A citation or a `caller` that names something outside the request is refused. Compaction may
+    have removed that thing, so the encoder keeps track of what it has put out.
+    """
+
+    def __init__(self) -> None:
+        self._server_calls: set[str] = set()
+        self._pages: set[str | None] = set()
+        self._document_titles: list[str | None] = []
+
+    def encode(self, messages: Sequence[Sendable]) -> list[Json]:
+        turns: list[Json] = []
+        for message in _with_failed_results_as_text(messages):
+            blocks = [encoded for block in message.content if (encoded := self._block(block))]
+            if isinstance(message, ToolResultMessage):
+                result = without_none(
+                    type="tool_result",
+                    tool_use_id=message.tool_call_id,
+                    content=blocks,
+                    is_error=message.is_error or None,
+                )
+                add_turn(turns, "user", [result])
+            else:
+                add_turn(turns, message.role, blocks)
+        return turns
+
+    def _block(self, block: Content) -> Json | None:
+        notes = block.provider_metadata
+        match block:
+            case Text():
+                text: Json = {"type": "text", "text": block.text}
+                cited = notes and list(filter(self._has_source, notes.get(CITATIONS, ())))
+                return text | {"citations": cited} if cited else text
+            case ToolCall():
+                call = {"type": "tool_use", "id": block.id, "name": block.name}
+                use: Json = {**call, "input": block.arguments}
+                return (
+                    self._without_lost_caller(use | notes[WIRE]) if notes and WIRE in notes else use
+                )
+            case Thinking():
+                return _encode_thinking(block)
+            case Image():
+                return {"type": "image", "source": _source_of(block)}
+            case File():
+                self._document_titles.append(title := block.name or None)
+                return without_none(type="document", source=_source_of(block), title=title)
+            case ServerToolCall() | ServerToolResult():
+                if not (notes and WIRE in notes):
+                    return self._block(gist_of(block))
+                self._note(block)
+                return self._without_lost_caller(notes[WIRE])
+            case _:
+                assert_never(block)
+
+    def _note(self, block: ServerToolCall | ServerToolResult) -> None:
+        if isinstance(block, ServerToolCall):
+            self._server_calls.add(block.id)
+        elif block.tool_name == WebFetch.name:
+            self._document_titles += [source.title for source in block.sources]
         else:
-            add_turn(turns, message.role, blocks)
-    return turns
+            self._pages.update(source.url for source in block.sources)
+
+    def _has_source(self, citation: Json) -> bool:
+        if "encrypted_index" in citation:
+            return string_or_none(citation.get("url")) in self._pages
+        at, titles = citation.get("document_index"), self._document_titles
+        is_in_range = type(at) is int and 0 <= at < len(titles)
+        return is_in_range and titles[citation["document_index"]] == citation.get("document_title")
+
+    def _without_lost_caller(self, block: Json) -> Json:
+        callers = [string_or_none(it.get("tool_id")) for it in objects_in(block.get("caller"))]
+        if all(caller is None or caller in self._server_calls for caller in callers):
+            return block
+        return {key: value for key, value in block.items() if key != "caller"}
 
 
 def _with_failed_results_as_text(messages: Sequence[Sendable]) -> Iterator[Sendable]:
@@ -133,18 +222,13 @@ def _with_failed_results_as_text(messages: Sequence[Sendable]) -> Iterator[Senda
         yield UserMessage(moved)
 
 
-def _encode_block(block: Content) -> Json | None:
-    if isinstance(block, Text):
-        return {"type": "text", "text": block.text}
-    if isinstance(block, ToolCall):
-        return {"type": "tool_use", "id": block.id, "name": block.name, "input": block.arguments}
-    if isinstance(block, Image | File):
-        source = {"type": "base64", "media_type": block.mime_type, "data": block.data}
-        if isinstance(block, Image):
-            return {"type": "image", "source": source}
-        return options.without_none(type="document", source=source, title=block.name or None)
-    if isinstance(block, ServerToolCall | ServerToolResult):
-        return None
+def _source_of(block: Image | File) -> Json:
+    if block.url:
+        return {"type": "url", "url": block.url}
+    return {"type": "base64", "media_type": block.mime_type, "data": block.data}
+
+
+def _encode_thinking(block: Thinking) -> Json | None:
     if block.redacted:
         return {"type": "redacted_thinking", "data": block.redacted}
     if block.signature:

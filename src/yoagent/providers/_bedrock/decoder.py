@@ -1,18 +1,35 @@
 """The events of a ConverseStream reply."""
 
 from base64 import b64decode, b64encode
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from yoagent._support import jsonio
 from yoagent.errors import NetworkError
-from yoagent.messages import AssistantMessage, StopReason, Usage
-from yoagent.providers._decoder import Decoder, object_or_none
-from yoagent.providers._failures import MAX_ERROR_BYTES, excerpt, stream_error
-from yoagent.providers._reply import CallDraft, Draft, Reply, TextDraft, ThinkingDraft
-from yoagent.providers._surrogates import parse_with_surrogates
+from yoagent.messages import AssistantMessage, Citation, StopReason, Usage
 from yoagent.transport._eventstream import EventStreamParser, Headers
+from yoagent.wire import (
+    MAX_ERROR_BYTES,
+    CallDraft,
+    Decoder,
+    Draft,
+    Json,
+    Reply,
+    ServerCallDraft,
+    TextDraft,
+    ThinkingDraft,
+    excerpt,
+    object_or_none,
+    objects_in,
+    parse_with_surrogates,
+    stream_error,
+    string_or_none,
+)
 
+SYSTEM_TOOLS = {"web_search": "nova_grounding", "code_execution": "nova_code_interpreter"}
+_COMMON_NAMES = {own: common for common, own in SYSTEM_TOOLS.items()}
 _STOP_REASONS = {
     "end_turn": StopReason.STOP,
     "stop_sequence": StopReason.STOP,
@@ -44,6 +61,9 @@ class _Part(Struct, rename="camel", gc=False):
     text: str | None = None
     tool_use: _ToolUse | None = None
     reasoning_content: _Reasoning | None = None
+    tool_result: Any = None
+    citation: Any = None
+    image: Any = None
 
 
 class _CacheWrite(Struct, rename="camel"):
@@ -80,7 +100,10 @@ class ConverseDecoder(Decoder):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._frames = EventStreamParser()
-        self._open: dict[int | None, Draft | None] = {}  # None: a tool that the server runs
+        self._open: dict[int | None, Draft] = {}
+        # Blocks that are added only when they are whole, as far as they have come.
+        self._results: dict[int | None, Json] = {}
+        self._pictures: dict[int | None, tuple[str, list[str]]] = {}
         self._unreadable: bytes | None = None
 
     def feed(self, chunk: bytes) -> bool:
@@ -115,13 +138,10 @@ class ConverseDecoder(Decoder):
         index = event.content_block_index
         if event.delta:
             self._extend_block(index, event.delta)
-        elif event.start and (call := event.start.tool_use):
-            is_ours = call.type != "server_tool_use"
-            draft = self.reply.open_call(call.tool_use_id, call.name) if is_ours else None
-            self._open[index] = draft
+        elif event.start:
+            self._start_block(index, event.start)
         elif name == "contentBlockStop":
-            if isinstance(ended := self._open.pop(index, None), CallDraft):
-                ended.closed = True
+            self._stop_block(index)
         elif name == "messageStop":
             self.reply.stop(event.stop_reason or "", _STOP_REASONS)
             self.whole = True
@@ -137,19 +157,65 @@ class ConverseDecoder(Decoder):
             hour_long = (it.input_tokens or 0 for it in writes if it.ttl == "1h")
             self.reply.bill.cache_write_1h = sum(hour_long)
 
+    def _start_block(self, index: int | None, start: _Part) -> None:
+        call = start.tool_use
+        if call and call.type == "server_tool_use":
+            name = _COMMON_NAMES.get(call.name, call.name)
+            self._open[index] = self.reply.open_server_call(str(call.tool_use_id or ""), name)
+            self.reply.bill.has_unpriced_use = True
+        elif call:
+            self._open[index] = self.reply.open_call(call.tool_use_id, call.name)
+        for result in objects_in(start.tool_result):
+            self._results[index] = result | {"content": []}
+        for picture in objects_in(start.image):
+            self._pictures[index] = f"image/{picture.get('format') or 'png'}", []
+
+    def _stop_block(self, index: int | None) -> None:
+        draft = self._open.pop(index, None)
+        if isinstance(draft, CallDraft):
+            draft.closed = True
+        elif isinstance(draft, ServerCallDraft):
+            is_whole, name = draft.read_arguments(), SYSTEM_TOOLS.get(draft.name, draft.name)
+            use = {"toolUseId": draft.id, "name": name, "input": draft.arguments}
+            draft.start({"toolUse": use | {"type": "server_tool_use"}} if is_whole else None)
+        elif index in self._results:
+            self._add_server_result(self._results.pop(index))
+        elif index in self._pictures:
+            mime_type, fragments = self._pictures.pop(index)
+            data = b"".join(map(b64decode, fragments))
+            self.reply.add_media(b64encode(data).decode(), mime_type)
+
+    def _add_server_result(self, result: Json) -> None:
+        parts = result["content"]
+        texts = [
+            string_or_none(it.get("text")) or jsonio.encode(it.get("json")).decode() for it in parts
+        ]
+        has_failed = any(it.get("isError") for it in objects_in([it.get("json") for it in parts]))
+        self.reply.add_server_result(
+            str(result.get("toolUseId")),
+            "\n".join(texts),
+            is_error=has_failed or result.get("status") == "error",
+            wire={"toolResult": result},
+        )
+
     def _extend_block(self, index: int | None, delta: _Part) -> None:
-        """Only calls are announced. Text and thinking start with their first delta."""
+        """Text and thinking are not announced. They start with their first delta."""
         draft = self._open.get(index)
-        if delta.text:
+        if delta.text or delta.citation:
             if type(draft) is not TextDraft:
                 draft = self._open[index] = self.reply.open_text()
-            draft.add(delta.text)
+            draft.add(delta.text or "")
+            if delta.citation:
+                draft.sources += tuple(map(_as_citation, objects_in(delta.citation)))
         elif delta.tool_use:
-            if draft is None and index in self._open:
-                return
-            if type(draft) is not CallDraft:  # nameless, so the reply is judged unusable
+            if not isinstance(draft, CallDraft | ServerCallDraft):  # nameless, so it is unusable
                 draft = self._open[index] = self.reply.open_call(None, "")
             draft.add(delta.tool_use.input)
+        elif delta.tool_result and index in self._results:
+            self._results[index]["content"] += objects_in(delta.tool_result)
+        elif delta.image and index in self._pictures:
+            sources = objects_in([it.get("source") for it in objects_in(delta.image)])
+            self._pictures[index][1].extend(string_or_none(it.get("bytes")) or "" for it in sources)
         elif reasoning := delta.reasoning_content:
             if type(draft) is not ThinkingDraft:
                 draft = self._open[index] = self.reply.open_thinking()
@@ -158,6 +224,18 @@ class ConverseDecoder(Decoder):
                 draft.signature += reasoning.signature
             if reasoning.redacted_content:
                 draft.redacted = _join_base64(draft.redacted, reasoning.redacted_content)
+
+
+def _as_citation(cited: Json) -> Citation:
+    """Its own offsets are into the source. The span of the reply is the whole of its block."""
+    places = [it.get("web") for it in objects_in(cited.get("location"))]
+    web = next(iter(objects_in(places)), {})
+    passages = [string_or_none(it.get("text")) for it in objects_in(cited.get("sourceContent"))]
+    return Citation(
+        url=string_or_none(web.get("url") or cited.get("source")),
+        title=string_or_none(cited.get("title") or web.get("domain")),
+        quote="\n".join(filter(None, passages)) or None,
+    )
 
 
 def _parse(payload: bytearray) -> _Event:

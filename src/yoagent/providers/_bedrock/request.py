@@ -2,14 +2,24 @@
 
 from yoagent._support import jsonio
 from yoagent.errors import ConfigError
-from yoagent.models import OpenAiCompat
+from yoagent.models import ModelConfig, OpenAiCompat
 from yoagent.models._quirks.bedrock import Family, family_of
+from yoagent.models._quirks.server_tools import has_novas_tools
 from yoagent.providers import _options as options
-from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._history import History
-from yoagent.providers._settings import SAMPLING, refused_by_claude, setting_fields
+from yoagent.providers._bedrock.decoder import SYSTEM_TOOLS
+from yoagent.providers._settings import SAMPLING, refused_by_claude
 from yoagent.providers._strict import claude_schema
-from yoagent.tools import Tool
+from yoagent.tools import ServerTool, Tool
+from yoagent.wire import (
+    History,
+    Json,
+    StreamConfig,
+    check_restrictions,
+    missing_tool,
+    setting_fields,
+    tool_entry,
+    without_none,
+)
 
 _SETTINGS = {"top_p": "topP", "top_k": "top_k", "stop": "stopSequences", "service_tier": "tier"}
 
@@ -26,8 +36,9 @@ def build_body(config: StreamConfig, history: History) -> Json:
         described = {"name": "output", "schema": jsonio.encode(schema).decode()}
         text_format = {"type": "json_schema", "structure": {"jsonSchema": described}}
         body["outputConfig"] = {"textFormat": text_format}
-    if config.tools:
-        tools = history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
+    if config.tools or config.server_tools:
+        hosted = [_encode_server_tool(tool, config.model) for tool in config.server_tools]
+        tools = history.tools(lambda: [*map(_encode_tool, config.tools), *hosted])
         body["toolConfig"] = {"tools": tools}
         if isinstance(config.tool_choice, Tool):
             body["toolConfig"]["toolChoice"] = {"tool": {"name": config.tool_choice.name}}
@@ -38,7 +49,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
     recent = list(history.recent)
     if config.cache.enabled and family.cache_points != "nowhere":
         ttl = config.cache.ttl if family.cache_ttl else None
-        point = {"cachePoint": options.without_none(type="default", ttl=ttl)}
+        point = {"cachePoint": without_none(type="default", ttl=ttl)}
         system = [block for part in system for block in (part, point)]
         for position in options.turns_to_cache(config, len(recent)):
             recent[position] = _marked(recent[position], point, family)
@@ -74,9 +85,9 @@ def _generation_fields(config: StreamConfig, history: History, family: Family) -
         config, _SETTINGS, refused if family.takes_stop else [*refused, "stop"]
     )
     tier = inference.pop("tier", "auto")
-    additional = thinking | options.without_none(top_k=inference.pop("top_k", None))
-    inference |= options.without_none(maxTokens=max_tokens, temperature=temperature)
-    return options.without_none(
+    additional = thinking | without_none(top_k=inference.pop("top_k", None))
+    inference |= without_none(maxTokens=max_tokens, temperature=temperature)
+    return without_none(
         inferenceConfig=inference,
         additionalModelRequestFields=additional or None,
         serviceTier=None if tier == "auto" else {"type": tier},
@@ -93,8 +104,17 @@ def _marked(turn: Json, point: Json, family: Family) -> Json:
     return turn | {"content": blocks}
 
 
+def _encode_server_tool(tool: ServerTool, model: ModelConfig) -> Json:
+    if not tool.name:
+        return tool_entry(tool)
+    if tool.name not in SYSTEM_TOOLS or not has_novas_tools(model):
+        raise missing_tool(model, tool)
+    check_restrictions(model, tool)
+    return {"systemTool": tool_entry(tool, name=SYSTEM_TOOLS[tool.name])}
+
+
 def _encode_tool(tool: Tool) -> Json:
-    spec = options.without_none(
+    spec = without_none(
         name=tool.name,
         description=tool.description.strip() or None,  # an empty one is refused
         inputSchema={"json": tool.parameters},

@@ -4,9 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import compress, groupby
+from operator import not_
+from typing import assert_never
 
 from yoagent._support import jsonio
+from yoagent._support.media import is_recording
 from yoagent.messages import (
     Content,
     File,
@@ -19,10 +22,10 @@ from yoagent.messages import (
     ToolResultMessage,
 )
 from yoagent.models._quirks.bedrock import Family
-from yoagent.providers._base import Json
-from yoagent.providers._history import add_turn
-from yoagent.providers._options import result_text
-from yoagent.providers._repair import Sendable
+from yoagent.models._quirks.media import CONVERSE_FORMATS
+from yoagent.wire import WIRE, Json, Sendable, add_turn, gist_of, result_text
+
+_TOOL_BLOCKS = (ToolCall, ServerToolCall, ServerToolResult)
 
 
 class TurnEncoder:
@@ -46,7 +49,7 @@ class TurnEncoder:
         return turns
 
     def _add_reply(self, turns: list[Json], content: list[Content]) -> None:
-        if not self._has_tools and any(isinstance(block, ToolCall) for block in content):
+        if not self._has_tools and any(isinstance(block, _TOOL_BLOCKS) for block in content):
             # Signed thinking is valid only in the reply as it was made.
             content = [_in_words(block) for block in content if not isinstance(block, Thinking)]
         add_turn(turns, "assistant", self._blocks(content))
@@ -80,37 +83,42 @@ class TurnEncoder:
         """The block, and the attachments that it cannot hold. An error holds none."""
         fits = (Text,) if message.is_error else (Text, *self._family.in_result)
         result: Json = {"toolUseId": message.tool_call_id}
-        held = [block for block in message.content if isinstance(block, fits)]
+        is_held = [isinstance(it, fits) and not _is_recording(it) for it in message.content]
+        held = list(compress(message.content, is_held))
         if message.is_error and self._family.result_status:
             result["status"] = "error"
         elif message.is_error:
             held = [Text(result_text(message))]
         result["content"] = self._blocks(held) or [{"text": "(See the attachment that follows.)"}]
-        return {"toolResult": result}, [b for b in message.content if not isinstance(b, fits)]
+        return {"toolResult": result}, list(compress(message.content, map(not_, is_held)))
 
     def _blocks(self, content: Sequence[Content]) -> list[Json]:
         return [encoded for block in content if (encoded := self._block(block))]
 
     def _block(self, block: Content) -> Json | None:
-        if isinstance(block, Text):
-            return {"text": block.text}
-        if isinstance(block, ToolCall):
-            # A model can make up a name that would be refused in every later request.
-            name = re.sub(r"[^a-zA-Z0-9_-]", "_", block.name)[:64] or "_"
-            return {"toolUse": {"toolUseId": block.id, "name": name, "input": block.arguments}}
-        if isinstance(block, Image | File):
-            media = {"format": block.mime_type.partition("/")[2], "source": {"bytes": block.data}}
-            if isinstance(block, Image):
-                return {"image": media}
-            return {"document": media | {"name": self._document_name(block)}}
-        if isinstance(block, ServerToolCall | ServerToolResult):
-            return None
-        if block.redacted:
-            return {"reasoningContent": {"redactedContent": block.redacted}}
-        if block.signature:
-            signed = {"text": block.thinking, "signature": block.signature}
-            return {"reasoningContent": {"reasoningText": signed}}
-        return None
+        match block:
+            case Text():
+                return {"text": block.text}
+            case ToolCall():
+                # A model can make up a name that would be refused in every later request.
+                name = re.sub(r"[^a-zA-Z0-9_-]", "_", block.name)[:64] or "_"
+                return {"toolUse": {"toolUseId": block.id, "name": name, "input": block.arguments}}
+            case Thinking():
+                return _encode_thinking(block)
+            case Image() | File():
+                return self._attachment(block)
+            case ServerToolCall() | ServerToolResult():
+                return (block.provider_metadata or {}).get(WIRE) or self._block(gist_of(block))
+            case _:
+                assert_never(block)
+
+    def _attachment(self, block: Image | File) -> Json:
+        kind, _, subtype = block.mime_type.partition("/")
+        source = {"s3Location": {"uri": block.url}} if block.url else {"bytes": block.data}
+        media = {"format": CONVERSE_FORMATS.get(block.mime_type, subtype), "source": source}
+        if isinstance(block, Image) or _is_recording(block):
+            return {kind: media}
+        return {"document": media | {"name": self._document_name(block)}}
 
     def _document_name(self, file: File) -> str:
         """A name may hold few characters, no dot among them, and may not repeat in a request."""
@@ -122,7 +130,22 @@ class TurnEncoder:
         return name if count == 1 else f"{name} [{count}]"
 
 
+def _is_recording(block: Content) -> bool:
+    return isinstance(block, File) and is_recording(block.mime_type)
+
+
+def _encode_thinking(block: Thinking) -> Json | None:
+    if block.redacted:
+        return {"reasoningContent": {"redactedContent": block.redacted}}
+    if block.signature:
+        signed = {"text": block.thinking, "signature": block.signature}
+        return {"reasoningContent": {"reasoningText": signed}}
+    return None
+
+
 def _in_words(block: Content) -> Content:
+    if isinstance(block, ServerToolCall | ServerToolResult):
+        return gist_of(block)
     if isinstance(block, ToolCall):
         return Text(f"[Called {block.name} with {jsonio.encode(block.arguments).decode()}]")
     return block

@@ -4,51 +4,52 @@ from functools import partial
 
 from yoagent.models import ApiProtocol, ModelConfig, OpenAiCompat
 from yoagent.models._config import compat_of
-from yoagent.providers._base import Json, StreamConfig
 from yoagent.providers._chat.decoder import ChatDecoder
 from yoagent.providers._chat.request import build_body, encode_messages
-from yoagent.providers._driver import WireProvider, endpoint
-from yoagent.providers._history import Encode, History
 from yoagent.providers._openai_account import add_account_headers
 from yoagent.providers._options import with_schema_in_prompt
 from yoagent.providers._strict import has_words_for_the_model
 from yoagent.transport import Request
+from yoagent.wire import Encode, History, Json, StreamConfig, WireProvider, endpoint
 
 
 class OpenAiCompletionsProvider(WireProvider):
     """Chat Completions, as OpenAI and the many compatible servers speak it."""
 
     protocol = ApiProtocol.OPENAI_COMPLETIONS
-    _decoder = ChatDecoder
+    decoder = ChatDecoder
+    runs_server_tools = True
 
-    def _url(self, model: ModelConfig) -> str:
+    def url(self, model: ModelConfig) -> str:
         return endpoint(model, "/chat/completions")
 
-    def _id_pattern(self, model: ModelConfig) -> str:
+    def id_pattern(self, model: ModelConfig) -> str:
         return compat_of(model, OpenAiCompat).call_id_pattern
 
-    def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
+    def prepare(self, config: StreamConfig) -> StreamConfig:
+        if config.tool_choice == "none":  # most are asked for outside `tools`
+            config = config.replace(server_tools=())
         schema = config.output_schema
         is_unseen = compat_of(config.model, OpenAiCompat).hides_json_schema
         if (
             schema
             and is_unseen
-            and self._has_native_output(config)
+            and self.has_native_output(config)
             and has_words_for_the_model(schema)
         ):
             config = with_schema_in_prompt(config)
-        return super()._build_request(config)
+        return config
 
-    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+    async def authorize(self, config: StreamConfig, request: Request) -> None:
         add_account_headers(config.model, request)
-        await super()._authorize(config, request)
+        await super().authorize(config, request)
 
-    def _encoder(self, config: StreamConfig) -> Encode:
+    def encoder(self, config: StreamConfig) -> Encode:
         return partial(encode_messages, compat=compat_of(config.model, OpenAiCompat))
 
-    def _body(self, config: StreamConfig, history: History) -> Json:
+    def body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)
 
-    def _has_native_output(self, config: StreamConfig) -> bool:
+    def has_native_output(self, config: StreamConfig) -> bool:
         compat = compat_of(config.model, OpenAiCompat)
         return compat.supports_json_schema and (compat.json_schema_with_tools or not config.tools)

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from yoagent._support import jsonio
-from yoagent.providers._base import Json
-from yoagent.providers._reply import CallDraft, Reply
+from yoagent.wire import CallDraft, Json, Reply
 
 
 class Function(Struct, gc=False):

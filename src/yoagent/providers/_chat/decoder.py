@@ -9,12 +9,10 @@ from yoagent.errors import RateLimitedError
 from yoagent.messages import StopReason, Usage
 from yoagent.models import OpenAiCompat
 from yoagent.models._config import compat_of
-from yoagent.providers._base import Json
 from yoagent.providers._chat.calls import Calls, Fragment, Function
+from yoagent.providers._chat.sources import Sources
 from yoagent.providers._chat.think_tags import ThinkTags
-from yoagent.providers._decoder import SseDecoder, expect
-from yoagent.providers._failures import stream_error
-from yoagent.providers._reply import Reply, ThinkingDraft
+from yoagent.wire import Json, Reply, SseDecoder, ThinkingDraft, expect, stream_error
 
 _STOP_REASONS = {
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), StopReason.STOP),
@@ -35,6 +33,9 @@ class _Delta(Struct, gc=False):
     reasoning_details: list[Json] | None = None
     tool_calls: list[Fragment] | None = None
     function_call: Function | None = None
+    annotations: Any = None
+    executed_tools: Any = None
+    images: Any = None
 
 
 class _Choice(Struct, gc=False):
@@ -50,6 +51,8 @@ class _Chunk(Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: Json | None = None
     service_tier: Any = None
+    citations: Any = None
+    search_results: Any = None
     x_groq: Json | None = None
     error: Any = None
     base_resp: Json | None = None
@@ -64,6 +67,7 @@ class ChatDecoder(SseDecoder):
         self._tags = ThinkTags(reply) if tagged else None
         self._add_text = self._tags.add if self._tags else reply.add_text
         self._calls = Calls(reply)
+        self._sources = Sources(reply)
         self._details: dict[str, ThinkingDraft] = {}
         self._refused = self._has_finish_reason = False
 
@@ -79,6 +83,8 @@ class ChatDecoder(SseDecoder):
             raise stream_error(error, self.reply.redact)
         if chunk.base_resp and chunk.base_resp.get("status_code"):
             raise stream_error(chunk.base_resp, self.reply.redact)
+        if chunk.citations or chunk.search_results:
+            self._sources.set_numbered(chunk.citations, chunk.search_results)
         for choice in chunk.choices or ():
             if choice.index:  # another candidate, asked for through `extra_body`
                 continue
@@ -116,6 +122,7 @@ class ChatDecoder(SseDecoder):
         reply = self.reply
         if self._tags:
             self._tags.flush()
+        self._sources.finish()
         chose_to_stop = self._has_finish_reason and reply.stop_reason is StopReason.STOP
         self._calls.close(chose_to_stop=chose_to_stop)
         if self._refused and reply.stop_reason is StopReason.STOP:
@@ -130,11 +137,17 @@ class ChatDecoder(SseDecoder):
                 self._add_detail(detail)
         elif thinking:
             self.reply.add_thinking(thinking)
+        if delta.executed_tools:
+            self._sources.add_executed(delta.executed_tools)
         if content := delta.content:
             if isinstance(content, str):
                 self._add_text(content)
             else:
                 self._add_parts(content)
+        if delta.annotations:
+            self._sources.add_annotations(delta.annotations)
+        if delta.images:
+            self._sources.add_images(delta.images)
         if delta.refusal:
             self._refused = True
             self.reply.add_text(delta.refusal)

@@ -16,13 +16,21 @@ from yoagent.messages import (
 )
 from yoagent.models import ModelSettings, OpenAiCompat, ThinkingLevel
 from yoagent.models._config import compat_of
+from yoagent.models._quirks.media import CHAT_FORMATS
 from yoagent.providers import _options as options
-from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._history import History
-from yoagent.providers._repair import Sendable
-from yoagent.providers._settings import setting_fields
+from yoagent.providers._chat.server_tools import encode_server_tools
 from yoagent.providers._strict import openai_format
 from yoagent.tools import Tool
+from yoagent.wire import (
+    History,
+    Json,
+    Sendable,
+    StreamConfig,
+    data_url,
+    result_text,
+    setting_fields,
+    without_none,
+)
 
 _SETTINGS = {name: name for name in ModelSettings.__struct_fields__}
 
@@ -34,7 +42,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
         supported=compat.supports_forced_tool_choice,
         while_thinking=compat.forces_tools_while_thinking,
     )
-    body = options.without_none(
+    body = without_none(
         model=config.model.id,
         stream=True,
         stream_options={"include_usage": True} if compat.supports_usage_in_streaming else None,
@@ -48,8 +56,10 @@ def build_body(config: StreamConfig, history: History) -> Json:
     if config.output_schema is not None:
         described = openai_format(config.output_schema)
         body["response_format"] = {"type": "json_schema", "json_schema": described}
-    if options.offers_tools(config, compat):
-        body["tools"] = history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
+    hosted, fields = encode_server_tools(config) if config.server_tools else ([], {})
+    body |= fields
+    if (config.tools or hosted) and options.offers_tools(config, compat):
+        body["tools"] = history.tools(lambda: [*map(_encode_tool, config.tools), *hosted])
         choice = config.tool_choice
         if isinstance(choice, Tool):
             body["tool_choice"] = {"type": "function", "function": {"name": choice.name}}
@@ -134,19 +144,26 @@ def _encode_content(blocks: Sequence[Content]) -> str | list[Json]:
         if isinstance(block, Text):
             parts.append({"type": "text", "text": block.text})
         elif isinstance(block, Image):
-            parts.append({"type": "image_url", "image_url": {"url": options.data_url(block)}})
+            parts.append({"type": "image_url", "image_url": {"url": data_url(block)}})
         elif isinstance(block, File):
-            file = {"filename": block.name or "document.pdf", "file_data": options.data_url(block)}
-            parts.append({"type": "file", "file": file})
+            parts.append(_encode_file(block))
     return parts
 
 
+def _encode_file(file: File) -> Json:
+    if file.mime_type.startswith("audio/"):
+        audio = {"data": file.data, "format": CHAT_FORMATS[file.mime_type]}
+        return {"type": "input_audio", "input_audio": audio}
+    if file.mime_type.startswith("video/"):
+        return {"type": "video_url", "video_url": {"url": data_url(file)}}
+    document = {"filename": file.name or "document.pdf", "file_data": data_url(file)}
+    return {"type": "file", "file": document}
+
+
 def _encode_result(result: ToolResultMessage, compat: OpenAiCompat) -> Json:
-    text = options.result_text(result) or "(See the attachment that follows.)"
+    text = result_text(result) or "(See the attachment that follows.)"
     name = result.tool_name if compat.requires_tool_result_name else None
-    return options.without_none(
-        role="tool", tool_call_id=result.tool_call_id, content=text, name=name
-    )
+    return without_none(role="tool", tool_call_id=result.tool_call_id, content=text, name=name)
 
 
 def _encode_reply(reply: AssistantMessage, compat: OpenAiCompat) -> Json:
@@ -170,7 +187,7 @@ def _encode_reply(reply: AssistantMessage, compat: OpenAiCompat) -> Json:
 
 
 def _encode_call(call: ToolCall) -> Json:
-    return options.without_none(
+    return without_none(
         id=call.id,
         type="function",
         function={"name": call.name, "arguments": jsonio.encode(call.arguments).decode()},
@@ -189,4 +206,4 @@ def _encode_detail(block: Thinking) -> Json | None:
         return detail | {"summary": block.thinking}
     if not block.signature and str(detail.get("format")).startswith("anthropic"):
         return None  # Claude refuses thinking that has no signature
-    return detail | options.without_none(text=block.thinking, signature=block.signature)
+    return detail | without_none(text=block.thinking, signature=block.signature)

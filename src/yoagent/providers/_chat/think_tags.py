@@ -6,7 +6,7 @@ nothing marks it, and becomes thinking when the closing tag comes.
 
 import enum
 
-from yoagent.providers._reply import Reply, TextDraft
+from yoagent.wire import Reply, TextDraft
 
 _OPEN, _CLOSE = "<think>", "</think>"
 

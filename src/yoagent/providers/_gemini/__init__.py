@@ -6,13 +6,11 @@ from urllib.parse import quote
 
 from yoagent.models import ApiProtocol, ModelConfig
 from yoagent.models._quirks.gemini import is_gemini_3
-from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._driver import WireProvider, endpoint, require_key
 from yoagent.providers._gemini.credentials import default_headers
 from yoagent.providers._gemini.decoder import GeminiDecoder
 from yoagent.providers._gemini.request import build_body, encode_messages
-from yoagent.providers._history import Encode, History
 from yoagent.transport import Request
+from yoagent.wire import Encode, History, Json, StreamConfig, WireProvider, endpoint, require_key
 
 _ENDS_WITH_VERSION = re.compile(r"[^?]*[^/]/v\d+((alpha|beta)\d*)?/*(\?.*)?")
 
@@ -21,27 +19,33 @@ class GoogleProvider(WireProvider):
     """The Gemini API, and any gateway that speaks it."""
 
     protocol = ApiProtocol.GOOGLE_GENERATIVE_AI
-    _decoder = GeminiDecoder
+    decoder = GeminiDecoder
+    runs_server_tools = True
 
-    def _url(self, model: ModelConfig) -> str:
+    def url(self, model: ModelConfig) -> str:
         version = "" if _ENDS_WITH_VERSION.fullmatch(model.base_url.strip()) else "/v1beta"
         return endpoint(model, f"{version}/models/{_method(model)}")
 
-    def _id_pattern(self, model: ModelConfig) -> str:
+    def id_pattern(self, model: ModelConfig) -> str:
         return ".+"  # only the server's own ids are sent
 
-    def _encoder(self, config: StreamConfig) -> Encode:
+    def encoder(self, config: StreamConfig) -> Encode:
         return partial(encode_messages, model=config.model)
 
-    def _body(self, config: StreamConfig, history: History) -> Json:
+    def body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)
 
-    def _has_native_output(self, config: StreamConfig) -> bool:
+    def has_native_output(self, config: StreamConfig) -> bool:
         # Only a recursive type has `$defs`, and the server takes few forms of recursion.
         is_recursive = "$defs" in (config.output_schema or ())
-        return not is_recursive and (not config.tools or is_gemini_3(config.model))
+        has_tools = config.tools or config.server_tools
+        return not is_recursive and (not has_tools or is_gemini_3(config.model))
 
-    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+    def prepare(self, config: StreamConfig) -> StreamConfig:
+        # The mode NONE holds for functions alone.
+        return config.replace(server_tools=()) if config.tool_choice == "none" else config
+
+    async def authorize(self, config: StreamConfig, request: Request) -> None:
         if not _has_credentials(request) and (key := require_key(config)):
             request.headers["x-goog-api-key"] = key
 
@@ -51,17 +55,17 @@ class GoogleVertexProvider(GoogleProvider):
 
     protocol = ApiProtocol.GOOGLE_VERTEX
 
-    def _url(self, model: ModelConfig) -> str:
+    def url(self, model: ModelConfig) -> str:
         return endpoint(model, f"/{_method(model)}")
 
-    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+    async def authorize(self, config: StreamConfig, request: Request) -> None:
         if _has_credentials(request):
             return
         # Default credentials open a whole cloud account, so no other provider may see them.
         if config.api_key is None and config.model.provider == "vertex":
             request.headers = await default_headers() | request.headers
         else:
-            await WireProvider._authorize(self, config, request)
+            await WireProvider.authorize(self, config, request)
 
 
 def _method(model: ModelConfig) -> str:

@@ -6,18 +6,25 @@ import msgspec
 from msgspec import Raw, Struct
 
 from yoagent.messages import StopReason, Usage
-from yoagent.providers._base import Json
-from yoagent.providers._decoder import SseDecoder, expect
-from yoagent.providers._failures import stream_error
-from yoagent.providers._options import without_none
-from yoagent.providers._reply import Reply, TextDraft, ThinkingDraft
+from yoagent.providers._gemini.grounding import ServerWork
+from yoagent.wire import (
+    WIRE,
+    Json,
+    Reply,
+    SseDecoder,
+    TextDraft,
+    ThinkingDraft,
+    expect,
+    stream_error,
+    without_none,
+)
 
 # Keys of `provider_metadata`.
 SIGNATURE = "thought_signature"
 CALL_ID = "function_call_id"
 """The server's own id for a call. Ids that we made up are never sent."""
-PART = "part"
-"""A part that has no block of its own. It rides on an empty `Thinking`, to be sent back."""
+IS_THOUGHT = "thought"
+"""Whether a picture, or a signature that came with no text, was marked as part of the thinking."""
 
 _FILTERED = (
     *("BLOCKLIST", "ESCALATION", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "IMAGE_SAFETY"),
@@ -67,6 +74,9 @@ class _Candidate(Struct, rename="camel", gc=False):
     content: _Content | None = None
     finish_reason: str | None = None
     finish_message: str | None = None
+    grounding_metadata: Any = None
+    url_context_metadata: Any = None
+    citation_metadata: Any = None
 
 
 class _Usage(Struct, rename="camel", gc=False):
@@ -101,6 +111,7 @@ class GeminiDecoder(SseDecoder):
         super().__init__(reply)
         self._last = _Candidate()
         self._feedback = _Feedback()
+        self._server = ServerWork(reply)
         self._server_is_working = False
 
     def handle(self, event: _Event) -> bool:
@@ -117,6 +128,12 @@ class GeminiDecoder(SseDecoder):
                 self._last = candidate
                 for part in (candidate.content and candidate.content.parts) or ():
                     self._add(part)
+                if candidate.grounding_metadata:
+                    self._server.note_grounding(candidate.grounding_metadata)
+                if candidate.url_context_metadata:
+                    self._server.note_fetches(candidate.url_context_metadata)
+                if candidate.citation_metadata:
+                    self._server.note_recitations(candidate.citation_metadata)
         return bool(event.candidates or event.prompt_feedback or event.usage_metadata)
 
     def as_events(self, document: Any) -> list[Any]:
@@ -130,6 +147,7 @@ class GeminiDecoder(SseDecoder):
         stray = self._sse.stray.splitlines()
         if self.ended_mid_event or (stray and b"data".startswith(stray[-1])):
             return
+        self._server.finish()
         if reason := self._feedback.block_reason:
             detail = self._feedback.block_reason_message or "the prompt was blocked."
             self.reply.stop(reason, {reason: StopReason.REFUSAL}, detail)
@@ -152,21 +170,28 @@ class GeminiDecoder(SseDecoder):
         elif part.function_call:
             self._server_is_working = False
             self._add_call(part.function_call, signature)
-        elif kept := without_none(
+        elif media := part.inline_data:
+            notes = without_none(**{SIGNATURE: signature}) | {IS_THOUGHT: bool(part.thought)}
+            mime_type = expect(str, media.get("mimeType")) or "application/octet-stream"
+            self.reply.add_media(expect(str, media.get("data")), mime_type, notes)
+            self.reply.bill.has_unpriced_use = True  # its tokens cost more than those of text
+        elif hosted := without_none(
             executableCode=part.executable_code,
             codeExecutionResult=part.code_execution_result,
             toolCall=part.tool_call,
             toolResponse=part.tool_response,
-            inlineData=part.inline_data,
         ):
-            self._server_is_working = "executableCode" in kept or "toolCall" in kept
-            self._keep(kept | without_none(thought=part.thought), signature)
+            kind, fields = next(iter(hosted.items()))
+            self._server_is_working = kind in ("executableCode", "toolCall")
+            wire = hosted | without_none(thought=part.thought, thoughtSignature=signature)
+            add = self._server.add_call if self._server_is_working else self._server.add_result
+            add(kind, fields, {WIRE: wire})
         elif signature:
             self._add_signed("", signature, thought=bool(part.thought))
 
     def _add_thought(self, text: str) -> None:
         blocks = self.reply.blocks
-        if blocks and PART in (blocks[-1].metadata or ()):
+        if blocks and IS_THOUGHT in (blocks[-1].metadata or ()):
             self.reply.open_thinking()
         self.reply.add_thinking(text)
 
@@ -181,7 +206,7 @@ class GeminiDecoder(SseDecoder):
         if draft and draft.text.strip():
             draft.metadata = {SIGNATURE: signature}
         else:  # blank text is left out of requests, and would take the signature with it
-            self._keep({"text": ""} | without_none(thought=thought or None), signature)
+            reply.open_thinking().metadata = {SIGNATURE: signature, IS_THOUGHT: thought}
 
     def _add_call(self, call: _Call, signature: str | None) -> None:
         draft = self.reply.open_call(call.id, call.name or "")
@@ -189,13 +214,11 @@ class GeminiDecoder(SseDecoder):
         draft.closed = not (call.will_continue or call.partial_args)  # we never ask for pieces
         draft.metadata = without_none(**{SIGNATURE: signature, CALL_ID: call.id or None}) or None
 
-    def _keep(self, part: Json, signature: str | None) -> None:
-        self.reply.open_thinking().metadata = without_none(**{SIGNATURE: signature, PART: part})
-
     def _count(self, counts: _Usage) -> None:
         """Counts are running totals. Vertex sends the object without them until the end."""
         cached = counts.cached_content_token_count or 0
         prompt = (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0)
         output = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)
+        self.reply.is_usage_summed |= bool(counts.tool_use_prompt_token_count)
         self.reply.count(Usage(max(prompt - cached, 0), output, cached))
         self.reply.bill.note_tier(counts.service_tier or counts.traffic_type)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import assert_never
 
+from yoagent._support.media import is_recording
 from yoagent.messages import (
     AssistantMessage,
     Content,
@@ -19,14 +21,27 @@ from yoagent.models import ApiProtocol, GoogleCompat, ModelConfig
 from yoagent.models._config import compat_of
 from yoagent.models._quirks.gemini import is_gemini_3, may_demand_signatures, thinking_config
 from yoagent.providers import _options as options
-from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._gemini.decoder import CALL_ID, PART, SIGNATURE
-from yoagent.providers._history import History, add_turn
-from yoagent.providers._repair import Sendable
-from yoagent.providers._settings import setting_fields
+from yoagent.providers._gemini.decoder import CALL_ID, IS_THOUGHT, SIGNATURE
+from yoagent.providers._gemini.server_tools import (
+    encode_server_tools,
+    image_fields,
+    shows_server_calls,
+)
 from yoagent.tools import Tool
+from yoagent.wire import (
+    WIRE,
+    History,
+    Json,
+    Sendable,
+    StreamConfig,
+    add_turn,
+    gist_of,
+    setting_fields,
+    without_none,
+)
 
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Google's value for another model's calls
+_OLD_PART = "part"  # where version 0.1 kept a part that had no block, on an empty `Thinking`
 _SETTINGS = {
     "top_p": "topP",
     "top_k": "topK",
@@ -43,17 +58,21 @@ def build_body(config: StreamConfig, history: History) -> Json:
     if config.system_prompt.strip():
         body["systemInstruction"] = {"parts": [{"text": config.system_prompt}]}
     calling = _calling_config(config)
-    if config.tools:
-        body["tools"] = history.tools(lambda: _encode_tools(config.tools))
-        if calling["mode"] != "AUTO":
-            body["toolConfig"] = {"functionCallingConfig": calling}
+    hosted = encode_server_tools(config)
+    if config.tools or hosted:
+        body["tools"] = history.tools(lambda: [*_encode_tools(config.tools), *hosted])
+    if tool_config := without_none(
+        functionCallingConfig=None if calling["mode"] == "AUTO" else calling,
+        includeServerSideToolInvocations=shows_server_calls(config) or None,
+    ):
+        body["toolConfig"] = tool_config
     thinking = thinking_config(config.model, config.thinking_level)
-    body["generationConfig"] = generation = options.without_none(
+    body["generationConfig"] = generation = without_none(
         maxOutputTokens=config.max_tokens or _default_limit(config.model, thinking),
         temperature=options.temperature(config),
         thinkingConfig=thinking,
     )
-    generation |= setting_fields(config, _SETTINGS)
+    generation |= setting_fields(config, _SETTINGS) | image_fields(config)
     if (tier := generation.pop("serviceTier", "auto")) != "auto":
         body["serviceTier"] = "standard" if tier == "default" else tier
     # A forced call is refused beside a JSON format, and that turn gives no answer anyway.
@@ -84,7 +103,7 @@ def _encode_tools(tools: Sequence[Tool]) -> list[Json]:
         {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters}
         for t in tools
     ]
-    return [{"functionDeclarations": declarations}]
+    return [{"functionDeclarations": declarations}] if declarations else []
 
 
 def encode_messages(messages: Sequence[Sendable], model: ModelConfig) -> list[Json]:
@@ -111,15 +130,29 @@ def encode_messages(messages: Sequence[Sendable], model: ModelConfig) -> list[Js
 def _encode_reply(reply: AssistantMessage, model: ModelConfig) -> list[Json]:
     parts = []
     for block in reply.content:
-        metadata = block.provider_metadata or {}
-        signature = metadata.get(SIGNATURE)
-        if PART in metadata or signature or not isinstance(block, Thinking):
-            part = metadata.get(PART) or _encode_part(block)
+        if part := _encode_own_part(block):
+            signature = (block.provider_metadata or {}).get(SIGNATURE)
             parts.append(part | {"thoughtSignature": signature} if signature else part)
+    parts = parts or [_encode_part(it) for it in reply.content if not isinstance(it, Thinking)]
     calls = [part for part in parts if "functionCall" in part]
     if calls and may_demand_signatures(model) and not any("thoughtSignature" in c for c in calls):
         calls[0]["thoughtSignature"] = _NO_SIGNATURE
     return parts
+
+
+def _encode_own_part(block: Content) -> Json | None:
+    """A block of a reply, or None for one that has no place in a request."""
+    notes = block.provider_metadata or {}
+    if isinstance(block, ServerToolCall | ServerToolResult):
+        return notes.get(WIRE)  # one that was made from grounding metadata has none
+    if _OLD_PART in notes:
+        return dict(notes[_OLD_PART])
+    if isinstance(block, Thinking) and SIGNATURE not in notes:
+        return None
+    if isinstance(block, Thinking) and notes.get(IS_THOUGHT) is False:
+        return {"text": ""}
+    part = _encode_part(block)
+    return part | {"thought": True} if notes.get(IS_THOUGHT) else part
 
 
 def _encode_results(
@@ -132,26 +165,39 @@ def _encode_results(
         text = "\n".join([block.text for block in result.content if isinstance(block, Text)])
         outcome = {"error" if result.is_error else "output": text or "(See the attachment.)"}
         answer = _identify(call) | {"response": outcome}
-        if attached := [_encode_part(b) for b in result.content if not isinstance(b, Text)]:
-            if is_gemini_3(model):
-                answer["parts"] = attached
-            else:
-                later += {"text": f"Attached to the result of {call.name}:"}, *attached
+        attached = [block for block in result.content if isinstance(block, Image | File)]
+        if attached and is_gemini_3(model) and all(map(_fits_in_result, attached)):
+            answer["parts"] = list(map(_encode_part, attached))
+        elif attached:
+            later += (
+                {"text": f"Attached to the result of {call.name}:"},
+                *map(_encode_part, attached),
+            )
         answers.append({"functionResponse": answer})
     return [{"role": "user", "parts": parts} for parts in (answers, later) if parts]
 
 
+def _fits_in_result(block: Image | File) -> bool:
+    return not (block.url or is_recording(block.mime_type))
+
+
 def _encode_part(block: Content) -> Json:
-    if isinstance(block, Text):
-        return {"text": block.text}
-    if isinstance(block, ToolCall):
-        return {"functionCall": _identify(block) | {"args": block.arguments}}
-    if isinstance(block, Image | File):
-        return {"inlineData": {"mimeType": block.mime_type, "data": block.data}}
-    if isinstance(block, ServerToolCall | ServerToolResult):
-        return dict((block.provider_metadata or {})[PART])
-    return {"text": block.thinking, "thought": True}
+    match block:
+        case Text():
+            return {"text": block.text}
+        case ToolCall():
+            return {"functionCall": _identify(block) | {"args": block.arguments}}
+        case Thinking():
+            return {"text": block.thinking, "thought": True}
+        case Image() | File():
+            if block.url:
+                return {"fileData": {"mimeType": block.mime_type, "fileUri": block.url}}
+            return {"inlineData": {"mimeType": block.mime_type, "data": block.data}}
+        case ServerToolCall() | ServerToolResult():
+            return {"text": gist_of(block).text}
+        case _:
+            assert_never(block)
 
 
 def _identify(call: ToolCall) -> Json:
-    return options.without_none(id=(call.provider_metadata or {}).get(CALL_ID), name=call.name)
+    return without_none(id=(call.provider_metadata or {}).get(CALL_ID), name=call.name)

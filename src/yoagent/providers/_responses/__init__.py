@@ -7,21 +7,29 @@ from yoagent.errors import ProviderError
 from yoagent.messages import AssistantMessage
 from yoagent.models import ApiProtocol, ModelConfig
 from yoagent.models._keys import resolve_api_key
-from yoagent.providers._base import Emit, Json, StreamConfig
-from yoagent.providers._driver import WireProvider, endpoint, require_key
-from yoagent.providers._history import Encode, History
 from yoagent.providers._openai_account import add_account_headers
 from yoagent.providers._responses import azure, summaries
 from yoagent.providers._responses.decoder import ResponsesDecoder
 from yoagent.providers._responses.request import build_body, compat_for, encode_messages
 from yoagent.transport import Request
+from yoagent.wire import (
+    Emit,
+    Encode,
+    History,
+    Json,
+    StreamConfig,
+    WireProvider,
+    endpoint,
+    require_key,
+)
 
 
 class OpenAiResponsesProvider(WireProvider):
     """OpenAI Responses, and any server that speaks it."""
 
     protocol = ApiProtocol.OPENAI_RESPONSES
-    _decoder = ResponsesDecoder
+    decoder = ResponsesDecoder
+    runs_server_tools = True
 
     async def stream(
         self, config: StreamConfig, emit: Emit, cancel: CancellationToken
@@ -36,23 +44,23 @@ class OpenAiResponsesProvider(WireProvider):
             summaries.remember_withheld(config)
         return await super().stream(summaries.without_summary(config), emit, cancel)
 
-    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+    async def authorize(self, config: StreamConfig, request: Request) -> None:
         add_account_headers(config.model, request)
-        await super()._authorize(config, request)
+        await super().authorize(config, request)
 
-    def _url(self, model: ModelConfig) -> str:
+    def url(self, model: ModelConfig) -> str:
         return endpoint(model, "/responses")
 
-    def _id_pattern(self, model: ModelConfig) -> str:
+    def id_pattern(self, model: ModelConfig) -> str:
         return r"[a-zA-Z0-9_-]{1,64}"
 
-    def _encoder(self, config: StreamConfig) -> Encode:
+    def encoder(self, config: StreamConfig) -> Encode:
         return partial(encode_messages, compat=compat_for(config.model))
 
-    def _body(self, config: StreamConfig, history: History) -> Json:
+    def body(self, config: StreamConfig, history: History) -> Json:
         return build_body(config, history)
 
-    def _has_native_output(self, config: StreamConfig) -> bool:
+    def has_native_output(self, config: StreamConfig) -> bool:
         compat = compat_for(config.model)
         return compat.supports_json_schema and (compat.json_schema_with_tools or not config.tools)
 
@@ -62,13 +70,13 @@ class AzureOpenAiProvider(OpenAiResponsesProvider):
 
     protocol = ApiProtocol.AZURE_OPENAI_RESPONSES
 
-    def _url(self, model: ModelConfig) -> str:
+    def url(self, model: ModelConfig) -> str:
         return azure.locate(model)[0]
 
-    def _body(self, config: StreamConfig, history: History) -> Json:
-        return super()._body(config, history) | {"model": azure.locate(config.model)[1]}
+    def body(self, config: StreamConfig, history: History) -> Json:
+        return super().body(config, history) | {"model": azure.locate(config.model)[1]}
 
-    async def _authorize(self, config: StreamConfig, request: Request) -> None:
+    async def authorize(self, config: StreamConfig, request: Request) -> None:
         headers, provider = request.headers, config.model.provider
         if "authorization" in headers or "api-key" in headers:
             return

@@ -7,18 +7,27 @@ from msgspec import Struct
 
 from yoagent.errors import RateLimitedError
 from yoagent.messages import StopReason, Usage
-from yoagent.providers._base import Json
-from yoagent.providers._decoder import SseDecoder, expect
-from yoagent.providers._failures import stream_error
-from yoagent.providers._reply import CallDraft, Reply
 from yoagent.providers._responses.items import (
     PART_BREAK,
     Item,
     Items,
     Slot,
+    as_item,
     complete,
     is_refusal,
     settle,
+)
+from yoagent.providers._responses.server_tools import arguments_of, as_citation
+from yoagent.wire import (
+    CallDraft,
+    Json,
+    Reply,
+    ServerCallDraft,
+    SseDecoder,
+    TextDraft,
+    expect,
+    objects_in,
+    stream_error,
 )
 
 _STOP_REASONS = {
@@ -37,6 +46,12 @@ _ITEM_OF_PART = {
 _DELTAS = {f"response.{part}.delta": kind for part, kind in _ITEM_OF_PART.items()}
 _PART_ENDS = {f"response.{part}.done": kind for part, kind in _ITEM_OF_PART.items()}
 _ITEM_ADDED, _ITEM_DONE = "response.output_item.added", "response.output_item.done"
+# After these the server starts on a call. A search tells its query only once it is done.
+_SERVER_STARTS = {
+    "response.code_interpreter_call_code.done": "code_interpreter_call",
+    "response.mcp_call_arguments.done": "mcp_call",
+    "response.image_generation_call.in_progress": "image_generation_call",
+}
 _ENDS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 _NEEDED = (*_DELTAS, *_PART_ENDS, _ITEM_ADDED, _ITEM_DONE, *_ENDS)
 
@@ -63,7 +78,7 @@ class _Incomplete(Struct):
 class _Response(Struct):
     id: str | None = None
     status: str | None = None
-    output: list[Item] | None = None
+    output: list[Json] | None = None
     usage: _Usage | None = None
     service_tier: Any = None
     incomplete_details: _Incomplete | None = None
@@ -79,7 +94,8 @@ class _Event(Struct, gc=False):
     text: str | None = None
     refusal: str | None = None
     arguments: str | Json | None = None
-    item: Item | None = None
+    item: Json | None = None
+    annotation: Any = None
     response: _Response | None = None
     error: Any = None
     code: Any = None
@@ -108,11 +124,15 @@ class ResponsesDecoder(SseDecoder):
         elif kind := _PART_ENDS.get(name):
             self._end_part(self._slot(kind, event), event)
         elif name == _ITEM_ADDED and event.item:
-            self._items.open(event.item, event.output_index)
-        elif name == _ITEM_DONE and (item := event.item):
-            index = event.output_index
+            self._items.open(as_item(event.item), event.output_index)
+        elif name == _ITEM_DONE and event.item:
+            item, index = as_item(event.item), event.output_index
             slot = self._items.find(item.type, index, item.key) or self._items.open(item, index)
             self._complete(slot, item)
+        elif kind := _SERVER_STARTS.get(name):
+            self._start_server_call(kind, event)
+        elif name == "response.output_text.annotation.added":
+            self._annotate(event)
         elif name in _ENDS:
             self._end(event.response or _Response(), name.removeprefix("response."))
         elif name in ("error", "response.error") or event.error:
@@ -142,6 +162,17 @@ class ResponsesDecoder(SseDecoder):
             Item(kind, item_id), index
         )
 
+    def _start_server_call(self, kind: str, event: _Event) -> None:
+        slot = self._items.find(kind, event.output_index, event.item_id)
+        if slot and isinstance(call := slot.draft, ServerCallDraft) and not call.has_started:
+            call.arguments = arguments_of({"code": event.code, "arguments": event.arguments})
+            call.start()
+
+    def _annotate(self, event: _Event) -> None:
+        slot = self._items.find("message", event.output_index, event.item_id)
+        if slot and isinstance(text := slot.draft, TextDraft) and not slot.done:
+            text.citations += tuple(map(as_citation, objects_in(event.annotation)))
+
     def _end_part(self, slot: Slot, event: _Event) -> None:
         if slot.done:
             return
@@ -153,7 +184,7 @@ class ResponsesDecoder(SseDecoder):
         self._refused |= bool(event.refusal)
 
     def _complete(self, slot: Slot, item: Item) -> None:
-        complete(slot, item)
+        complete(slot, item, self.reply)
         self._refused |= is_refusal(item)
 
     def _end(self, response: _Response, status: str) -> None:
@@ -172,9 +203,11 @@ class ResponsesDecoder(SseDecoder):
             self._failed = True
             return
         self.done = True
-        for slot, item in self._items.match(response.output or []):
+        for slot, item in self._items.match(list(map(as_item, response.output or ()))):
             if status != "completed" and item.status != "completed":
                 item.status = "incomplete"
+                if isinstance(slot.draft, ServerCallDraft):  # it was cut off, and has no result
+                    continue
             self._complete(slot, item)
         if status != "completed":
             self._stop_early((response.incomplete_details or _Incomplete()).reason or status)
@@ -198,7 +231,7 @@ def _true_status(response: _Response) -> str:
     ):
         return response.status
     has_reason = response.incomplete_details and response.incomplete_details.reason
-    is_cut = response.output and response.output[-1].status == "incomplete"
+    is_cut = response.output and response.output[-1].get("status") == "incomplete"
     return "incomplete" if has_reason or is_cut else "completed"
 
 

@@ -11,9 +11,30 @@ from typing import Any
 from msgspec import Struct
 
 from yoagent._support import jsonio
-from yoagent.providers._decoder import expect
-from yoagent.providers._options import without_none
-from yoagent.providers._reply import CallDraft, Draft, Reply, ThinkingDraft
+from yoagent._support.media import parse_data_url
+from yoagent.messages import Citation
+from yoagent.providers._responses.server_tools import (
+    arguments_of,
+    as_citation,
+    is_failure,
+    is_server_item,
+    name_of,
+    sources_of,
+    text_of,
+)
+from yoagent.wire import (
+    CallDraft,
+    Draft,
+    Json,
+    Reply,
+    ServerCallDraft,
+    TextDraft,
+    ThinkingDraft,
+    expect,
+    objects_in,
+    string_or_none,
+    without_none,
+)
 
 PART_BREAK = "\n\n"
 
@@ -34,9 +55,18 @@ class Item(Struct):
     signature: Any = None  # these two are OpenRouter's
     format: Any = None
 
+    wire: Any = None
+    """All of it, as it came."""
+
     @property
     def key(self) -> str | None:
         return str(self.call_id or self.id or "") or None
+
+
+def as_item(wire: Json) -> Item:
+    item = expect(Item, wire)
+    item.wire = wire
+    return item
 
 
 class Slot(Struct):
@@ -45,7 +75,7 @@ class Slot(Struct):
     item: Item
     index: int | None
     draft: Draft | None
-    """None for an item that is not for us, such as a tool that the server runs."""
+    """None for an item of a kind that we do not know."""
     summary_index: int | None = None
     done: bool = False
 
@@ -66,6 +96,8 @@ class Items:
         elif item.type == "function_call":
             draft = self._reply.open_call(item.key, expect(str, item.name))
             draft.initial = _json_text(item.arguments or "{}")
+        elif is_server_item(item.type):
+            draft = self._reply.open_server_call(item.id, name_of(item.wire))
         self._slots.append(slot := Slot(item, index, draft))
         self._known[item.type].update(dict.fromkeys((None, index, item.id, item.key), slot))
         return slot
@@ -94,8 +126,14 @@ class Items:
 
     def keep_notes(self) -> None:
         """Put on each block what is needed to send it back."""
+        has_reasoned = False
         for slot, after in pairwise([*self._slots, None]):
             if slot is None or slot.draft is None:
+                continue
+            has_reasoned |= isinstance(slot.draft, ThinkingDraft)
+            if isinstance(slot.draft, ServerCallDraft):
+                if slot.draft.metadata:
+                    slot.draft.metadata |= {"id": slot.item.id, "reasoned": has_reasoned}
                 continue
             item = slot.item
             notes = without_none(id=item.id or None, phase=item.phase)
@@ -109,7 +147,7 @@ class Items:
             slot.draft.metadata = notes or None
 
 
-def complete(slot: Slot, item: Item) -> None:
+def complete(slot: Slot, item: Item, reply: Reply) -> None:
     """Apply an item's finished form, which may hold more than its deltas did."""
     draft = slot.draft
     if isinstance(draft, ThinkingDraft):
@@ -125,9 +163,43 @@ def complete(slot: Slot, item: Item) -> None:
             draft.name = expect(str, item.name) or draft.name
             settle(draft, item.arguments)
             draft.closed = item.status != "incomplete"
-        elif draft:
+        elif isinstance(draft, ServerCallDraft):
+            _complete_server_call(draft, item.wire, reply)
+        elif isinstance(draft, TextDraft):
             settle(draft, "".join(_texts(item.content)))
+    if isinstance(draft, TextDraft):  # some servers annotate only in the closing event
+        draft.citations = tuple(_citations(item.content)) or draft.citations
     slot.done = True
+
+
+def _complete_server_call(call: ServerCallDraft, wire: Json, reply: Reply) -> None:
+    """One item holds the call and its result. A picture is kept once, in a block of its own."""
+    kind, picture = wire["type"], string_or_none(wire.get("result"))
+    has_picture = picture and kind == "image_generation_call"
+    call.name, call.arguments = name_of(wire), arguments_of(wire)
+    call.start(wire | {"result": None} if has_picture else wire)
+    has_failed = is_failure(wire)
+    reply.add_server_result(
+        call.id, text_of(wire), sources=sources_of(wire), is_error=has_failed, metadata={}
+    )
+    if picture and has_picture:
+        reply.add_media(picture, f"image/{wire.get('output_format') or 'png'}", {"of": call.id})
+    for output in objects_in(wire.get("outputs")):  # a chart that the code drew
+        if inline := parse_data_url(string_or_none(output.get("url")) or ""):
+            reply.add_media(*inline, metadata={"of": call.id})
+    reply.container_id = string_or_none(wire.get("container_id")) or reply.container_id
+    if not has_failed:
+        reply.bill.web_searches += call.name == "web_search" and kind == "web_search_call"
+        reply.bill.file_searches += kind == "file_search_call"
+        reply.bill.has_unpriced_use |= kind in ("image_generation_call", "code_interpreter_call")
+
+
+def _citations(content: object) -> Iterator[Citation]:
+    """An annotation's offsets count from the start of its own part."""
+    offset = 0
+    for part in _parts(content):
+        yield from (as_citation(it, offset) for it in objects_in(part.get("annotations")))
+        offset += len("".join(_texts(part)))
 
 
 def settle(draft: Draft, whole: object) -> None:

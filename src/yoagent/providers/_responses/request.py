@@ -2,24 +2,52 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import assert_never
 
 from yoagent._support import jsonio
-from yoagent.messages import Content, File, Image, Text, Thinking, ToolCall, ToolResultMessage
+from yoagent.messages import (
+    AssistantMessage,
+    Content,
+    File,
+    Image,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+)
 from yoagent.models import ModelConfig, OpenAiCompat
 from yoagent.models._config import compat_of
 from yoagent.models._quirks.gpt import never_reasons
 from yoagent.providers import _options as options
-from yoagent.providers._base import Json, StreamConfig
-from yoagent.providers._history import History
-from yoagent.providers._repair import Sendable
-from yoagent.providers._settings import SAMPLING, setting_fields
+from yoagent.providers._responses.server_tools import (
+    details_to_include,
+    encode_server_tools,
+    most_calls,
+)
+from yoagent.providers._settings import SAMPLING
 from yoagent.providers._strict import openai_format
 from yoagent.tools import Tool
+from yoagent.wire import (
+    WIRE,
+    History,
+    Json,
+    Sendable,
+    StreamConfig,
+    container_of,
+    data_url,
+    gist_of,
+    result_text,
+    setting_fields,
+    without_none,
+)
 
 _OPENAI = OpenAiCompat(
     supports_prompt_cache_key=True, supports_json_schema=True, supports_reasoning_effort=True
 )
 _MIN_OUTPUT_TOKENS = 16  # less is a 400
+_SERVER_BLOCKS = (ServerToolCall, ServerToolResult)
 _SETTINGS = {name: name for name in ("top_p", "parallel_tool_calls", "service_tier")}
 
 
@@ -46,23 +74,26 @@ def build_body(config: StreamConfig, history: History) -> Json:
         parts = _parts([Text(part) for part in options.system_parts(config)])
         opening, instructions = [{"type": "message", "role": "developer", "content": parts}], None
     summary = {"summary": "auto"} if compat.reasoning_summary else {}
-    body = options.without_none(
+    body = without_none(
         model=model.id,
         stream=True,
         store=False,
         instructions=instructions,
         max_output_tokens=max(limit, _MIN_OUTPUT_TOKENS) if limit else None,
         reasoning={"effort": effort, **summary} if effort else None,
+        max_tool_calls=most_calls(config),
         temperature=None if effort else options.temperature(config),  # refused while reasoning
     )
     if compat.encrypted_reasoning and (may_reason or effort):
         body["include"] = ["reasoning.encrypted_content"]
+    if details := details_to_include(config):
+        body["include"] = [*body.get("include", ()), *details]
     body |= options.openai_cache_fields(config, compat)
     body |= setting_fields(config, _SETTINGS, SAMPLING if effort else ())
     if config.output_schema is not None:
         body["text"] = {"format": {"type": "json_schema", **openai_format(config.output_schema)}}
     if options.offers_tools(config, compat):
-        body["tools"] = history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
+        body["tools"] = _encode_tools(config, history)
         choice = config.tool_choice
         if isinstance(choice, Tool):
             body["tool_choice"] = {"type": "function", "name": choice.name}
@@ -70,6 +101,26 @@ def build_body(config: StreamConfig, history: History) -> Json:
             body["tool_choice"] = choice
     body["input"] = [*opening, *history.settled, *history.recent]
     return body
+
+
+def _encode_tools(config: StreamConfig, history: History) -> object:
+    if not config.server_tools:
+        return history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
+    hosted = encode_server_tools(config, _container_to_name(config, history))
+    return [*map(_encode_tool, config.tools), *hosted]
+
+
+def _container_to_name(config: StreamConfig, history: History) -> str | None:
+    """The server finds a container by an item that names it, which keeps the tools unchanged."""
+    if container := container_of(config):
+        compat = compat_for(config.model)
+        for reply in history.repaired.messages:
+            notes = reply.provider_metadata if isinstance(reply, AssistantMessage) else None
+            if notes and container in notes.values():
+                items = _encode_reply(reply.content, compat)
+                if any(item.get("container_id") == container for item in items):
+                    return None
+    return container
 
 
 def _encode_tool(tool: Tool) -> Json:
@@ -95,7 +146,7 @@ def encode_messages(messages: Sequence[Sendable], compat: OpenAiCompat) -> list[
 
 
 def _encode_result(result: ToolResultMessage) -> Json:
-    text = options.result_text(result)
+    text = result_text(result)
     output: str | list[Json] = text  # the one form that every server takes
     if not all(isinstance(block, Text) for block in result.content):
         output = _parts([Text("Error:"), *result.content] if result.is_error else result.content)
@@ -108,10 +159,14 @@ def _parts(blocks: Sequence[Content]) -> list[Json]:
         if isinstance(block, Text):
             parts.append({"type": "input_text", "text": block.text})
         elif isinstance(block, Image):
-            url = options.data_url(block)
+            url = data_url(block)
             parts.append({"type": "input_image", "image_url": url, "detail": "auto"})
+        elif isinstance(block, File) and block.mime_type.startswith("audio/"):
+            parts.append({"type": "input_audio", "audio_url": data_url(block)})
+        elif isinstance(block, File) and block.url:
+            parts.append({"type": "input_file", "file_url": block.url})
         elif isinstance(block, File):
-            name, url = block.name or "document.pdf", options.data_url(block)
+            name, url = block.name or "document.pdf", data_url(block)
             parts.append({"type": "input_file", "filename": name, "file_data": url})
     return parts
 
@@ -131,16 +186,42 @@ def _encode_reply(content: Sequence[Content], compat: OpenAiCompat) -> list[Json
     )
     if not with_ids:  # some servers take nothing between a call and its output but other calls
         blocks.sort(key=lambda block: isinstance(block, ToolCall))
+    media = [block for block in blocks if isinstance(block, Image | File)]
     items: list[Json] = []
+    # A server's item cannot do without its id, and that ties it to the reasoning before it.
+    if not with_ids and any(_note(block, "reasoned") for block in blocks):
+        blocks = [gist_of(it) if isinstance(it, _SERVER_BLOCKS) else it for it in blocks]
+        if media:
+            shown = _parts([Text("[The picture that you made in the next reply:]"), *media])
+            items.append({"type": "message", "role": "user", "content": shown})
     for block in blocks:
         item_id = _note(block, "id") if with_ids else None
-        if isinstance(block, Text):
-            items.append(_encode_text(block, item_id))
-        elif isinstance(block, ToolCall):
-            items.append(_encode_call(block, item_id))
-        elif isinstance(block, Thinking) and _can_replay(block, compat):
-            items.append(_encode_reasoning(block, item_id))
+        match block:
+            case Text():
+                items.append(_encode_text(block, item_id))
+            case ToolCall():
+                items.append(_encode_call(block, item_id))
+            case Thinking():
+                if _can_replay(block, compat):
+                    items.append(_encode_reasoning(block, item_id))
+            case ServerToolCall():
+                items.append(_encode_server_call(block, media))
+            case ServerToolResult() | Image() | File():
+                pass  # its call's item holds it
+            case _:
+                assert_never(block)
     return items
+
+
+def _encode_server_call(call: ServerToolCall, media: Sequence[Image | File]) -> Json:
+    item = _note(call, WIRE)
+    if not isinstance(item, dict):
+        return _encode_text(gist_of(call), None)
+    if item.get("type") != "image_generation_call":
+        return item
+    # As input, it has only these four fields.
+    picture = next((it.data for it in media if _note(it, "of") == call.id), None)
+    return {key: item.get(key) for key in ("type", "id", "status")} | {"result": picture}
 
 
 def _without_trailing_thinking(content: Sequence[Content]) -> list[Content]:
@@ -163,9 +244,7 @@ def _can_replay(thought: Thinking, compat: OpenAiCompat) -> bool:
 
 
 def _encode_reasoning(thought: Thinking, item_id: object) -> Json:
-    item = options.without_none(
-        type="reasoning", id=item_id, summary=[], format=_note(thought, "format")
-    )
+    item = without_none(type="reasoning", id=item_id, summary=[], format=_note(thought, "format"))
     if thought.signature:
         item["signature" if _note(thought, "signed") else "encrypted_content"] = thought.signature
     if _note(thought, "verbatim"):
@@ -176,7 +255,7 @@ def _encode_reasoning(thought: Thinking, item_id: object) -> Json:
 
 
 def _encode_text(text: Text, item_id: object) -> Json:
-    item = options.without_none(type="message", role="assistant", phase=_note(text, "phase"))
+    item = without_none(type="message", role="assistant", phase=_note(text, "phase"))
     if not item_id:
         return item | {"content": text.text}
     part = {"type": "output_text", "text": text.text, "annotations": [], "logprobs": []}
@@ -185,6 +264,6 @@ def _encode_text(text: Text, item_id: object) -> Json:
 
 def _encode_call(call: ToolCall, item_id: object) -> Json:
     arguments = jsonio.encode(call.arguments).decode()
-    return options.without_none(
+    return without_none(
         type="function_call", id=item_id, call_id=call.id, name=call.name, arguments=arguments
     )

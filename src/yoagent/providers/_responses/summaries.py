@@ -9,8 +9,8 @@ from msgspec import structs
 from yoagent.errors import ProviderError
 from yoagent.models import ThinkingLevel
 from yoagent.models._keys import resolve_api_key
-from yoagent.providers._base import StreamConfig
 from yoagent.providers._responses.request import compat_for
+from yoagent.wire import StreamConfig
 
 _MOST_ACCOUNTS = 10_000
 _withheld: set[bytes] = set()

@@ -1,0 +1,211 @@
+"""The blocks of a reply while they are still growing."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from yoagent._block_events import delta_of
+from yoagent._support import jsonio
+from yoagent.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
+from yoagent.messages import Citation, Content, ServerToolCall, Text, Thinking, ToolCall
+from yoagent.providers._base import Emit, Json
+from yoagent.providers._server_blocks import WIRE
+
+NOT_AN_OBJECT = "not_an_object"
+"""A `provider_metadata` key: the call's arguments were this JSON, so the tool must not run."""
+MAX_QUOTED = 2_000
+
+
+class Draft:
+    """A block that is still growing. As strings, its fragments would take ten times the memory."""
+
+    __slots__ = ("_emit", "_half", "index", "metadata", "received")
+
+    def __init__(self, index: int, emit: Emit) -> None:
+        self.index = index
+        self.received = bytearray()
+        self.metadata: Json | None = None
+        self._emit = emit
+        self._half = ""
+        """The first half of a surrogate pair, whose second may open the next fragment."""
+
+    @property
+    def text(self) -> str:
+        return self.received.decode()
+
+    def add(self, fragment: str) -> None:
+        if self._half or not fragment.isascii():
+            fragment = self._whole_characters(self._half + fragment)
+        if fragment:
+            self.received += fragment.encode()
+            self._emit(self._delta(fragment))
+
+    def catch_up(self, whole: str) -> None:
+        """Add what the fragments so far lack of `whole`, if they are its start."""
+        self._half = ""
+        if whole.startswith(streamed := self.text):
+            self.add(whole[len(streamed) :])
+
+    def flush(self) -> None:
+        """No more comes, so half a character stays half."""
+        if self._half:
+            self._half = ""
+            self.add("\N{REPLACEMENT CHARACTER}")
+
+    def _whole_characters(self, text: str) -> str:
+        self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+        return jsonio.well_formed(text.removesuffix(self._half))
+
+    def _delta(self, fragment: str) -> Delta:
+        raise NotImplementedError
+
+    def build(self) -> Content:
+        raise NotImplementedError
+
+
+class TextDraft(Draft):
+    """Text that is still growing."""
+
+    __slots__ = ("citations", "sources")
+
+    def __init__(self, index: int, emit: Emit) -> None:
+        super().__init__(index, emit)
+        self.citations: tuple[Citation, ...] = ()
+        """With offsets into this block. A span that is out of range is dropped at the end."""
+        self.sources: tuple[Citation, ...] = ()
+        """Citations whose span is the whole block, however long it gets."""
+
+    def _delta(self, fragment: str) -> Delta:
+        return TextDelta(fragment, self.index)
+
+    def build(self) -> Text:
+        text, citations = self.text, self.citations
+        if citations or self.sources:
+            whole = [replace(source, start=0, end=len(text)) for source in self.sources]
+            citations = tuple(it._within(text) for it in (*citations, *whole))
+        return Text(text, citations=citations, provider_metadata=self.metadata)
+
+
+class ThinkingDraft(Draft):
+    """Thinking that is still growing. Set its `signature` when that comes."""
+
+    __slots__ = ("redacted", "signature")
+
+    def __init__(self, index: int, emit: Emit) -> None:
+        super().__init__(index, emit)
+        self.signature = self.redacted = ""
+
+    def _delta(self, fragment: str) -> Delta:
+        return ThinkingDelta(fragment, self.index)
+
+    def build(self) -> Thinking:
+        return Thinking(
+            self.text,
+            self.signature or None,
+            redacted=self.redacted or None,
+            provider_metadata=self.metadata,
+        )
+
+
+class CallDraft(Draft):
+    """A tool call whose arguments are still growing. Set `closed` once they are complete."""
+
+    __slots__ = ("closed", "id", "initial", "may_mend", "name")
+
+    def __init__(self, index: int, emit: Emit, call_id: str, name: str) -> None:
+        super().__init__(index, emit)
+        self.id, self.name = call_id, name
+        self.initial = "{}"
+        """The arguments if no fragment comes."""
+        self.closed = False
+        """Whether the server said that the arguments are complete."""
+        self.may_mend = True
+        """Whether arguments that are not quite JSON are taken, if they have only one reading."""
+        emit(ToolCallDelta("", index, tool_call_id=call_id, tool_name=name))
+
+    def _delta(self, fragment: str) -> Delta:
+        return ToolCallDelta(fragment, self.index, tool_call_id=self.id, tool_name=self.name)
+
+    @property
+    def input(self) -> str:
+        return self.text.strip() or self.initial
+
+    def build(self) -> ToolCall:
+        """Raises `ValueError` if the arguments are unusable. Nothing missing is ever made up."""
+        text = self.input
+        arguments = _mended(text) if self.may_mend else jsonio.decode(text)
+        if not (self.closed and self.name) or jsonio.is_too_deep(text, arguments):
+            raise ValueError("unfinished, nameless or nested too deeply")
+        metadata = self.metadata
+        if not isinstance(arguments, dict):
+            if arguments is not None:  # some servers write null for "no arguments"
+                metadata = (metadata or {}) | {NOT_AN_OBJECT: text[:MAX_QUOTED]}
+            arguments = {}
+        return ToolCall(self.id, self.name, arguments, provider_metadata=metadata)
+
+
+class ServerCallDraft(Draft):
+    """A call that the vendor runs. Set `arguments`, or add them as JSON, and then `start` it."""
+
+    __slots__ = ("_announce", "arguments", "has_started", "id", "name")
+
+    def __init__(self, index: int, emit: Emit, call_id: str, name: str) -> None:
+        super().__init__(index, lambda fragment: None)
+        self.id, self.name = call_id, name
+        self.arguments: Json = {}
+        self.has_started = False
+        self._announce = emit
+
+    def _delta(self, fragment: str) -> Delta:
+        return ToolCallDelta(fragment, self.index)  # never emitted: `start` tells of it whole
+
+    def start(self, wire: Json | None = None) -> None:
+        """Announce it, once. Without `wire`, or `metadata` of its own, it goes back as words."""
+        if wire is not None:
+            self.metadata = (self.metadata or {}) | {WIRE: wire}
+        if not self.has_started:
+            self.has_started = True
+            if delta := delta_of(self.build(), self.index):
+                self._announce(delta)
+
+    def read_arguments(self) -> bool:
+        """Take the fragments so far as its `arguments`. Returns False if they are no object."""
+        if not (text := self.text.strip()):
+            return True
+        try:
+            arguments = jsonio.decode(text)
+        except ValueError:
+            return False
+        if not isinstance(arguments, dict) or jsonio.is_too_deep(text, arguments):
+            return False
+        self.arguments = arguments
+        return True
+
+    def build(self) -> ServerToolCall:
+        return ServerToolCall(self.id, self.name, self.arguments, provider_metadata=self.metadata)
+
+
+class WholeBlock(Draft):
+    """A block that came in one piece."""
+
+    __slots__ = ("block",)
+
+    def __init__(self, index: int, emit: Emit, block: Content) -> None:
+        super().__init__(index, emit)
+        self.block = block
+        if delta := delta_of(block, index):
+            emit(delta)
+
+    def build(self) -> Content:
+        return self.block
+
+
+def _mended(text: str) -> object:
+    """Arguments with a raw line break, behind a gateway's `{}`, or encoded twice."""
+    if text.startswith("{}") and text[2:].lstrip().startswith("{"):
+        text = text[2:]
+    arguments = jsonio.decode(text, allow_line_breaks=True)
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        with suppress(ValueError):
+            return jsonio.decode(arguments, allow_line_breaks=True)
+    return arguments
