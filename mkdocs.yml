@@ -17,6 +17,7 @@ nav:
       - media.md
       - approval.md
       - long-runs.md
+      - bulk.md
       - sessions.md
       - stores.md
       - partial-output.md

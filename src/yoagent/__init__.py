@@ -116,9 +116,12 @@ from yoagent.tools import (
 )
 
 if TYPE_CHECKING:
+    from yoagent._bulk import run_many
     from yoagent.session import Session, SessionEntry
 else:
-    __getattr__ = lazy_exports(globals(), {"Session": ".session", "SessionEntry": ".session"})
+    __getattr__ = lazy_exports(
+        globals(), {"Session": ".session", "SessionEntry": ".session", "run_many": "._bulk"}
+    )
 
 __all__ = [
     "AbortedError",
@@ -225,6 +228,7 @@ __all__ = [
     "agent_loop_continue",
     "complete",
     "messages_from_json",
+    "run_many",
     "to_data",
     "to_json",
     "tool",

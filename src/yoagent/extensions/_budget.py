@@ -52,7 +52,7 @@ class Budget(Extension[Any]):
     ) -> AsyncIterator[None]:
         root = ctx.root
         self._require_price(root, config)
-        requests: _Requests = root.state.setdefault("requests", _Requests())
+        requests: RequestsUnderWay = root.state.setdefault("requests", RequestsUnderWay())
         # Parallel sub-agents take turns once the worst case of those under way could use it up.
         while requests.could_cost(self._dollars_left(root)):
             await requests.one_ends()
@@ -114,7 +114,7 @@ class _Request:
         return max(price.cost_usd(usage) for price in prices for usage in cases)
 
 
-class _Requests:
+class RequestsUnderWay:
     """The requests that a run and its sub-agents have under way."""
 
     def __init__(self) -> None:

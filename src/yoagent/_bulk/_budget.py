@@ -1,0 +1,83 @@
+"""One budget for all the runs of a job."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from yoagent.errors import ConfigError, LimitError
+from yoagent.events import AgentEnd, Event
+from yoagent.extensions._budget import RequestsUnderWay
+from yoagent.loop import AgentSpec, Extension, RunContext
+from yoagent.models import ModelConfig
+from yoagent.providers import StreamConfig
+
+
+class BudgetReached(LimitError):
+    """The job's budget ended this run, so a checkpoint does not count it as done."""
+
+
+class JobBudget(Extension[Any]):
+    """Like `Budget`, across runs: near the end they take turns, so it is over by one request."""
+
+    sub_agent_hooks = ("around_model",)
+
+    def __init__(self, max_usd: float, spec: AgentSpec) -> None:
+        if not (isinstance(max_usd, int | float) and max_usd >= 0):  # NaN fails this too
+            raise ConfigError(f"max_usd is a number of dollars, 0 or more, not {max_usd!r}.")
+        for model in spec.models:
+            _require_price(model)
+        self._max_usd = max_usd
+        self._spent_usd = 0.0
+        self._has_lost_count = False
+        self._requests = RequestsUnderWay()
+
+    def add(self, dollars: float) -> None:
+        self._spent_usd += dollars
+
+    def dollars_left(self) -> float:
+        """Raises if there are none."""
+        if self._has_lost_count:
+            raise BudgetReached(
+                "The job's budget lost count: part of its spend has no known price. Give each "
+                "model a `cost`, and each `ctx.spend` its dollars."
+            )
+        if self._spent_usd >= self._max_usd:
+            raise BudgetReached(
+                f"Reached the job's budget (${self._spent_usd:g} of ${self._max_usd:g}). "
+                "Raise `max_usd` to go on from its checkpoint."
+            )
+        return self._max_usd - self._spent_usd
+
+    @asynccontextmanager
+    async def around_model(
+        self, ctx: RunContext[Any], config: StreamConfig, /
+    ) -> AsyncIterator[None]:
+        _require_price(config.model)
+        self._count(ctx.root)
+        while self._requests.could_cost(self.dollars_left()):
+            await self._requests.one_ends()
+        with self._requests.under_way(config, ctx):
+            try:
+                yield
+            finally:
+                self._count(ctx.root)
+
+    def on_event(self, ctx: RunContext[Any], event: Event, /) -> None:
+        if isinstance(event, AgentEnd):  # a hook may have spent something since the last request
+            self._count(ctx.root)
+
+    def _count(self, root: RunContext[Any]) -> None:
+        """Adds what the run has spent since it was last counted."""
+        if root.cost_usd is None:
+            self._has_lost_count = True
+            return
+        self.add(root.cost_usd - root.state.get("counted_usd", 0.0))
+        root.state["counted_usd"] = root.cost_usd
+
+
+def _require_price(model: ModelConfig) -> None:
+    if model.cost is None:
+        raise ConfigError(
+            f"`max_usd` needs the price of {model.provider}:{model.id}. Give its ModelConfig "
+            "`cost=CostConfig(input=..., output=...)`, in dollars per million tokens."
+        )

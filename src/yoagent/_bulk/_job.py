@@ -1,0 +1,194 @@
+"""`run_many`: one conversation for each of any number of prompts, a few at a time."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sized
+from contextlib import ExitStack, aclosing, closing
+from pathlib import Path
+from typing import Any
+
+from yoagent._bulk._budget import BudgetReached, JobBudget
+from yoagent._bulk._checkpoint import JobCheckpoint
+from yoagent._bulk._outcomes import Outcome, cost_of
+from yoagent._bulk._progress import ProgressBar
+from yoagent._support.typevars import OutputT
+from yoagent.agent import Agent
+from yoagent.errors import ConfigError, LimitError
+from yoagent.loop import AgentSpec, Output, Prompt
+from yoagent.result import RunResult
+
+Prompts = Iterable[Prompt] | AsyncIterable[Prompt]
+
+
+async def run_many(
+    spec: AgentSpec,
+    prompts: Prompts,
+    *,
+    output: type[OutputT] | Output[OutputT] | None = None,
+    concurrency: int = 16,
+    checkpoint: str | os.PathLike[str] | None = None,
+    retry_failed: bool = False,
+    max_usd: float | None = None,
+    deps: Any = None,
+    progress: bool = True,
+) -> AsyncGenerator[tuple[int, RunResult[OutputT] | Exception], None]:
+    """Run each prompt in a conversation of its own, and yield `(index, outcome)` as each ends.
+
+    An outcome is the result, or the error that the run raised. One failure does not stop the rest.
+
+    Args:
+        prompts: Any iterable, sync or async. It is read only as far as is needed.
+        concurrency: How many conversations are under way at once.
+        checkpoint: A file that keeps each outcome. The same job, started again, first yields
+            those, and then runs the rest.
+        retry_failed: Run again the prompts for which the checkpoint holds an error.
+        max_usd: A budget for the whole job, with what the checkpoint shows to be spent. If it
+            leaves a prompt undone, the job raises `LimitError` once the others have ended.
+        deps: Your own object, for the tools and hooks of every conversation.
+        progress: False hides the bar that is drawn when standard error is a terminal.
+    """
+    _check(spec, prompts, concurrency)
+    if output is not None:
+        spec = spec.replace(output=output)
+    budget = None
+    if max_usd is not None:
+        budget = JobBudget(max_usd, spec)
+        spec = spec.replace(extensions=[*spec.extensions, budget])
+
+    with ExitStack() as stack:
+        saved = None
+        if checkpoint is not None:
+            saved = stack.enter_context(closing(JobCheckpoint(Path(checkpoint), spec)))
+        spent_before = saved.spent_usd if saved else 0.0
+        if budget:
+            budget.add(spent_before)
+        terminal = sys.stderr if progress and sys.stderr and sys.stderr.isatty() else None
+        total = len(prompts) if isinstance(prompts, Sized) else None
+        bar = stack.enter_context(closing(ProgressBar(terminal, total, spent_before)))
+        job = _Job(spec, deps, concurrency, saved, budget, bar)
+        async with aclosing(job.outcomes(prompts, retry_failed=retry_failed)) as outcomes:
+            async for item in outcomes:
+                bar.make_room()
+                yield item
+
+
+def _check(spec: object, prompts: object, concurrency: object) -> None:
+    if not isinstance(spec, AgentSpec):
+        raise ConfigError(f"run_many takes an AgentSpec, such as `agent.spec`, not {spec!r:.80}.")
+    is_iterable = isinstance(prompts, Iterable | AsyncIterable)
+    if not is_iterable or isinstance(prompts, str | bytes | Mapping):
+        raise ConfigError(f"`prompts` is a list or an iterator of prompts, not {prompts!r:.80}.")
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise ConfigError(f"concurrency is a whole number, 1 or more, not {concurrency!r}.")
+
+
+class _Job:
+    """A feeder starts runs, and a queue takes their outcomes to the consumer.
+
+    A prompt holds a slot until its outcome has been taken, which is what bounds the memory.
+    """
+
+    def __init__(
+        self,
+        spec: AgentSpec,
+        deps: object,
+        concurrency: int,
+        checkpoint: JobCheckpoint | None,
+        budget: JobBudget | None,
+        bar: ProgressBar,
+    ) -> None:
+        self._spec, self._deps = spec, deps
+        self._checkpoint, self._budget, self._bar = checkpoint, budget, bar
+        self._slots = asyncio.Semaphore(concurrency)
+        self._ended: asyncio.Queue[tuple[int, Outcome] | None] = asyncio.Queue()
+        self._runs: set[asyncio.Task[None]] = set()
+        self._failure: Exception | None = None
+        """What has stopped the job as a whole. The runs that are under way still end."""
+
+    async def outcomes(
+        self, prompts: Prompts, *, retry_failed: bool
+    ) -> AsyncGenerator[tuple[int, Outcome], None]:
+        feeder = asyncio.create_task(self._feed(prompts, retry_failed))
+        feeder.add_done_callback(lambda _: self._ended.put_nowait(None))
+        try:
+            while item := await self._ended.get():
+                self._slots.release()
+                yield item
+            await feeder
+        finally:
+            tasks = [feeder, *self._runs]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        if self._failure:
+            raise self._failure
+
+    async def _feed(self, prompts: Prompts, retry_failed: bool) -> None:
+        try:
+            async with aclosing(self._undone(prompts, retry_failed)) as undone:
+                async for index, prompt in undone:
+                    await self._slots.acquire()
+                    if self._failure:
+                        break
+                    if self._budget:
+                        self._budget.dollars_left()
+                    task = asyncio.create_task(self._run(index, prompt))
+                    self._runs.add(task)
+                    task.add_done_callback(self._runs.discard)
+        except Exception as error:
+            self._stop(error)
+        if self._runs:
+            await asyncio.wait(self._runs)
+
+    async def _undone(
+        self, prompts: Prompts, retry_failed: bool
+    ) -> AsyncGenerator[tuple[int, Prompt], None]:
+        """The prompts to run. None is given out until all of the checkpoint is seen to fit."""
+        checkpoint, count = self._checkpoint, 0
+        gaps: list[tuple[int, Prompt]] = []
+        async for prompt in _each(prompts):
+            index, count = count, count + 1
+            outcome = checkpoint.outcome_of(index, prompt) if checkpoint else None
+            if outcome is None or (retry_failed and isinstance(outcome, Exception)):
+                gaps.append((index, prompt))
+            else:
+                await self._slots.acquire()
+                self._bar.count_restored(has_failed=isinstance(outcome, Exception))
+                self._ended.put_nowait((index, outcome))
+            if checkpoint is None or count >= checkpoint.extent:
+                for gap in gaps:
+                    yield gap
+                gaps.clear()
+        if checkpoint and count < checkpoint.extent:
+            raise checkpoint.from_another_job(f"that one had more than {count} prompts")
+
+    async def _run(self, index: int, prompt: Prompt) -> None:
+        outcome: Outcome
+        try:
+            outcome = await Agent.from_spec(self._spec, deps=self._deps).run(prompt)
+        except Exception as error:
+            outcome = error
+        is_cut_short = isinstance(outcome, BudgetReached)
+        try:
+            if self._checkpoint:
+                self._checkpoint.add(index, prompt, outcome, is_final=not is_cut_short)
+        except Exception as error:
+            self._stop(error)
+        if isinstance(outcome, BudgetReached):
+            self._stop(outcome)
+        self._bar.count(cost_of(outcome), has_failed=isinstance(outcome, Exception))
+        self._ended.put_nowait((index, outcome))
+
+    def _stop(self, error: Exception) -> None:
+        if self._failure is None:
+            self._failure = LimitError(str(error)) if isinstance(error, BudgetReached) else error
+
+
+async def _each(prompts: Prompts) -> AsyncGenerator[Prompt, None]:
+    if isinstance(prompts, AsyncIterable):
+        async for prompt in prompts:
+            yield prompt
+    else:
+        for prompt in prompts:
+            yield prompt

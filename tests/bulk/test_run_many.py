@@ -1,0 +1,209 @@
+import asyncio
+import io
+import itertools
+import shutil
+import subprocess
+import sys
+from contextlib import aclosing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from yoagent import (
+    AgentSpec,
+    AssistantMessage,
+    AuthError,
+    ConfigError,
+    CostConfig,
+    LimitError,
+    ModelConfig,
+    Text,
+    Usage,
+    run_many,
+)
+
+PRICED = ModelConfig.mock(cost=CostConfig(input=0, output=1e6), max_tokens=1)  # $1 a reply
+
+
+class Echo:
+    def __init__(self):
+        self.asked = []
+        self.under_way = self.peak = 0
+
+    async def stream(self, config, emit, cancel):
+        self.asked.append(prompt := config.messages[0].text)
+        self.under_way += 1
+        self.peak = max(self.peak, self.under_way)
+        try:
+            await asyncio.sleep(60 if prompt == "hang" else 0.001)
+        finally:
+            self.under_way -= 1
+        if prompt == "bad":
+            raise AuthError("No.", status=401)
+        if prompt == "worse":
+            raise ValueError("sk-secret")
+        return AssistantMessage([Text(prompt)], usage=Usage(1, 1))
+
+
+@dataclass
+class Point:
+    x: int
+
+
+@pytest.fixture
+def echo():
+    return Echo()
+
+
+@pytest.fixture
+def spec(echo):
+    return AgentSpec(PRICED, provider=echo)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "job.jsonl"
+
+
+async def finish(spec, prompts, **options):
+    pairs = [pair async for pair in run_many(spec, prompts, **options)]
+    assert len(dict(pairs)) == len(pairs)
+    return dict(pairs)
+
+
+async def test_each_prompt_has_its_outcome_and_a_failure_stops_nothing(spec, echo):
+    async def prompts():
+        for prompt in ["bad", None, *map(str, range(2, 30))]:
+            yield prompt
+
+    outcomes = await finish(spec, prompts(), concurrency=4)
+    assert isinstance(outcomes.pop(0), AuthError) and isinstance(outcomes.pop(1), ConfigError)
+    assert {i: it.text for i, it in outcomes.items()} == {i: str(i) for i in range(2, 30)}
+    assert echo.peak == 4
+
+
+async def test_an_endless_job_reads_no_further_ahead_and_closes(spec, echo):
+    prompts = itertools.chain(["hang"], map(str, itertools.count()))
+    async with aclosing(run_many(spec, prompts, concurrency=3)) as outcomes:
+        async for index, _ in outcomes:
+            if index >= 100:
+                await asyncio.sleep(0.02)
+                break
+    assert len(echo.asked) <= 106 and echo.under_way == 0
+
+
+async def test_prompts_that_raise_let_the_runs_under_way_end(spec):
+    def prompts():
+        yield "a"
+        raise OSError("disk")
+
+    texts = []
+    with pytest.raises(OSError, match="disk"):
+        async for _, outcome in run_many(spec, prompts()):
+            texts.append(outcome.text)
+    assert texts == ["a"]
+
+
+async def test_a_checkpoint_gives_back_results_and_errors(spec, echo, path):
+    prompts = ['{"x": 1}', "bad", "worse"]
+    first = await finish(spec, prompts, output=Point, checkpoint=path)
+    again = await finish(spec, [*prompts, '{"x": 2}'], output=Point, checkpoint=path)
+    assert len(echo.asked) == 4 and "sk-secret" not in str(again[2])
+    assert (again[0].output, again[3].output) == (Point(1), Point(2))
+    assert (again[0].usage, again[0].messages) == (first[0].usage, first[0].messages)
+    assert (type(again[1]), again[1].status) == (AuthError, 401)
+    await finish(spec, [*prompts, '{"x": 2}'], output=Point, checkpoint=path, retry_failed=True)
+    assert echo.asked[4:] == ["bad", "worse"]
+
+
+async def test_the_first_format_opens(spec, echo, path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/checkpoint_v1.jsonl", path)
+    outcomes = await finish(spec, ["a", "bad"], checkpoint=path)
+    assert (outcomes[0].output, type(outcomes[1]), echo.asked) == ("a", AuthError, [])
+
+
+async def test_a_killed_job_repeats_only_what_was_under_way(spec, echo, path):
+    program = f"""
+import asyncio, os, signal
+from yoagent import AgentSpec, ModelConfig, run_many
+from yoagent.testing import MockProvider
+async def answer(request):
+    await asyncio.sleep(60 if request.messages[0].text == "3" else 0)
+    return request.messages[0].text
+async def main():
+    spec = AgentSpec(ModelConfig.mock(), provider=MockProvider([answer] * 50))
+    prompts = map(str, range(50))
+    async for index, _ in run_many(spec, prompts, concurrency=2, checkpoint={str(path)!r}):
+        if index == 20:
+            os.kill(os.getpid(), signal.SIGKILL)
+asyncio.run(main())
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == -9
+    with path.open("ab") as file:
+        file.write(b'[123,{"index":21,"pro')
+    for _ in range(2):
+        outcomes = await finish(spec, map(str, range(50)), checkpoint=path)
+        assert [outcomes[i].text for i in range(50)] == list(map(str, range(50)))
+    assert sorted(map(int, echo.asked)) == [3, *range(21, 50)]
+
+
+@pytest.mark.parametrize(
+    ("prompts", "changes", "damage", "words"),
+    [
+        ("aXc", {}, None, "prompt 1 differs"),
+        ("ab", {}, None, "more than 2 prompts"),
+        ("abc", {"system_prompt": "New."}, None, "another system prompt"),
+        ("abc", {"output": int}, None, "another output type"),
+        ("abc", {}, lambda data: data.replace(b'"text":"b"', b'"text":"X"'), "damaged at line 3"),
+        ("abc", {}, lambda data: b"my notes", "no checkpoint"),
+    ],
+)
+async def test_a_checkpoint_that_does_not_fit_is_refused_and_kept(
+    spec, echo, path, prompts, changes, damage, words
+):
+    await finish(spec, list("abc"), checkpoint=path, concurrency=1)
+    path.write_bytes(before := (damage or bytes)(path.read_bytes()))
+    with pytest.raises(ConfigError, match=words) as raised:
+        await finish(spec.replace(**changes), list(prompts), checkpoint=path)
+    assert str(path) in str(raised.value)
+    assert path.read_bytes() == before and len(echo.asked) == 3
+
+
+async def test_two_jobs_cannot_share_a_checkpoint(spec, path):
+    async with aclosing(run_many(spec, ["a", "hang"], checkpoint=path)) as first:
+        await anext(first)
+        with pytest.raises(ConfigError, match="Another job"):
+            await finish(spec, ["a"], checkpoint=path)
+
+
+async def test_one_budget_covers_the_job_across_starts(spec, echo, path):
+    prompts = list(map(str, range(30)))
+    for dollars in (5, 12):
+        with pytest.raises(LimitError, match="job's budget"):
+            await finish(spec, prompts, max_usd=dollars, checkpoint=path)
+        assert len(echo.asked) == dollars
+    outcomes = await finish(spec, prompts, max_usd=30, checkpoint=path)
+    assert [outcomes[i].text for i in range(30)] == prompts and len(echo.asked) == 30
+
+
+async def test_the_bar_is_drawn_only_on_a_terminal(spec, monkeypatch, capsys):
+    await finish(spec, ["a"])
+    assert capsys.readouterr().err == ""
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    async with aclosing(run_many(spec, ["a", "bad", "hang"])) as outcomes:
+        await anext(outcomes), await anext(outcomes)
+    assert "2/3 done, 1 failed, $1.00, 0:00:0" in terminal.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("prompts", "options"), [("text", {}), (3, {}), ([], {"concurrency": 0}), ([], {"max_usd": -1})]
+)
+async def test_bad_arguments_are_refused(spec, prompts, options):
+    with pytest.raises(ConfigError):
+        await finish(spec, prompts, **options)
