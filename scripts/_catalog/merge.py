@@ -10,10 +10,12 @@ from yoagent.models._quirks.ids import lineage
 
 # genai-prices gives a cloud the maker's price, and keeps the old price of a redirected id.
 _TRUSTS_LITELLM = ("azure", "vertex", "bedrock", "deepseek", "xai")
+# litellm drops these makers' models when they are retired. genai-prices keeps them for ever.
+_FOLLOWED_CLOSELY = ("anthropic", "openai", "google")
 _NOT_CHAT = re.compile(
     r"embed|tts|ocr|transcribe|whisper|image|audio|realtime|live|voice|sonic|moderation|guard-"
     r"|decision|robotics|computer-use|deep-research|search-|turbo-instruct|orpheus|^regional\."
-    r"|^(ada|curie|container|sam-)|babbage|davinci|voxtral-mini|:free|:extended|\.ft-"
+    r"|banana|^(ada|curie|container|sam-)|babbage|davinci|voxtral-mini|:free|:extended|\.ft-"
 )
 
 # Where a source is known to be wrong: a provider, a pattern for its ids, and the right values.
@@ -41,10 +43,26 @@ def merge(
     for only in genai:
         # A maker's new model may lack a window for a while. A host's lacks one when it has gone.
         is_retired = only.is_retired or not (only.context_window or lineage(only.id.lower()))
+        is_retired |= provider in _FOLLOWED_CLOSELY and _is_of_a_past_generation(only, litellm)
         for id in _ids_of(provider, only):
             merged.setdefault(id.lower(), replace(only, id=id, is_retired=is_retired))
     kept = (it for _, it in sorted(merged.items()) if _is_worth_listing(provider, it))
     return [_corrected(provider, listing) for listing in kept]
+
+
+def _is_of_a_past_generation(listing: Listing, others: list[Listing]) -> bool:
+    """Whether one of `others`, of the same brand, has a higher major version."""
+    own = _generation(listing)
+    if own is None:
+        return False
+    generations = filter(None, map(_generation, others))
+    return any(brand == own[0] and major > own[1] for brand, major in generations)
+
+
+def _generation(listing: Listing) -> tuple[str, int] | None:
+    """`("claude", 3)` for `claude-3-5-haiku`."""
+    match = re.match(r"([a-z]+)[a-z-]*(\d{1,2})(?!\d)", listing.id.lower())
+    return (match[1], int(match[2])) if match else None
 
 
 def _is_worth_listing(provider: str, listing: Listing) -> bool:
@@ -72,7 +90,7 @@ def _combined(provider: str, genai: Listing, litellm: Listing) -> Listing:
     takes_genai = is_trusted or not litellm.price or _agree(genai.price, litellm.price)
     priced = genai if genai.price and takes_genai else litellm
     price = priced.price
-    if price and litellm.price and not priced.later_prices and _agree(price, litellm.price):
+    if price and litellm.price and _agree(price, litellm.price):
         price = replace(price, service_tiers=litellm.price.service_tiers | price.service_tiers)
     return replace(
         litellm,

@@ -152,6 +152,22 @@ def test_models_lists_prices_and_which_keys_are_set(monkeypatch, capsys):
     rows = [line.split() for line in out.splitlines()]
     assert ["groq", "set", "GROQ_API_KEY"] in rows and ["xai", "-", "XAI_API_KEY"] in rows
     assert ["anthropic:claude-sonnet-5", "1M", "2", "10"] in rows and "hunter2" not in out
+    assert len(rows) < 50
+
+
+def test_models_can_be_searched(capsys):
+    def listed(word):
+        assert main(["models", word]) == 0
+        return [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
+
+    assert ["anthropic:claude-opus-5-5", "1M", "4", "20"] in listed("OPUS")
+    assert all("opus" in row[0] for row in listed("opus"))
+    assert len(listed("--all")) > 200
+    on_a_cloud = "bedrock:eu.anthropic.claude-opus-5-6"
+    assert listed(on_a_cloud) == [[on_a_cloud, "1M", "4.4", "22"]]
+    assert listed("openai:gpt-9") == [["openai:gpt-9", "1.05M", "?", "?"]]
+    assert main(["models", "zebra"]) == 2
+    assert "No listed model has 'zebra'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("line", ["-- models", "-y sessions", "models are slow", "sessions hang"])

@@ -123,3 +123,18 @@ async def test_claude_on_vertex_is_named_in_the_path(server):
     assert server.last.headers["authorization"] == "Bearer token"
     assert server.last.json["anthropic_version"] == "vertex-2023-10-16"
     assert "model" not in server.last.json
+
+
+@pytest.mark.parametrize("path", ["/gw", "/gw/v1/"])
+@pytest.mark.parametrize(("id", "maker"), [("gemini-9", "google"), ("claude-opus-9", "anthropic")])
+async def test_vertex_goes_through_its_gateway(monkeypatch, path, id, maker):
+    monkeypatch.setenv("GOOGLE_VERTEX_BASE_URL", GATEWAY + path)
+    sent = await sent_by(ModelConfig.vertex(id, project="p", location="eu"))
+    models = f"{GATEWAY}/gw/v1/projects/p/locations/eu/publishers/{maker}/models"
+    assert sent.url.startswith(f"{models}/{id}:stream")
+
+
+def test_a_vertex_gateway_that_is_no_url_is_named(monkeypatch):
+    monkeypatch.setenv("GOOGLE_VERTEX_BASE_URL", "gateway")
+    with pytest.raises(ConfigError, match="GOOGLE_VERTEX_BASE_URL must be a URL"):
+        ModelConfig.vertex("gemini-9", project="p", location="eu")

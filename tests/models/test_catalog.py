@@ -79,6 +79,8 @@ def test_a_tier_reprices_the_whole_request():
         ("bedrock:us.anthropic.claude-sonnet-7-v1:0", 10**6, 64_000, None),
         ("openai:gpt-7", 1_050_000, 64_000, None),
         ("google:gemini-5-pro", 1_048_576, 64_000, None),
+        ("deepseek:deepseek-v5", 10**6, 384_000, None),
+        ("mistral:mistral-medium-2701", 262_144, 64_000, None),
         ("xai:grok-5", 500_000, 64_000, None),
         ("openrouter:openai/gpt-6.9-sol", 1_050_000, 64_000, None),
         ("ollama:glm-5.3", 128_000, None, None),
@@ -95,6 +97,24 @@ def test_every_hosted_providers_default_model_has_a_price():
     specs = {it.name: f"{it.name}:{it.default_model}" for it in ModelConfig.providers()}
     unpriced = {n for n, spec in specs.items() if not ModelConfig.parse(spec, base_url=URL).cost}
     assert unpriced == {"ollama", "local"}
+
+
+def test_no_default_model_is_retired():
+    for provider in ModelConfig.providers():
+        entry = _catalog.find(provider.name, provider.default_model)
+        assert entry is None or "x" not in entry.traits, provider.name
+
+
+def test_presets_are_current_and_priced():
+    presets = {model.id: model for model in ModelConfig.presets()}
+    assert all(model.cost for model in presets.values())
+    assert {"claude-opus-5-6", "claude-haiku-4-5", "gpt-4o"} <= presets.keys()
+    assert not {"claude-2", "claude-3-opus", "gpt-4-32k", "gemini-1.5-pro"} & presets.keys()
+
+
+def test_an_announced_change_leaves_todays_service_tiers(monkeypatch):
+    monkeypatch.setattr(_catalog, "_today", lambda: "2026-12-31")
+    assert ModelConfig.gemini_3_8_flash().cost.for_tier("flex").input == 0.375
 
 
 def test_every_listed_model_leaves_room_for_a_prompt_and_an_answer():

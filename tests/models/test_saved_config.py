@@ -1,8 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from yoagent import AnthropicCompat, ConfigError, GoogleCompat, ModelConfig, OpenAiCompat, Usage
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def rust(api, **fields):
@@ -87,3 +90,40 @@ def test_the_rust_crates_prices():
 def test_bad_json(text, words):
     with pytest.raises(ConfigError, match=words):
         ModelConfig.from_json(text)
+
+
+def assert_keeps(old, new):
+    """Each field of `old` has the same value in `new`, which may have more fields."""
+    if isinstance(old, dict):
+        for name, value in old.items():
+            assert_keeps(value, new[name])
+    elif isinstance(old, list):
+        for pair in zip(old, new, strict=True):
+            assert_keeps(*pair)
+    else:
+        assert old == new
+
+
+def test_configs_saved_by_0_1_0_keep_every_field():
+    lines = (FIXTURES / "model-configs-0.1.0.jsonl").read_text().splitlines()
+    assert len(lines) == 7  # one for each protocol
+    for line in lines:
+        assert_keeps(json.loads(line), json.loads(ModelConfig.from_json(line).to_json()))
+
+
+@pytest.mark.parametrize(
+    ("spec", "window", "output", "usd"),  # as 0.1.0 worked them out
+    [
+        ("bedrock:us.anthropic.claude-sonnet-4-6", 500_000, 8_000, 1.8345),
+        ("anthropic:claude-sonnet-5-20260101", 10**6, 64_000, 2.123),
+        ("anthropic:claude-haiku-4-5", 100_000, 32_000, 0.30635),
+        ("openai-responses:gpt-5.5", 10**6, 64_000, 0.305),
+        ("mistral:mistral-large-4", 64_000, 20_000, 0.304),
+        ("local:mine", 8_192, 1_000, 0),
+    ],
+)
+def test_a_price_file_for_0_1_0_means_the_same(monkeypatch, spec, window, output, usd):
+    monkeypatch.setenv("YOAGENT_PRICES", str(FIXTURES / "prices-v1.json"))
+    model = ModelConfig.parse(spec, base_url="http://127.0.0.1:1")
+    assert (model.context_window, model.max_tokens) == (window, output)
+    assert model.cost.cost_usd(Usage(300_000, 1_000, 1_000, 1_000)) == pytest.approx(usd)

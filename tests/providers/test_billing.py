@@ -144,6 +144,17 @@ async def test_replies_and_errors_keep_the_request_id(server, dialect):
     assert caught.value.request_id == "req_2"
 
 
+async def test_the_debug_log_tells_an_abort_from_a_failure(server, caplog):
+    caplog.set_level(logging.DEBUG, "yoagent")
+    server.answer(Answer(b'data: {"choices":[{"delta":{"content":"Hi"}}]}\n\n', end="hang"))
+    agent = Agent(parse("local:m", server.url))
+    async with agent.stream("Hi") as run:
+        async for event in run:
+            if event.type == "text_delta":
+                agent.abort()
+    assert "aborted after" in caplog.text
+
+
 async def test_the_debug_log_has_no_key_and_no_content(server, caplog):
     caplog.set_level(logging.DEBUG, "yoagent")
     server.answer(chat_says("private answer"))
@@ -159,4 +170,4 @@ async def test_an_unknown_id_gets_the_nearest_known_ones(server, id, is_advised)
     server.otherwise = failure(404, {"error": {"type": "not_found_error", "message": id}})
     with pytest.raises(ApiError) as caught:
         await complete(claude(server.url, id), "Hi", api_key="k")
-    assert ("nearest known ids are claude-sonnet-5," in str(caught.value)) is is_advised
+    assert ("(The nearest known ids are claude-sonnet-5," in str(caught.value)) is is_advised

@@ -15,7 +15,7 @@ yoagent [options]                 open a conversation
        yoagent mcp ACTION                list, login or logout of MCP servers; serve as one
        yoagent check [-m MODEL]          try the model's server, for a few cents
        yoagent serve [MODULE:SPEC]       chat with an agent in the browser
-       yoagent models                    list models, prices and which keys are set
+       yoagent models [WORD | --all]     list models, prices and which keys are set
        yoagent sessions [--all]          list saved conversations
        yoagent sessions export [ID]      print one as Markdown"""
 
@@ -32,7 +32,11 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         case ["serve", *rest] if len(rest) < 2 or rest[0].startswith("-") or ":" in rest[0]:
             return _parse_serve(rest)
         case ["models"]:
-            return argparse.Namespace(command="models")
+            return argparse.Namespace(command="models", word=None)
+        case ["models", "--all"]:
+            return argparse.Namespace(command="models", word="")
+        case ["models", word] if not (word.startswith("-") or _is_for_a_command(word)):
+            return argparse.Namespace(command="models", word=word)
         case ["sessions"] | ["sessions", "--all"]:
             return argparse.Namespace(command="sessions", all="--all" in argv)
         case ["sessions", "export", *id] if len(id) < 2 and not {"-h", "--help"} & set(id):

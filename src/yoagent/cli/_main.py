@@ -67,7 +67,7 @@ def _dispatch(options: argparse.Namespace) -> int:
 
         return serve(options)
     if options.command == "models":
-        text = model_listing()
+        text = model_listing(options.word)
     elif options.command == "sessions":
         text = _sessions.session_listing(everywhere=options.all)
     else:

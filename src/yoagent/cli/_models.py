@@ -63,19 +63,54 @@ def address_note(spec: str, model: ModelConfig, settings: Settings) -> str | Non
 
 def known_models() -> list[str]:
     """Those whose provider has a key come first."""
-    specs = [f"{model.provider}:{model.id}" for model in ModelConfig.presets()]
+    specs = [_spec(model) for model in ModelConfig.presets()]
     specs += [f"{it.name}:{it.default_model}" for it in ModelConfig.providers()]
     return sorted(dict.fromkeys(specs), key=lambda spec: not resolve_api_key(provider_of(spec)))
 
 
-def model_listing() -> str:
-    models = [("MODEL", "WINDOW", "$/M IN", "$/M OUT")]
-    for model in ModelConfig.presets():
+def model_listing(word: str | None) -> str:
+    """The models whose name has `word` in it. With None: the defaults, and which keys are set."""
+    if word is None:
+        footer = (
+            "These are the defaults. `yoagent models WORD` finds others, and --all lists them.\n"
+            f"Any provider:id works. `-m {BUILT_IN}` runs a tiny model here, with no key."
+        )
+        return f"{_model_table(_defaults())}\n\n{_key_table()}\n\n{footer}"
+    listed = {_spec(model): model for model in [*ModelConfig.presets(), *_defaults()]}
+    found = [model for spec, model in listed.items() if word.lower() in spec.lower()]
+    if not found and ":" in word:  # a cloud's, a router's, a snapshot or one that is not listed
+        found = [_described(word)]
+    if not found:
+        raise ConfigError(f"No listed model has {word!r} in its name. Try its whole provider:id.")
+    return _model_table(found)
+
+
+def _spec(model: ModelConfig) -> str:
+    return f"{model.provider}:{model.id}"
+
+
+def _described(spec: str) -> ModelConfig:
+    """A config to read figures from. A cloud's needs some address, to which nothing is sent."""
+    return ModelConfig.parse(spec, base_url="http://unused.invalid")
+
+
+def _defaults() -> list[ModelConfig]:
+    """Each hosted provider's default model."""
+    models = (_described(f"{it.name}:{it.default_model}") for it in ModelConfig.providers())
+    return [model for model in models if model.cost]
+
+
+def _model_table(models: list[ModelConfig]) -> str:
+    rows = [("MODEL", "WINDOW", "$/M IN", "$/M OUT")]
+    for model in models:
         prices = (f"{model.cost.input:g}", f"{model.cost.output:g}") if model.cost else ("?", "?")
-        models.append((f"{model.provider}:{model.id}", short_count(model.context_window), *prices))
-    providers = [("PROVIDER", "KEY", "VARIABLE")]
+        rows.append((_spec(model), short_count(model.context_window), *prices))
+    return table(rows)
+
+
+def _key_table() -> str:
+    rows = [("PROVIDER", "KEY", "VARIABLE")]
     for provider in ModelConfig.providers():
         state = "set" if resolve_api_key(provider.name) else "-"
-        providers.append((provider.name, state, ", ".join(provider.key_variables)))
-    footer = f"Any provider:id works. `-m {BUILT_IN}` runs a tiny model here, with no key."
-    return f"{table(models)}\n\n{table(providers)}\n\n{footer}"
+        rows.append((provider.name, state, ", ".join(provider.key_variables)))
+    return table(rows)

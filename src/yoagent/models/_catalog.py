@@ -1,6 +1,7 @@
 """Reads `catalog.json`, which `scripts/catalog` writes. Only the rows asked for are decoded."""
 
 import functools
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -100,6 +101,10 @@ def current_ids(provider: str) -> list[str]:
 @functools.lru_cache(maxsize=64)
 def predecessor(providers: Iterable[str], bare: str) -> Entry | None:
     """The newest fully known model of this one's family that is not newer than it."""
+    if dated := re.fullmatch(r"(.+)-[23]\d(0[1-9]|1[0-2])", bare):  # Mistral's year and month
+        aliases = (find(provider, f"{dated[1]}-latest") for provider in providers)
+        if latest := next(filter(None, aliases), None):
+            return latest
     own = lineage(bare)
     if own is None:
         return None
@@ -119,7 +124,8 @@ def predecessor(providers: Iterable[str], bare: str) -> Entry | None:
     def likeness(position: int) -> tuple[bool, tuple[int, int], int]:
         other = relatives[position][0]
         # A new `-mini` is like the last one, unless that line ended generations ago.
-        is_same_line = other.variant == own.variant and other.version[0] >= newest_major - 1
+        is_recent = other.version[0] >= newest_major - 1
+        is_same_line = bool(own.variant) and other.variant == own.variant and is_recent
         return is_same_line, other.version, -len(other.variant)
 
     return relatives[max(range(len(relatives)), key=likeness)][1]

@@ -55,9 +55,10 @@ class ModelConfig(Presets):
 
     @classmethod
     def presets(cls) -> list[Self]:
-        """A new config for each current model in the catalog, but for routers' and clouds'."""
+        """A new config for each current model with a known price, but for routers' and clouds'."""
         hosts = (*MAKERS, "groq", "cerebras")
-        return [cls.parse(f"{name}:{id}") for name in hosts for id in current_ids(name)]
+        models = (cls.parse(f"{name}:{id}") for name in hosts for id in current_ids(name))
+        return [model for model in models if model.cost]
 
     @staticmethod
     def providers() -> list[ProviderInfo]:

@@ -7,7 +7,11 @@ from collections.abc import Callable
 from yoagent.errors import ConfigError
 from yoagent.models._addresses import checked_url
 
-CLOUD_VARIABLES = {"azure": "AZURE_OPENAI_ENDPOINT", "bedrock": "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"}
+CLOUD_VARIABLES = {
+    "azure": "AZURE_OPENAI_ENDPOINT",
+    "vertex": "GOOGLE_VERTEX_BASE_URL",
+    "bedrock": "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+}
 
 # These go into a host or a path, where a stray dot or slash would send the key elsewhere.
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,62}[a-z0-9])?"
@@ -27,13 +31,17 @@ def vertex_url(project: str | None = None, location: str | None = None) -> str:
     variables = ("GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
     project = _setting("Vertex", "project", project, variables, _PROJECT)
     location = _setting("Vertex", "location", location, ("GOOGLE_CLOUD_LOCATION",))
+    path = f"/v1/projects/{project}/locations/{location}/publishers/google/models"
+    if value := _variable("GOOGLE_VERTEX_BASE_URL"):
+        gateway = checked_url("GOOGLE_VERTEX_BASE_URL", value)
+        return gateway._replace(path=gateway.path.rstrip("/").removesuffix("/v1") + path).geturl()
     if location == "global":
         host = "aiplatform.googleapis.com"
     elif location in ("us", "eu"):
         host = f"aiplatform.{location}.rep.googleapis.com"
     else:
         host = f"{location}-aiplatform.googleapis.com"
-    return f"https://{host}/v1/projects/{project}/locations/{location}/publishers/google/models"
+    return f"https://{host}{path}"
 
 
 def bedrock_url(region: str | None = None) -> str:

@@ -76,7 +76,7 @@ VENDORS: dict[str, Vendor] = {
     ),
     "deepseek": Vendor(
         base_url="https://api.deepseek.com",
-        default_model="deepseek-v4-flash",
+        default_model="deepseek-flash",
         context_window=1_000_000,
     ),
     "mistral": Vendor(

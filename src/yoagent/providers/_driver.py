@@ -138,7 +138,8 @@ class WireProvider(StreamProvider):
                 raise
             raise ApiError(f"{type(error).__name__}: {text}", usage=reply.usage) from None
         finally:
-            reply.trace.log(request, outcome, redact)
+            was_aborted = cancel.cancelled and outcome != "done"
+            reply.trace.log(request, "aborted" if was_aborted else outcome, redact)
 
     def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
         model = config.model
@@ -231,7 +232,7 @@ def _advice(error: ProviderError, model: ModelConfig) -> str:
     if error.cause is not FailureCause.UNKNOWN_MODEL:
         return ""
     nearest = nearest_ids(model.provider, model.id)
-    return f" The nearest known ids are {', '.join(nearest)}." if nearest else ""
+    return f" (The nearest known ids are {', '.join(nearest)}.)" if nearest else ""
 
 
 class _BoundedReader:
