@@ -174,6 +174,18 @@ async def test_version_1_opens_and_goes_on(database, store):
     assert isinstance(await store.leases.acquire("rent", owner="ada", worker="w", seconds=1), Lease)
 
 
+async def test_a_damaged_chat_fails_alone_among_many_requests(database, store):
+    names = [str(number) for number in range(50)]
+    await asyncio.gather(*(store.session(name).append([UserMessage(name)]) for name in names))
+    with closing(connect(database)) as connection:
+        connection.execute("UPDATE yoagent_messages SET message = '{' WHERE chat = '30'")
+    loaded = await asyncio.gather(
+        *(texts(store.session(it)) for it in names), return_exceptions=True
+    )
+    assert "'30' is damaged" in str(loaded.pop(30))
+    assert loaded == [[name] for name in names if name != "30"]
+
+
 async def test_a_later_schema_is_refused(database):
     async with open_store(database) as store:
         await store.chats()

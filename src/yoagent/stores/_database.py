@@ -7,12 +7,14 @@ serves any event loop, and cancelling a caller never leaves one half done.
 import abc
 import asyncio
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from collections import deque
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from yoagent._support import jsonio, platforms
+from yoagent._support.threads import run_blocking
 from yoagent.errors import ConfigError, SessionError
 
 T = TypeVar("T")
@@ -26,25 +28,36 @@ class Sql(Protocol):
     def __call__(self, statement: str, /, *values: object) -> Any: ...
 
 
-class Database(abc.ABC):
-    """A database that is connected to on first use, and so can be made before a server forks."""
+_Job: TypeAlias = tuple[Callable[[Sql], Any], Future[Any]]
 
-    def __init__(self, threads: int) -> None:
+
+class Database(abc.ABC):
+    """A database that is connected to on first use, and so can be made before a server forks.
+
+    Args:
+        group_size: How many waiting transactions may share one commit, and so one disk sync.
+    """
+
+    def __init__(self, *, threads: int, group_size: int) -> None:
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="yoagent-store")
+        self._group_size = group_size
+        self._reads: deque[_Job] = deque()
+        self._writes: deque[_Job] = deque()
         self._connecting = threading.Lock()
         self._is_connected = self._is_closed = False
 
-    async def read(self, work: Callable[[Sql], T]) -> T:
-        return await self._in_thread(lambda: self._run(work, writes=False))
+    def read(self, work: Callable[[Sql], T]) -> Awaitable[T]:
+        return self._enqueue(self._reads, work)
 
-    async def write(self, work: Callable[[Sql], T]) -> T:
-        return await self._in_thread(lambda: self._run(work, writes=True))
+    def write(self, work: Callable[[Sql], T]) -> Awaitable[T]:
+        return self._enqueue(self._writes, work)
 
     async def close(self) -> None:
+        """Close the connections, once the transactions that were asked for have ended."""
         if not self._is_closed:
-            await self._in_thread(self.disconnect)
             self._is_closed = True
-            self._threads.shutdown(wait=False)
+            await run_blocking(self._threads.shutdown)
+            await run_blocking(self.disconnect)
 
     @abc.abstractmethod
     def connect(self) -> None:
@@ -61,20 +74,51 @@ class Database(abc.ABC):
     def lock(self, sql: Sql, name: str) -> None:
         """Wait for other writing transactions that have locked `name`."""
 
-    def _run(self, work: Callable[[Sql], T], *, writes: bool) -> T:
+    def _enqueue(self, waiting: deque[_Job], work: Callable[[Sql], T]) -> Awaitable[T]:
+        if self._is_closed:
+            raise SessionError("This store is closed. Make a new one.")
+        outcome: Future[T] = Future()
+        waiting.append((work, outcome))
+        if platforms.is_webassembly():
+            self._run_next_group(waiting)
+        else:
+            self._threads.submit(self._run_next_group, waiting)
+        return asyncio.wrap_future(outcome)
+
+    def _run_next_group(self, waiting: deque[_Job]) -> None:
+        group: list[_Job] = []
+        with suppress(IndexError):
+            while len(group) < self._group_size:
+                job = waiting.popleft()
+                if job[1].set_running_or_notify_cancel():
+                    group.append(job)
+        if group:
+            self._run(group, writes=waiting is self._writes)
+
+    def _run(self, group: list[_Job], *, writes: bool) -> None:
+        results: list[Any] | None = None
+        try:
+            self._connect_once()
+            with self.transaction(writes=writes) as sql:
+                results = []
+                for work, _ in group:
+                    results.append(work(sql))
+        except Exception as error:
+            is_one_to_blame = results is not None and len(results) < len(group)
+            for job in group:
+                if is_one_to_blame and len(group) > 1:  # all was rolled back, so each tries alone
+                    self._run([job], writes=writes)
+                else:
+                    job[1].set_exception(error)
+            return
+        for (_, outcome), result in zip(group, results, strict=True):
+            outcome.set_result(result)
+
+    def _connect_once(self) -> None:
         with self._connecting:
             if not self._is_connected:
                 self.connect()
                 self._is_connected = True
-        with self.transaction(writes=writes) as sql:
-            return work(sql)
-
-    async def _in_thread(self, function: Callable[[], T]) -> T:
-        if self._is_closed:
-            raise SessionError("This store is closed. Make a new one.")
-        if platforms.is_webassembly():
-            return function()
-        return await asyncio.get_running_loop().run_in_executor(self._threads, function)
 
 
 def owner_key(owner: str | None) -> str:

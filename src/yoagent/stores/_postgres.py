@@ -32,7 +32,7 @@ class _Postgres(Database):
     def __init__(self, dsn: str, max_connections: int) -> None:
         if max_connections < 1:
             raise ConfigError(f"max_connections is 1 or more, not {max_connections!r}.")
-        super().__init__(threads=max_connections)
+        super().__init__(threads=max_connections, group_size=1)
         self._psycopg = require("psycopg", "postgres")
         self._pool_class = require("psycopg_pool", "postgres").ConnectionPool
         try:

@@ -29,7 +29,7 @@ class SqliteStore(Store):
 
 class _Sqlite(Database):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        super().__init__(threads=1)
+        super().__init__(threads=1, group_size=100)
         self._file = None if path == ":memory:" else Path(path).expanduser().absolute()
         self._name = str(self._file or path)
         self._close: Callable[[], object] = lambda: None
