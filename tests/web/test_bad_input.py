@@ -47,6 +47,7 @@ MALFORMED = [
     (ai_sdk(user("Hi", "u1", file("data:text/plain;base64,%%%"))), "parts[1].url`"),
     (ai_sdk(user("Hi", "u1", file(data_url(b"text"), "image/png"))), "parts[1].url`"),
     (ai_sdk(user("Hi", "u1", file(data_url(b"\0\xff"), "application/zip"))), "application/zip"),
+    (ai_sdk(user("Hi", "u1", file(data_url("café".encode("cp1252"))))), "as UTF-8"),
     (ai_sdk(decision("x", approved="yes")), "approval.approved`"),
     (ai_sdk(decision("x", approved=None)), "approval.approved`"),
     (ag_ui(threadId=""), "`threadId`"),

@@ -113,4 +113,9 @@ def _attachment(
         raise invalid(field, "the attachment has no media type")
     if mime_type in ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"):
         raise invalid(field, f"its bytes are not {mime_type}")
+    if mime_type.startswith("text/"):
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            raise invalid(field, "its text is not UTF-8. Save the file as UTF-8") from None
     return File(data, mime_type, name)
