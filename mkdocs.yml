@@ -18,6 +18,7 @@ nav:
       - approval.md
       - long-runs.md
       - bulk.md
+      - rate-limits.md
       - sessions.md
       - stores.md
       - partial-output.md

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from yoagent._pacing import RateLimit
 from yoagent._saved import messages_from_json, to_data, to_json
 from yoagent._support.lazy import lazy_exports
 from yoagent.agent import Agent, complete
@@ -37,6 +38,7 @@ from yoagent.events import (
     MessageStart,
     ModelFallback,
     ProviderRetry,
+    RateLimitWait,
     ServerToolEnd,
     ServerToolStart,
     TextDelta,
@@ -182,6 +184,8 @@ __all__ = [
     "ProviderInfo",
     "ProviderRegistry",
     "ProviderRetry",
+    "RateLimit",
+    "RateLimitWait",
     "RateLimitedError",
     "Retry",
     "RetryConfig",

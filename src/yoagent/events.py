@@ -4,6 +4,7 @@
       turn_start
         message_start, message_end           each prompt or queued message
         message_start                        the reply
+          rate_limit_wait                    if the request has to wait its turn
           block_start, deltas, block_end     each of its blocks
           server_tool_start, server_tool_end each call that the vendor runs
         message_end                          then provider_retry if it is tried again
@@ -183,6 +184,14 @@ class ProviderRetry(Struct, frozen=True, kw_only=True):
     delay: float
 
 
+class RateLimitWait(Struct, frozen=True, kw_only=True):
+    """A request waits its turn, because of its `RateLimit` or of what the server has said."""
+
+    type: ClassVar[Literal["rate_limit_wait"]] = "rate_limit_wait"
+    model: str
+    reason: Literal["rate_limit", "server"]
+
+
 class ModelFallback(Struct, frozen=True, kw_only=True):
     """A model failed or refused. Discard its deltas: the run goes on with the next one."""
 
@@ -262,6 +271,7 @@ Event: TypeAlias = (
     | ToolUpdate
     | ToolEnd
     | ProviderRetry
+    | RateLimitWait
     | ModelFallback
     | Compaction
     | ExtensionEvent

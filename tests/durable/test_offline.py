@@ -81,7 +81,7 @@ def test_an_error_keeps_its_class_and_fields():
 
 
 def test_every_field_of_a_request_reaches_the_activity_or_stays_on_purpose():
-    staying = {"api_key", "drain", "encoder_cache"}
+    staying = {"api_key", "drain", "on_response", "on_wait", "encoder_cache"}
     assert {*_Settings.__struct_fields__, "messages", *staying} == {*StreamConfig.__struct_fields__}
 
 

@@ -45,7 +45,10 @@ async def test_backoff_doubles_with_jitter_under_the_cap():
 
 async def test_r3_the_servers_wait_replaces_the_backoff_within_bounds():
     errors = [RateLimitedError(retry_after=seconds) for seconds in (2.5, -2, 9e9)]
-    assert await delays(errors) == [2.5, 0, 60]
+    first, second = await delays(errors[:2])
+    assert 2.5 <= first <= 3 and second == 0
+    with pytest.raises(RateLimitedError):  # it asks for more than `max_delay`
+        await delays(errors[2:])
 
 
 async def test_r1_an_overload_inside_a_200_is_retried(server):

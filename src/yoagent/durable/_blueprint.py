@@ -24,6 +24,8 @@ class Blueprint:
 
     def __init__(self, spec: AgentSpec, path: Path, first: "Blueprint | None" = None) -> None:
         self.spec, self.path, self.first = spec, path, first or self
+        self.caller: Blueprint | None = None
+        """For a sub-agent, the agent by which it was first found."""
         self.models = spec.models
         self.extensions = [*spec.extensions, *(first.spec.extensions if first else ())]
         """All that apply while it is active."""
@@ -48,7 +50,10 @@ class Blueprint:
 
     def local_runtime(self) -> Runtime:
         """The runtime with its provider and keys, for an activity."""
-        runtime = Runtime().for_agent(self.first.spec)
+        runtime = Runtime()
+        if caller := self.first.caller:  # its rate limit covers this agent too
+            runtime = caller.local_runtime().for_sub_agent(caller.tools[self.first.path[-1]])
+        runtime = runtime.for_agent(self.first.spec)
         return runtime if self.first is self else runtime.for_agent(self.spec)
 
     def hiding_extensions(self, *hooks: str) -> list[object]:
@@ -112,6 +117,7 @@ def blueprints_of(spec: AgentSpec) -> list[Blueprint]:
                     continue
                 if id(tool) not in sub_agents:
                     sub_agents[id(tool)] = Blueprint(tool.spec, (*agent.path, name))
+                    sub_agents[id(tool)].caller = agent
                     add_team(sub_agents[id(tool)])
                 agent.neighbours[name] = sub_agents[id(tool)]
 

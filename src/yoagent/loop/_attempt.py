@@ -65,7 +65,7 @@ async def attempt_reply(run: Run, request: StreamConfig) -> Attempt:
 
 
 async def attempt_aside(run: Run, request: StreamConfig, cancel: CancellationToken) -> Attempt:
-    """An attempt at a request that is no turn, such as for a summary. It emits no events."""
+    """An attempt at a request that is no turn, such as for a summary. Its reply has no events."""
     attempt = await _inside_hooks(run, request, cancel, is_seen=False)
     if isinstance(attempt.error, asyncio.CancelledError):
         raise attempt.error
@@ -116,8 +116,9 @@ async def _call_model(
     error: BaseException | None
     has_raised = False
     try:
+        sent = request.replace(on_wait=run.events.emit)
         with cancel.scope():
-            reply = _checked(await run.agent_runtime.call_model(request, deltas.add, cancel))
+            reply = _checked(await run.agent_runtime.call_model(sent, deltas.add, cancel))
         reply = ids.applied_to(reply, deltas.call_ids)
         error = _error_in(reply)
     except (Exception, asyncio.CancelledError) as raised:

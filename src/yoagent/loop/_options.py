@@ -11,7 +11,7 @@ class RetryConfig(Struct, frozen=True, kw_only=True):
     max_retries: int = 3
     initial_delay: float = 1.0
     max_delay: float = 60.0
-    """Caps the server's `Retry-After` too."""
+    """If a server asks for a longer wait, the run falls back or raises at once."""
     backoff_multiplier: float = 2.0
 
     def __post_init__(self) -> None:

@@ -140,6 +140,8 @@ class _Retries:
             return None
         is_overflow_as_5xx = isinstance(error, ContextOverflowError) and (error.status or 0) >= 500
         if isinstance(error, _TRANSIENT) or is_overflow_as_5xx:
+            if (error.retry_after or 0.0) > self._policy.max_delay:
+                return None  # asking any sooner would only be refused again
             random = self._run.runtime.random()
             return _delay(self._policy, self._used + 1, error.retry_after, random)
         return 0.0 if error.cause == FailureCause.BAD_SAMPLE else None
@@ -195,7 +197,7 @@ def _is_turned_away(attempt: Attempt) -> bool:
 def _delay(policy: RetryConfig, retry: int, retry_after: float | None, random: float) -> float:
     """Seconds to wait before retry number `retry`."""
     if retry_after is not None:
-        return min(max(retry_after, 0.0), policy.max_delay)
+        return min(max(retry_after, 0.0) * (1 + 0.2 * random), policy.max_delay)
     backoff = policy.initial_delay * policy.backoff_multiplier ** min(retry - 1, 64)
     # Jitter comes after the cap, so that clients that have all reached it still spread out.
     return min(min(backoff, policy.max_delay) * (0.8 + 0.4 * random), policy.max_delay)

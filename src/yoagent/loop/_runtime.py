@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, Protocol, Self
 
+from yoagent._pacing import Pacer
 from yoagent._records import Json, RunState
 from yoagent._support.awaitables import resolved
 from yoagent._support.threads import run_blocking
@@ -27,7 +28,6 @@ from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
 from yoagent.providers import ProviderRegistry, StreamConfig, resolve_api_key
 from yoagent.providers._base import Emit, Streams
-from yoagent.providers._registry import stream_with
 from yoagent.providers._repair import portable_id
 from yoagent.tools import Tool, ToolContext, ToolResult
 
@@ -63,20 +63,30 @@ class Runtime:
     ) -> None:
         self._provider = _DEFAULT_PROVIDERS if provider is None else provider
         self._keys = Keyring.of(api_keys)
+        self._pacer = Pacer()
 
     def for_agent(self, spec: AgentSpec) -> Self:
-        """The runtime that makes this agent's calls: a copy with its provider and keys, if any."""
-        if spec.provider is None and not (spec._keys or self._keys.unbound):
+        """The runtime that makes this agent's calls: a copy with its provider, keys and pacing."""
+        pacer = Pacer(
+            limit=self._pacer.limit if spec.rate_limit is None else spec.rate_limit,
+            may_resend=spec.retry.max_retries > 0,
+            patience=spec.retry.max_delay,
+        )
+        has_keys = spec._keys or self._keys.unbound
+        if spec.provider is None and not has_keys and pacer == self._pacer:
             return self
         runtime = copy.copy(self)
+        runtime._pacer = pacer
         if spec.provider is not None:
             runtime._provider = spec.provider
         runtime._keys = self._keys.bound_to(spec.models) | spec._keys if self._keys else spec._keys
         return runtime
 
     def for_sub_agent(self, tool: Tool) -> "Runtime":
-        """The runtime for a sub-agent that `tool` starts. It shares no provider or key."""
-        return Runtime()
+        """The runtime for a sub-agent that `tool` starts. It shares only the rate limit."""
+        runtime = Runtime()
+        runtime._pacer = self._pacer
+        return runtime
 
     def now(self) -> float:
         """Unix time in seconds."""
@@ -120,7 +130,7 @@ class Runtime:
         """One attempt. The key is chosen last, for the model that the request really goes to."""
         if config.api_key is None:
             config = config.replace(api_key=await self._key_for(config.model))
-        return await stream_with(self._provider, config, emit, cancel)
+        return await self._pacer.stream(self._provider, config, emit, cancel)
 
     async def call_tool(
         self, tool: Tool, arguments: dict[str, Any], context: ToolContext[Any]

@@ -6,6 +6,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, NoReturn, TypeAlias, TypedDict, Unpack
 
+from yoagent._pacing import RateLimit
 from yoagent.context import CompactionConfig
 from yoagent.errors import ConfigError
 from yoagent.loop._context import RunContext
@@ -46,6 +47,7 @@ class RunOptions(TypedDict, total=False):
     settings: ModelSettings | None
     cache: CacheConfig | bool
     retry: RetryConfig | None
+    rate_limit: RateLimit | bool | None
     limits: Limits | None
     compaction: CompactionConfig | bool | None
     fallback: Iterable[ModelConfig | str]
@@ -83,6 +85,8 @@ class AgentSpec:
             mapping to those from provider names or origins. Other models read their variable.
         settings: `top_p`, `stop`, the service tier and the like.
         cache: False turns prompt caching off.
+        rate_limit: Limits to keep to, besides those that the server teaches. False turns pacing
+            off. None takes that of the agent that called or handed off to this one.
         compaction: How requests are kept within the window. False sends the whole history.
         fallback: Models to go on with, in order, when retries run out or a reply is refused.
         tool_errors: What an exception in a tool does. "hide" tells the model only its class,
@@ -109,6 +113,7 @@ class AgentSpec:
         settings: ModelSettings | None = None,
         cache: CacheConfig | bool = True,
         retry: RetryConfig | None = None,
+        rate_limit: RateLimit | bool | None = None,
         limits: Limits | None = None,
         compaction: CompactionConfig | bool | None = True,
         fallback: Iterable[ModelConfig | str] = (),
@@ -130,6 +135,7 @@ class AgentSpec:
         self.settings = checked_settings(settings)
         self.cache = cache if isinstance(cache, CacheConfig) else CacheConfig(enabled=cache)
         self.retry = retry or RetryConfig()
+        self.rate_limit = _checked_rate_limit(rate_limit)
         self.limits = limits or Limits()
         self.compaction = CompactionConfig() if compaction is True else compaction or None
         self.fallback: Sequence[ModelConfig] = tuple(as_model(other) for other in fallback)
@@ -256,6 +262,12 @@ def _checked_system_prompt(given: SystemPrompt | None) -> SystemPrompt:
     raise ConfigError(
         f"system_prompt is text, a function of `ctx`, or a list of those, not {given!r:.80}."
     )
+
+
+def _checked_rate_limit(given: RateLimit | bool | None) -> RateLimit | bool | None:
+    if not isinstance(given, RateLimit | bool | None):
+        raise ConfigError(f"rate_limit is RateLimit(requests_per_minute=...), not {given!r:.80}.")
+    return given
 
 
 def _checked_tool_errors(given: ToolErrors) -> ToolErrors:

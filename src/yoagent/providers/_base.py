@@ -1,12 +1,12 @@
 """The provider interface, and the request that a provider is given."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, Self, TypeAlias
 
 from msgspec import Struct, field, structs
 
 from yoagent.cancel import CancellationToken
-from yoagent.events import Delta
+from yoagent.events import Delta, RateLimitWait
 from yoagent.messages import AssistantMessage, Message
 from yoagent.models import ModelConfig, ModelSettings, ThinkingLevel
 from yoagent.models._enums import parse_enum
@@ -60,6 +60,10 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     """Await this between network reads. It waits only while the consumer is behind."""
     encoder_cache: EncoderCache = field(default_factory=EncoderCache)
     """Lasts for a run, so that a turn need not encode the earlier ones again. Pass it on."""
+    on_response: Callable[[int, Mapping[str, str]], object] | None = None
+    """Call it with an HTTP response's status and headers, from which pacing learns the limits."""
+    on_wait: Callable[[RateLimitWait], object] | None = None
+    """Told when the request has to wait its turn."""
 
     def __post_init__(self) -> None:
         if type(self.thinking_level) is not ThinkingLevel:

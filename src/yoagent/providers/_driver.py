@@ -25,7 +25,6 @@ from yoagent.providers._platform import require_ambient_credentials
 from yoagent.providers._redaction import redact_credentials
 from yoagent.providers._reply import Reply, over_limit
 from yoagent.providers._server_tools import missing_tool
-from yoagent.providers._turnstile import join_queue
 from yoagent.providers._watchdog import Watchdog
 from yoagent.transport import Request, Response, Transport, default_transport
 from yoagent.transport._override import overrides
@@ -95,9 +94,6 @@ class WireProvider(StreamProvider):
         self, config: StreamConfig, emit: Emit, cancel: CancellationToken
     ) -> AssistantMessage:
         """Make one request and decode its reply. A reply that is not whole raises."""
-        if (place := join_queue()) is not None:
-            with cancel.scope():
-                await place
         send = functools.partial(self._send, emit=emit, cancel=cancel)
         return await with_live_container(with_original_history(config), send)
 
@@ -183,6 +179,8 @@ class WireProvider(StreamProvider):
             with Watchdog(timeout, loop) as watchdog:
                 response = await self._transport.send(request)
                 decoder.reply.trace.note_response(response.status, response.headers)
+                if config.on_response:
+                    config.on_response(response.status, response.headers)
                 if response.status // 100 != 2:
                     watchdog.deadline = loop.time() + min(timeout, _WAIT_FOR_TRAILERS)
                     body = await read_at_most(response, MAX_ERROR_BYTES)

@@ -1,0 +1,124 @@
+"""`Pacer`: takes a request through the gates, and tells them how it went."""
+
+import asyncio
+import random
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from yoagent._pacing._lane import Lane, lane_for
+from yoagent._pacing._limit import RateLimit
+from yoagent._pacing._ticket import Ticket
+from yoagent.cancel import CancellationToken
+from yoagent.errors import FailureCause, ProviderError
+from yoagent.messages import AssistantMessage
+from yoagent.providers import ProviderRegistry, StreamConfig
+from yoagent.providers._base import Emit, Streams
+from yoagent.providers._driver import WireProvider
+from yoagent.providers._registry import stream_with
+
+_MOST_SPARED = 20  # a request that is refused this often while others succeed is at fault itself
+_JITTER = 0.2
+
+
+class Pacer(Struct, frozen=True, kw_only=True):
+    """How one agent's requests are paced."""
+
+    limit: RateLimit | bool = True
+    """True goes only by what the server teaches. False turns pacing off."""
+    may_resend: bool = True
+    """Whether a request that met a 429 may queue again, without using a retry."""
+    patience: float = 60.0
+    """The longest wait, asked for by a server, that a request sits out."""
+
+    async def stream(
+        self,
+        provider: Streams | ProviderRegistry,
+        request: StreamConfig,
+        emit: Emit,
+        cancel: CancellationToken,
+    ) -> AssistantMessage:
+        """One attempt, as the loop counts them."""
+        if self.limit is False:
+            return await stream_with(provider, request, emit, cancel)
+        lane = lane_for(request)
+        is_http = isinstance(provider, ProviderRegistry | WireProvider)
+        ticket = Ticket(request, self.patience, expects_headers=is_http)
+        spared = 0
+        lane.requests += 1
+        try:
+            while True:
+                successes_before = lane.successes
+                trip = _Trip(ticket, lane, self.limit)
+                try:
+                    return await trip.make(provider, emit, cancel)
+                except ProviderError as error:
+                    others_succeed = lane.successes > successes_before
+                    if not (others_succeed and spared < _MOST_SPARED and self._spares(trip, error)):
+                        raise
+                    wait = error.retry_after or 0.0
+                spared += 1
+                ticket.was_refused = True
+                ticket.announce(is_own_limit=False)
+                with cancel.scope():
+                    await asyncio.sleep(wait * (1 + _JITTER * random.random()))
+        finally:
+            lane.requests -= 1
+
+    def _spares(self, trip: "_Trip", error: ProviderError) -> bool:
+        if not self.may_resend or (error.retry_after or 0.0) > self.patience:
+            return False
+        # Only a response's own status shows that no part of a reply has been emitted.
+        return trip.status == 429 and _is_rate_limit(error)
+
+
+class _Trip:
+    """One passage through the gates, to the server and back."""
+
+    __slots__ = ("_gate", "_lane", "_ticket", "status")
+
+    def __init__(self, ticket: Ticket, lane: Lane, limit: RateLimit | bool) -> None:
+        self._ticket, self._lane = ticket, lane
+        self._gate = limit._gate if isinstance(limit, RateLimit) else None
+        self.status: int | None = None
+
+    async def make(
+        self, provider: Streams | ProviderRegistry, emit: Emit, cancel: CancellationToken
+    ) -> AssistantMessage:
+        ticket, lane, gate = self._ticket, self._lane, self._gate
+        if gate:
+            with cancel.scope():
+                await gate.enter(ticket)
+        tokens: int | None = 0
+        try:
+            if not lane.queue.try_pass(ticket):
+                with cancel.scope():
+                    await lane.wait(ticket)
+            tokens = None
+            request = ticket.request.replace(on_response=self._note_response)
+            reply = await stream_with(provider, request, emit, cancel)
+            if self.status is None:  # a provider that shows no responses
+                lane.note_response(ticket, 200, {})
+            if gate and isinstance(reply, AssistantMessage) and reply.usage.total_tokens:
+                tokens = reply.usage.total_tokens
+                gate.learn(ticket, reply.usage)
+            return reply
+        except ProviderError as error:
+            if tokens is None and _is_rate_limit(error):
+                lane.note_refusal(ticket, error.retry_after)
+            if error.status and self.status != 200:  # it was turned away, which uses no tokens
+                tokens = 0
+            raise
+        finally:
+            lane.note_end()
+            if gate:
+                gate.leave(ticket, tokens)
+
+    def _note_response(self, status: int, headers: Mapping[str, str]) -> None:
+        self.status = status
+        self._lane.note_response(self._ticket, status, headers)
+
+
+def _is_rate_limit(error: ProviderError) -> bool:
+    """A 429 may also mean an empty account, or one request that is too large."""
+    return error.status == 429 and error.cause is FailureCause.UNAVAILABLE
