@@ -255,7 +255,9 @@ class Unprintable(Exception):
     ],
     ids=lambda error: type(error).__name__,
 )
-def test_nothing_that_a_tool_raises_harms_a_conversation(error, is_async, tool_errors):
+def test_nothing_that_a_tool_raises_harms_a_conversation(error, is_async, tool_errors, caplog):
+    caplog.set_level("CRITICAL", "yoagent")  # not every test reporter can carry a lone surrogate
+
     def parse() -> None:
         raise error
 
