@@ -13,18 +13,26 @@ from yoagent import (
     Allow,
     AssistantMessage,
     AuthError,
+    Citation,
     CompactionConfig,
     ConfigError,
     CostConfig,
+    Extension,
+    FileSearch,
     Image,
     LimitError,
     Limits,
     ModelConfig,
     RetryConfig,
+    ServerTool,
+    ServerToolCall,
+    ServerToolResult,
+    Text,
     ToolCall,
     ToolContext,
     Toolset,
     Usage,
+    WebSearch,
     tool,
 )
 from yoagent.durable import Conversation, DurableAgent, _workflow
@@ -277,3 +285,24 @@ async def test_the_real_model_completes_a_tool_round_trip(serve, real_model):
     result = await (await serve(agent)).run("What is the weather in Paris?")
     assert texts(result) == ["17 degrees and foggy"]
     assert "17" in result.text
+
+
+async def test_server_tools_reach_the_activity_and_a_pause_goes_on(serve, client):
+    class Narrow(Extension):
+        def before_model(self, ctx, config):
+            return config.replace(server_tools=[*config.server_tools, FileSearch(["vs_1"])])
+
+    page = Citation(url="https://example.com/oslo", start=0, end=4)
+    search = ServerToolCall("s1", "web_search", {"query": "oslo"})
+    found = ServerToolResult("s1", "web_search", sources=(Citation(url=page.url),))
+    paused = AssistantMessage([search, found], stop_reason="paused")
+    mock = MockProvider([paused, Text("Rain.", citations=(page,))])
+    tools = [WebSearch(allowed_domains=["example.com"]), ServerTool({"token": "very-secret"})]
+    talk = await serve(Agent(ModelConfig.mock(), provider=mock, tools=tools, extensions=[Narrow()]))
+
+    await talk.start("Rain?")
+    events = [event async for event in talk.events() if event.type.startswith("server_tool")]
+    assert (events[0].arguments, events[1].result) == (search.arguments, found)
+    assert (await talk.result()).citations == [page]
+    assert [it.server_tools for it in mock.requests] == [[*tools, FileSearch(["vs_1"])]] * 2
+    assert b"very-secret" not in payload_bytes(await executions(client, talk.id))

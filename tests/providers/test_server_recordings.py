@@ -4,6 +4,7 @@ import json
 import random
 import re
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from yoagent import (
     CodeExecution,
     CompactionConfig,
     CostConfig,
+    ProviderError,
     ServerTool,
     Tool,
     ToolResultMessage,
@@ -30,7 +32,7 @@ from support.anthropic_types import assert_valid_anthropic_request
 from support.checks import Recorder, assert_balanced, assert_valid_messages_request
 from support.protocols import DIALECTS
 from support.recordings import SHARED, Case, needs_streams, recordings
-from support.wire import Replay, decode, request_for
+from support.wire import Replay, decode, request_for, sse
 
 pytestmark = needs_streams
 
@@ -56,6 +58,8 @@ CASES = recordings(
         or ("error" not in case.expected and re.search(rb'"citations?"|url_citation', case.body))
     )
 )
+ROUNDS = 15
+ODD_VALUES = [None, 7, -1, True, "", "x", [], [7], [{}], {}, {"type": 7}, {"url": [], "id": {}}]
 ANY_TOOL = [ServerTool({"type": "any"})]
 LOOKUP = Tool("lookup", "Looks up.", {"type": "object"})
 
@@ -303,3 +307,19 @@ async def test_a_generated_picture_goes_to_another_model_as_an_attachment():
     assert picture.data.startswith(b"\x89PNG") and to_json(reply).count("iVBORw0KGgo") == 1
     body = await request_for(DIALECTS[0].model("http://x"), history_after(reply))
     assert [b["type"] for b in body["messages"][2]["content"]] == ["text", "image", "text"]
+
+
+@pytest.mark.parametrize("case", [it for it in CASES if not it.id.startswith("bedrock")])
+async def test_a_field_of_any_type_gives_a_reply_that_can_be_sent_on_or_a_typed_error(case):
+    chance = random.Random(case.folder.name)
+    is_fragment = re.compile(r'_delta"|\.delta"|"delta": \{"(content|reasoning)": "[^"]').search
+    texts = [json.dumps(event) for event in events_in(case)]
+    kept = f"[{','.join(it for it in texts if 'cit' in it or 'stop' in it or not is_fragment(it))}]"
+    for _ in range(ROUNDS):
+        events = json.loads(kept)
+        spoilt = chance.choice([it for it in objects_within(chance.choice(events)) if it])
+        spoilt[chance.choice(list(spoilt))] = chance.choice(ODD_VALUES)
+        with suppress(ProviderError):
+            history = history_after(await reply_of(case, sse(*events)))
+            await request_for(case.model(), history)
+            await request_for(DIALECTS[1].model("http://x"), history)
