@@ -73,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print each event as a line of JSON")
     add("--max-turns", metavar="N", type=_positive, help="replies for one prompt (1000)")
     add("--budget", metavar="USD", type=_dollars, help="stop once the conversation has cost this")
+    add("--web", action="store_true", help="let the model search the web, at its vendor's price")
     add("--trust", action="store_true", help="trust this folder's config as it is now")
     add("--version", action=_Version, nargs=0, help="show the version and exit")
 

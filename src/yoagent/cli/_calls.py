@@ -7,6 +7,7 @@ from yoagent import Tool, ToolCall, ToolStart
 from yoagent._support.json_schema import properties_of
 
 _KNOWN = {
+    "web_search": ("Web search", "query"),
     "bash": ("Run", "command"),
     "edit_file": ("Edit", "path"),
     "job": ("Job", "action", "id"),

@@ -39,6 +39,7 @@ class Config(Struct, kw_only=True):
     budget: Annotated[float, Meta(gt=0)] | None = None
     approval: Literal["ask", "auto", "plan", "yes"] | None = None
     sandbox: bool | None = None
+    web: bool | None = None
     system: str | None = None
     allow: list[str] = []
     ask: list[str] = []

@@ -21,6 +21,7 @@ from yoagent import (
     StreamConfig,
     ThinkingLevel,
     UserMessage,
+    WebSearch,
 )
 from yoagent.cli._config import THINKING_LEVELS, Config
 from yoagent.cli._files import project_root, shown_path
@@ -177,7 +178,7 @@ class Conversation:
         return Agent(
             model,
             system_prompt=f"{self._prompt}\n\n{_PLAN_MODE}" if is_planning else self._prompt,
-            tools=self._tools,
+            tools=[*self._tools, WebSearch()] if config.web else self._tools,
             thinking_level=ThinkingLevel[(config.thinking or "off").upper()],
             limits=Limits(max_turns=config.max_turns),
             compaction=CompactionConfig(summarize=True),

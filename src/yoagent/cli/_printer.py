@@ -10,6 +10,7 @@ from typing import Any
 from yoagent import Event, Extension, RunContext, to_data
 from yoagent.cli._calls import brief_call
 from yoagent.cli._conversation import Conversation
+from yoagent.cli._sources import as_call, outcome, source_list
 from yoagent.cli._terminal import note, one_line, printable, short_count
 
 _WIDTH = 160
@@ -58,7 +59,8 @@ class TextPrinter(Extension):
             if event.message.role == "assistant":
                 failed = event.message.stop_reason == "error"
                 self._unprinted = "" if self._live or failed else event.message.text
-                if self._unprinted and event.message.tool_calls:  # a remark on the way, no answer
+                goes_on = event.message.tool_calls or event.message.stop_reason == "paused"
+                if self._unprinted and goes_on:  # a remark on the way, no answer
                     print(printable(self._unprinted).strip(), file=sys.stderr, flush=True)
                     self._unprinted = ""
                 self._end_line()
@@ -68,9 +70,12 @@ class TextPrinter(Extension):
         elif event.type not in ("thinking_delta", "tool_call_delta", "block_start", "block_end"):
             if self._unprinted:
                 self._write(self._unprinted)
-                self._end_line()
+            self._end_line()
             self._unprinted = ""
             self._attempt.clear()
+        if event.type == "turn_end" and event.message and event.message.stop_reason != "error":
+            for line in source_list(event.message):
+                note(line)
         if words := _tool_note(ctx, event) or notice(event):
             note(one_line(words, _WIDTH))
 
@@ -100,6 +105,11 @@ def _tool_note(ctx: RunContext, event: Event) -> str | None:
     if event.type == "tool_start":
         call = brief_call(event, ctx.tools)
         return f"> {call.name} {json.dumps(call.arguments, ensure_ascii=False)[:_WIDTH]}"
+    if event.type == "server_tool_start":
+        arguments = json.dumps(as_call(event).arguments, ensure_ascii=False)
+        return f"> {event.tool_name} {arguments[:_WIDTH]}"
+    if event.type == "server_tool_end" and event.is_error:
+        return f"! {event.tool_name}: {outcome(event.result)}"
     if event.type == "tool_end" and event.is_error:
         return f"! {event.tool_name}: {event.result.text[:_WIDTH]}"
     return None

@@ -98,6 +98,7 @@ def _environment_and_flags(options: argparse.Namespace) -> tuple[Config, Config]
         budget=options.budget,
         approval=options.mode,
         sandbox=False if options.no_sandbox else None,
+        web=options.web or None,
         system=options.system,
         allow=options.allow,
         ask=options.ask,

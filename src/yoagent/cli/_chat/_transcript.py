@@ -6,7 +6,17 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from yoagent import Event, Message, Tool, ToolCall, ToolResultMessage, UserMessage
+from yoagent import (
+    AssistantMessage,
+    Event,
+    Message,
+    ServerToolEnd,
+    ServerToolStart,
+    Tool,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+)
 from yoagent.cli._calls import brief_call
 from yoagent.cli._chat import _cards
 from yoagent.cli._chat._markdown import MarkdownStream
@@ -14,6 +24,7 @@ from yoagent.cli._chat._paint import paint, words
 from yoagent.cli._diffs import DiffLine, diff_of
 from yoagent.cli._permissions import Question
 from yoagent.cli._printer import notice
+from yoagent.cli._sources import as_call, outcome, source_list
 from yoagent.cli._terminal import counted, one_line, short_count
 from yoagent.toolkits import FileChange
 
@@ -39,6 +50,7 @@ class Transcript:
         self._block: tuple[str, int] | None = None
         self._spilled = False
         self._running: _Running | None = None
+        self._hosted: dict[str, _Running] = {}  # the vendor's own calls, which may overlap
         self._previewed: str | None = None
         self._latest: tuple[ToolCall, str] | None = None
         self._after_call = False
@@ -89,13 +101,16 @@ class Transcript:
     def end(self) -> None:
         self._finish_reply()
         self._activity, self._running = "", None
+        self._hosted.clear()
 
     def on_event(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         """`change` is what the call in hand does to its file."""
         if event.type == "text_delta" or event.type == "thinking_delta":
             thinks = event.type == "thinking_delta"
-            if self._block != (event.type, event.index):
-                self._block = event.type, event.index
+            # A cited answer comes as many blocks of text, which are one piece of Markdown.
+            block = event.type, event.index if thinks else 0
+            if self._block != block:
+                self._block = block
                 self._reply.append(MarkdownStream("dim italic" if thinks else "none"))
             self._reply[-1].add(event.delta)
             self._activity = "Thinking" if thinks else "Writing"
@@ -116,12 +131,29 @@ class Transcript:
                 self.show(_cards.prompt_card(event.message))
             elif event.message.role == "assistant" and event.message.stop_reason != "error":
                 self._finish_reply()
+                self._show_sources(event.message)
+        elif event.type == "server_tool_start" or event.type == "server_tool_end":
+            self._on_server_tool(event)
         elif event.type not in ("block_start", "block_end"):
             self._finish_reply()
             self._activity = self._activity and "Working"
             self._on_step(event, tools, change)
         if text := notice(event):
             self.show(["", *_cards.row((text, "yellow"), lead=Text("↻ ", "yellow"))])
+
+    def _on_server_tool(self, event: ServerToolStart | ServerToolEnd) -> None:
+        has_spilled = self._spilled or bool(self._reply)
+        self._finish_reply()
+        self._spilled = has_spilled  # the reply goes on, and a retry cannot take that part back
+        if isinstance(event, ServerToolStart):
+            self._hosted[event.tool_call_id] = _Running(as_call(event), None)
+        elif running := self._hosted.pop(event.tool_call_id, None):
+            lead = Text("✗ ", "red") if event.is_error else Text("● ", "green")
+            self._show_call(_cards.call_row(running.call, lead, outcome(event.result)))
+
+    def _show_sources(self, reply: AssistantMessage) -> None:
+        if lines := source_list(reply):
+            self.say("\n".join(lines))
 
     def _on_step(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         if event.type == "tool_start":
@@ -136,7 +168,7 @@ class Transcript:
         """A reply stays here, where a retry can take it back, for as long as it fits `room`."""
         spinner = Text(f"{_SPINNER[int(time.monotonic() * 6) % len(_SPINNER)]} ", "cyan")
         foot = []
-        if running := self._running:
+        if running := self._running or next(iter(self._hosted.values()), None):
             foot += [] if self._after_call else [""]
             foot += _cards.call_row(running.call, spinner, _age(running.since), running.progress)
         elif self._activity and not asking:
@@ -168,6 +200,7 @@ class Transcript:
                 (stream := MarkdownStream()).add(message.text)
                 if lines := stream.lines():
                     self.show(lines)
+                self._show_sources(message)
             elif message.role == "tool_result" and (call := calls.pop(message.tool_call_id, None)):
                 self.show_result(call, message)
         self._show_interrupted(calls)
