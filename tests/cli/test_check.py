@@ -5,9 +5,11 @@ import re
 import shlex
 
 import pytest
+from msgspec.structs import replace
 
 from yoagent import ModelConfig
 from yoagent.cli._check import check_model
+from yoagent.cli._check._diagnosis import diagnose
 from yoagent.cli._main import main
 
 from support.server import Answer, failure
@@ -174,9 +176,14 @@ async def test_a_silent_server_is_given_up_on(server):
 
 @pytest.mark.real_model
 @pytest.mark.parametrize("api", ["openai_completions", "anthropic_messages", "openai_responses"])
-async def test_the_real_model_has_no_fault_of_ours(real_model, api):
+async def test_the_real_model_has_no_fault_of_ours(real_model, api, monkeypatch):
+    def briefly(probe, model, deadline):
+        """Each token takes time, and only a call has to be written to its end."""
+        needs_a_call = probe.name in ("tool round trip", "parallel calls")
+        return diagnose(probe, replace(model, max_tokens=32 if needs_a_call else 4), deadline)
+
+    monkeypatch.setattr("yoagent.cli._check.diagnose", briefly)
     model = real_model.config(api)
-    model.max_tokens = 32
     findings = {it.probe: it for it in await check_model(model, time_limit=600)}
     assert not [(it.probe, it.detail) for it in findings.values() if it.is_problem]
     for probe in ("text", "tool round trip", "cache hit", "abort"):

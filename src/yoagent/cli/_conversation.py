@@ -165,7 +165,7 @@ class Conversation:
         if self.settings.config.budget is not None and model.cost is None:
             raise ConfigError(
                 f"A budget needs the price of {model.provider}:{model.id}, which is not known. "
-                "Use a model that `yoagent models` lists, or cap --max-turns instead."
+                "Use one that `yoagent models --all` lists, or cap --max-turns instead."
             )
 
     def _renew(self, messages: list[Message]) -> None:
