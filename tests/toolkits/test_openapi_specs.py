@@ -94,14 +94,16 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         ('{"swaggerVersion": "1.2"}', "Only 3.x and Swagger 2"),
         ("<html>\n</html>", "no `openapi` key"),
-        ("[1]", "no `openapi` key"),
+        ("[1]\n", "no `openapi` key"),
         ("", "no `openapi` key"),
         ("openapi: 4.0.0", "Only 3.x"),
         ("openapi: 3.0.0\npaths: [a]", "`paths` must"),
         ("openapi: 3.0.0\npaths:\n  /a: [}", "not valid YAML.*line 3"),
         ('{"openapi": "3.0.0",\n "paths": {', "not valid JSON.*line 2"),
         ("a: 1\n---\nb: 2", "2 YAML documents"),
-        (b"openapi: \xe9\n", "byte 9.*UTF-8"),
+        (b"openapi: \xe9\n", "line 1 has the byte 0xE9.*UTF-8"),
+        ('{"openapi":"3.0.0","paths":{"/caf\udce9":{"get":{}}}}', "not UTF-8 text"),
+        ("a\0b", "NUL bytes"),
         ("missing.yaml", "Cannot read missing.yaml"),
         (f"{URL}/openapi.json", "openapi_tools_from_url"),
         pytest.param(BOMB, "aliases are expanded, at line", id="aliases"),
@@ -298,3 +300,11 @@ def test_editing_one_tools_schema_changes_no_other():
     first, second = openapi_tools(spec, base_url="http://127.0.0.1:1")
     first.parameters["properties"]["colour"]["enum"].append("blue")
     assert second.parameters["properties"]["colour"]["enum"] == ["red"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [({"$anchor": "pet"}, "#pet"), ({"$id": "https://pets.test/pet"}, "https://pets.test/pet")],
+)
+def test_a_schema_is_found_by_its_anchor_or_id(name, reference):
+    assert body({"$ref": reference}, Pet=name | {"type": "integer"}) == {"type": "integer"}

@@ -191,3 +191,15 @@ async def test_a_multipart_list_is_encoded_by_position(server):
         ("text/csv", "a,b"),
         ("text/csv", "c,d"),
     ]
+
+
+async def test_a_scheme_named_by_reference_gets_only_its_own_credential(server):
+    schemes = {name: {"type": "apiKey", "in": "header", "name": name} for name in ("own", "other")}
+    document = {
+        "openapi": "3.2.0",
+        "components": {"securitySchemes": schemes},
+        "paths": {"/a": {"get": {"security": [{"#/components/securitySchemes/own": []}]}}},
+    }
+    (tool,) = openapi_tools(document, base_url=server.url, auth={"own": "one", "other": "two"})
+    await tool.run({})
+    assert server.last.headers["own"] == "one" and "other" not in server.last.headers

@@ -20,6 +20,7 @@ from yoagent.transport import Transport
 AuthOption = str | Mapping[str, str | tuple[str, str]] | None
 
 _AUTHORIZATION = ("header", "authorization")
+_SCHEMES_POINTER = "#/components/securitySchemes/"
 
 
 class Credential(NamedTuple):
@@ -90,13 +91,10 @@ class Auth:
     def credentials_for(self, security: Any, hidden: list[Slot]) -> list[Credential]:
         """`security` is None if the spec says nowhere who needs what. Then all are sent."""
         options = [dict.fromkeys(self._by_scheme)] if security is None else as_list(security)
-        options = [{option: []} if isinstance(option, str) else option for option in options]
-        if (
-            named := {n for option in options for n in as_dict(option)}
-        ) and not named & self._declared:
-            options = [
-                dict.fromkeys(self._by_scheme)
-            ]  # it wants some, by a name that means nothing
+        options = [_scopes_by_scheme(option) for option in options]
+        named = {name for option in options for name in option}
+        if named and not named & self._declared:  # it wants some, by a name that means nothing
+            options = [dict.fromkeys(self._by_scheme)]
 
         def fit(option: Json) -> tuple[bool, bool]:
             held = [name in self._by_scheme for name in option]
@@ -105,7 +103,7 @@ class Auth:
         chosen = [
             credential for credential in self._by_scheme.values() if credential.slot in hidden
         ]
-        for name, scopes in max(map(as_dict, options), key=fit, default={}).items():
+        for name, scopes in max(options, key=fit, default={}).items():
             if name in self._by_scheme:
                 scope = " ".join(map(str, as_list(scopes)))
                 known = self._by_scheme[name]
@@ -159,6 +157,12 @@ class Auth:
         word = word.title() if kind == "http" and word else "Bearer"
         has_word = secret.lower().startswith(f"{word.lower()} ")
         return Credential(_AUTHORIZATION, secret if has_word else f"{word} {secret}")
+
+
+def _scopes_by_scheme(requirement: Any) -> Json:
+    """Since OpenAPI 3.2, a requirement may name a scheme by a reference to it."""
+    given = {requirement: []} if isinstance(requirement, str) else as_dict(requirement)
+    return {name.rpartition(_SCHEMES_POINTER)[2]: scopes for name, scopes in given.items()}
 
 
 def _one_line(secret: str, owner: str) -> str:

@@ -17,6 +17,8 @@ Source = str | bytes | os.PathLike[str] | Mapping[str, Any]
 Needs = Callable[[Spec], Iterator[str]]
 """Gives the addresses of the other documents to load. With none, no other is loaded."""
 
+_MARKS_OF_TEXT = (": ", '":', "\0")  # a key of YAML or JSON, and what no path can hold
+
 
 def read_spec(source: Source, needs: Needs | None) -> Spec:
     name, path = "The spec", Path("spec")  # text has its references read from the working folder
@@ -25,7 +27,7 @@ def read_spec(source: Source, needs: Needs | None) -> Spec:
     elif isinstance(source, bytes):
         root = parse(source, name)
     elif isinstance(source, str) and _is_text(source):
-        root = parse(source.encode(errors="replace"), name)
+        root = parse(source.encode(errors="surrogatepass"), name)  # which `parse` then refuses
     elif isinstance(source, str) and source.startswith(("http://", "https://")):
         raise ConfigError("To load a spec from a URL, use `await openapi_tools_from_url(url)`.")
     else:
@@ -42,7 +44,8 @@ def read_spec(source: Source, needs: Needs | None) -> Spec:
 
 
 def _is_text(source: str) -> bool:
-    looks_so = source.lstrip("\ufeff ")[:1] in ("{", "[", "") or ": " in source
+    """Whether a string is the document itself, and not its path or URL."""
+    looks_so = not source.strip() or any(mark in source for mark in _MARKS_OF_TEXT)
     return "\n" in source or (looks_so and not os.path.exists(source))
 
 

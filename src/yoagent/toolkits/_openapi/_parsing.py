@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from yoagent import ConfigError
+from yoagent._support.text import decode_text
 from yoagent.toolkits._yaml import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY, parse_yaml
 
 MAX_BYTES = 64 * 2**20
@@ -19,7 +20,7 @@ def parse(data: bytes, name: str) -> Any:
     try:
         with suppress(ValueError):  # clean JSON, at twice the speed of what follows
             return msgspec.json.decode(data)
-        text = data.decode(json.detect_encoding(data))
+        text = decode_text(data, name, fix="Save it as UTF-8.", encoding=json.detect_encoding(data))
         if not text.lstrip().startswith("{"):
             return parse_yaml(text, name, "openapi")
         try:
@@ -28,8 +29,6 @@ def parse(data: bytes, name: str) -> Any:
             with suppress(ConfigError):  # YAML allows bare keys and trailing commas
                 return parse_yaml(text, name, "openapi")
             raise ConfigError(f"{name} is not valid JSON: {error}.") from None
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"{name} is not text at byte {error.start}. Save it as UTF-8.") from None
     except RecursionError:
         raise ConfigError(f"{name} {TOO_DEEP}.") from None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 from urllib.parse import urljoin
 
@@ -39,7 +40,7 @@ class Spec:
         if len(self.documents) > MAX_DOCUMENTS:
             raise ConfigError(f"{self.name} needs over {MAX_DOCUMENTS} documents. Bundle them.")
         self.documents[address] = document
-        for node in _references_in(document):
+        for node in _nodes_with("$ref", document):
             with suppress(ValueError):
                 node["$ref"] = urljoin(address, node["$ref"])
 
@@ -60,6 +61,8 @@ class Spec:
         if reference in self._found:
             return self._found[reference]
         address, _, pointer = reference.partition("#")
+        if address not in self.documents and address in self._named:
+            self.documents[address] = self._named[address]
         if address not in self.documents:
             raise Unusable(
                 f"it refers to another document, {reference}. Pass external_refs=True to follow it"
@@ -70,6 +73,8 @@ class Spec:
         target = pointed_at(document, f"#/{pointer.lstrip('/')}" if pointer else "#")
         if target is None and pointer.startswith(("/definitions/", "/$defs/")):  # half converted
             target = pointed_at(document, f"#/components/schemas/{pointer.split('/', 2)[2]}")
+        if target is None and document is self.documents[""]:
+            target = self._named.get(f"#{pointer}")
         if target is None:
             raise Unusable(f"{reference} points at nothing")
         self._found[reference] = target
@@ -86,15 +91,21 @@ class Spec:
             result = as_dict(self.find(reference)) | beside
         return result
 
+    @cached_property
+    def _named(self) -> dict[str, Json]:
+        """The spec's own schemas that have a name: by `$id`, or by `#` and `$anchor`."""
+        by_id = {node["$id"].rstrip("#"): node for node in _nodes_with("$id", self.root)}
+        return by_id | {f"#{node['$anchor']}": node for node in _nodes_with("$anchor", self.root)}
 
-def _references_in(document: Any) -> Iterator[Json]:
+
+def _nodes_with(key: str, document: Any) -> Iterator[Json]:
     unread = [document]
     while unread:
         node = unread.pop()
         if isinstance(node, list):
             unread += node
         elif isinstance(node, dict):
-            if isinstance(node.get("$ref"), str):
+            if isinstance(node.get(key), str):
                 yield node
             unread += node.values()
 
