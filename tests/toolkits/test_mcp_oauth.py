@@ -8,11 +8,14 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from mcp import types
 from mcp.client.oauth import InMemoryOAuthStore
 
 from yoagent import ConfigError, ToolError
 from yoagent.testing import call
 from yoagent.toolkits import McpOAuth, McpServer, mcp_servers
+from yoagent.toolkits._mcp._clock import Clock
+from yoagent.toolkits._mcp._elicitation import Elicitor
 
 from support.checks import results_in, scripted
 from support.mcp_servers import text
@@ -145,3 +148,31 @@ async def test_with_no_oauth_the_error_says_how_to_get_it(guarded):
 async def test_bad_settings_name_the_cause(guarded, options, told):
     with pytest.raises(ConfigError, match=told):
         await client(guarded, **options).tools()
+
+
+async def test_a_failed_refresh_says_when_it_is_tried_again(guarded):
+    remote = client(guarded, on_login=browse)
+    await remote.login()
+    guarded.access.clear()
+    guarded.server.otherwise = lambda request: (
+        failure(503, b"") if request.path == "/token" else guarded(request)
+    )
+    with pytest.raises(ConfigError, match=r"HTTP 503\. Try again in \d+ s\."):
+        await remote.tools()
+
+
+async def test_a_login_to_a_server_that_is_down_names_the_cause():
+    with Server() as gone:
+        remote = McpServer.http(f"{gone.url}/mcp", oauth=McpOAuth(on_login=browse))
+    with pytest.raises(ConfigError, match=r"failed \(.*connection.*\)"):
+        await remote.login()
+
+
+async def test_a_failing_question_callback_is_logged_by_place_and_not_by_text(caplog):
+    def on_elicit(question):
+        raise ValueError("".join(["what was ", "typed"]))
+
+    params = types.ElicitRequestFormParams(message="Who?", requested_schema={"type": "object"})
+    assert (await Elicitor(on_elicit, "cafe", Clock())(None, params)).action == "cancel"
+    assert "ValueError" in caplog.text and f"{__file__}:" in caplog.text
+    assert "what was typed" not in caplog.text

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Mapping
 
 from mcp import types
@@ -30,8 +31,9 @@ class Elicitor:
                 async with self._turn:
                     return _result(question, await resolved(self._on_elicit(question)))
         except Exception as error:  # its text may hold what the user typed
-            kind = type(error).__name__
-            logger.warning("A question from %s was cancelled by a %s.", self._server, kind)
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            cause = f"{type(error).__name__} at {frame.filename}:{frame.lineno}"
+            logger.warning("A question from %s was cancelled by a %s.", self._server, cause)
             return types.ElicitResult(action="cancel")
 
 

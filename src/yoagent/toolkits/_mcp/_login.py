@@ -5,6 +5,7 @@ address that it was issued for. This gives it our settings and network, and word
 """
 
 import asyncio
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -98,7 +99,12 @@ class Login:
         if error.reason == "application_error" and isinstance(error.__cause__, ConfigError):
             hint = self._hint(()) if self._options.login_hint else ""
             return f"needs a login. {error.__cause__} {hint}".rstrip()
-        return self.redact(f"could not be logged in to: {str(error).rstrip('.')}.")
+        told = str(error).rstrip(".")
+        if error.reason == "network_error" and error.__cause__:
+            told += f" ({error.__cause__!s:.200})" if str(error.__cause__) else ""
+        # Until then the SDK repeats this error without asking, even if the server is back.
+        wait = f" Try again in {math.ceil(error.retry_after)} s." if error.retry_after else ""
+        return self.redact(f"could not be logged in to: {told}.{wait}")
 
     def _hint(self, scopes: Sequence[str]) -> str:
         if self._options.login_hint:
