@@ -55,3 +55,17 @@ def test_resume_a_summarys_focus_and_a_level_that_lasts(server, start, chat):
     terminal.say("/thinking high", until="Thinking is high")
     terminal.quit()
     chat("--continue").shows("thinking high")
+
+
+def test_a_person_uses_a_skill_that_is_hidden_from_the_model(server, chat, tmp_path):
+    folder = tmp_path / ".agents/skills/deploy"
+    folder.mkdir(parents=True)
+    front = "description: Ships it\ndisable-model-invocation: true"
+    (folder / "SKILL.md").write_text(f"---\n{front}\n---\nTag the commit first.")
+    server.answer(chat_says("Shipped"))
+    terminal = chat()
+    terminal.say("/skill", until="Ships it")
+    terminal.say("/skill deplyo now", until="The skills are: deploy")
+    terminal.say("/skill deploy to staging", until="Shipped")
+    assert b"Tag the commit first." in server.last.body and b"to staging" in server.last.body
+    assert b"read_skill" not in server.last.body

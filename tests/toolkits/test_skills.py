@@ -109,7 +109,15 @@ async def test_a_skill_as_users_save_it(tmp_path, text, file):
 
 @pytest.mark.parametrize(
     "written",
-    ["Use when: asked", "Use when:\n  asked: twice", "`pdf` files", "[PDF] forms", "*Only* forms"],
+    [
+        "Use when: asked",
+        "Use when:\n  asked: twice",
+        "`pdf` files",
+        "[PDF] forms",
+        "*Only* forms",
+        '"Fill" a form: any',
+        "'PDF' forms",
+    ],
 )
 def test_a_description_that_is_not_yaml_is_read_as_text(tmp_path, written):
     write(tmp_path, text=with_description(written + "\nmetadata:\n  version: 1"))

@@ -15,7 +15,7 @@ from yoagent.cli._files import folders_down_to, project_root
 from yoagent.cli._mcp._servers import Servers, open_servers
 from yoagent.cli._rules import READING, check_can_match, parse_rule
 from yoagent.cli._settings import Settings
-from yoagent.toolkits import Workspace
+from yoagent.toolkits import Skills, Workspace
 
 _MOST_IMPORTED = 30  # more than this go behind tool_search
 _ADDED_LATER = ("read_skill", "read_tool_output", "tool_search")
@@ -28,7 +28,7 @@ class Toolbox:
     """What the agent is given, besides the workspace's tools."""
     offered: list[Tool]
     deferred: list[Tool]
-    skills: list[str]
+    skills: Skills
     mcp: Servers
 
 
@@ -45,7 +45,7 @@ async def open_tools(
         if {tool.name for tool in tools} & {tool.name for tool in own + imported}:
             tools = await _api_tools(api, prefix=f"api{number}")
         imported += tools
-    skills, names = _skills(config.skills, folder)
+    skills = _skills(config.skills, folder)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(workspace.stop_jobs)
         mcp = await open_servers(config.mcp, stack, may_ask=may_ask)
@@ -54,9 +54,9 @@ async def open_tools(
         _check_rules(settings, own + imported, workspace.folders, is_complete=mcp.are_all_up)
         if len(imported) > _MOST_IMPORTED:
             search = toolkits.tool_search(*sources)
-            yield Toolbox(workspace, [skills, search], own, imported, names, mcp)
+            yield Toolbox(workspace, [skills, search], own, imported, skills, mcp)
         else:
-            yield Toolbox(workspace, [skills, sources], own + imported, [], names, mcp)
+            yield Toolbox(workspace, [skills, sources], own + imported, [], skills, mcp)
 
 
 def _workspace(config: Config, folder: Path) -> Workspace:
@@ -103,7 +103,7 @@ def _check_rules(
             logging.warning("%s", error)
 
 
-def _skills(extra: list[str], folder: Path) -> tuple[object, list[str]]:
+def _skills(extra: list[str], folder: Path) -> Skills:
     """The user's own come last, so that no project's skill can replace one of theirs."""
     in_project = [
         it / name for it in folders_down_to(folder) for name in (".agents", PROJECT_FOLDER)
@@ -113,13 +113,11 @@ def _skills(extra: list[str], folder: Path) -> tuple[object, list[str]]:
         [str(it / "skills") for it in homes if os.path.isdir(it / "skills")]
         for homes in (in_project, own)
     )
-    if folders := before + extra + after:
-        try:
-            skills = toolkits.Skills(*folders)
-            return skills, list(skills.descriptions)
-        except ConfigError as error:  # a missing extra should not stop all other work
-            logging.warning("Skills are left out. %s", error)
-    return [], []
+    try:
+        return Skills(*before, *extra, *after)
+    except ConfigError as error:  # a missing extra should not stop all other work
+        logging.warning("Skills are left out. %s", error)
+        return Skills()
 
 
 async def _api_tools(api: Api, prefix: str | None = None) -> list[Tool]:

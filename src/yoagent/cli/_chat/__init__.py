@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -41,6 +42,7 @@ class Chat:
             save=bool(config.save),
         )
         self.editor.completions.prompts = conversation.toolbox.mcp.prompts
+        self.editor.completions.skills = conversation.toolbox.skills.descriptions
         self.screen = Screen(self.editor.buffer, self.editor.keys, self._draw)
         self._work: asyncio.Task[None] | None = None
         self._queued: list[UserMessage] = []  # sent, but not yet in the history
@@ -88,7 +90,8 @@ class Chat:
         conversation, folder = self.conversation, with_tilde(Path.cwd())
         toolbox = conversation.toolbox
         facts = [counted(len(toolbox.offered + toolbox.deferred), "tool")]
-        facts += [counted(len(toolbox.skills), "skill")] * bool(toolbox.skills)
+        if skills := toolbox.skills.descriptions:
+            facts.append(counted(len(skills), "skill"))
         facts += sorted({file.name for file in conversation.instructions})
         facts.append(f"{toolbox.workspace.sandbox or 'no'} sandbox")
         facts += ["not saved"] * (not conversation.settings.config.save)
@@ -118,6 +121,9 @@ class Chat:
             self.editor.remember(text)
             if prompt:
                 self._send_prompt(prompt, text.removeprefix(prompt.name))
+            elif named := re.match(r"\s*/skill\s+(\S+)", text):
+                skill = self.conversation.toolbox.skills.attachment(named[1])
+                self._send(self.conversation.message([text, skill, *attachments(text)]))
             elif is_slash:
                 self.transcript.show(_cards.prompt_card(UserMessage(text)))
                 run_command(self, text)

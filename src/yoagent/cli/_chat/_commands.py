@@ -115,8 +115,15 @@ def _tools(chat: "Chat", arguments: list[str]) -> None:
     chat.transcript.show(lines)
     if toolbox.deferred:
         chat.transcript.say(f"The model can search {counted(len(toolbox.deferred), 'more tool')}.")
-    if toolbox.skills:
-        chat.transcript.say(f"Skills: {', '.join(toolbox.skills)}")
+    if skills := toolbox.skills.descriptions:
+        chat.transcript.say(f"Skills: {', '.join(skills)}")
+
+
+def _skill(chat: "Chat", arguments: list[str]) -> None:
+    """list skills, or use one: its name, then any task"""
+    # With a name it is a prompt, which the chat sends.
+    skills = chat.conversation.toolbox.skills.descriptions
+    chat.transcript.say(table(list(skills.items())) or "There are no skills.", "")
 
 
 def _diff(chat: "Chat", arguments: list[str]) -> None:
@@ -214,6 +221,7 @@ COMMANDS: dict[str, Callable[["Chat", list[str]], None]] = {
     "/compact": _compact,
     "/cost": _cost,
     "/tools": _tools,
+    "/skill": _skill,
     "/diff": _diff,
     "/undo": _undo,
     "/rewind": _rewind,

@@ -24,6 +24,7 @@ _FRESH_SECONDS = 5
 class Completions(Completer):
     def __init__(self) -> None:
         self.prompts: Mapping[str, PromptCommand] = {}
+        self.skills: Mapping[str, str] = {}
         self._files: list[str] = []
         self._stale_at = 0.0
 
@@ -40,6 +41,10 @@ class Completions(Completer):
             for choice in known_models() if match[1] == "model" else THINKING_LEVELS:
                 if match[2] in choice:
                     yield Completion(choice, -len(match[2]))
+        elif match := re.fullmatch(r"/skill +(\S*)", text):
+            for name in self.skills:
+                if match[1] in name:
+                    yield Completion(f"{name} ", -len(match[1]))
         elif match := re.search(r"(?<!\S)@(\S*)\Z", text[-500:]):
             for path in filter(str.isprintable, self._paths(match[1])):
                 mention = f'"{path}"' if " " in path else path

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from yoagent import ConfigError, RunContext, Tool, ToolError, ToolResult, Toolset, tool
+from yoagent import ConfigError, File, RunContext, Tool, ToolError, ToolResult, Toolset, tool
 from yoagent._support.jsonio import well_formed
 from yoagent.toolkits._paging import Offset, page
 from yoagent.toolkits._skills._files import read_inside
@@ -41,6 +41,21 @@ class Skills(Toolset):
         Skills that are hidden from the model are among them, for a person to pick from.
         """
         return {name: skill.description for name, skill in self._skills.items()}
+
+    def attachment(self, name: str) -> File:
+        """A skill's instructions as they are now, to go with a person's prompt.
+
+        It is how a skill that is hidden from the model gets used.
+        """
+        if (skill := self._skills.get(name)) is None:
+            known = ", ".join(self._skills) or "none"
+            raise ConfigError(f"There is no skill {name!r:.80}. The skills are: {known}.")
+        try:
+            text = read_inside(skill.folder, skill.file_name)
+        except ToolError as error:
+            raise ConfigError(f"Cannot read {skill.folder / skill.file_name}: {error}.") from None
+        lead = well_formed(f"The user chose this skill. Follow it. Its folder is {skill.folder}")
+        return File(f"{lead}\n\n{text}".encode(), "text/plain", f"{name}/{skill.file_name}")
 
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
         """The `read_skill` tool, if there are any skills."""

@@ -21,7 +21,10 @@ MAX_DESCRIPTION = 4_096
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
 # A top-level key whose value is not in quotes, with the indented lines that continue it.
-_UNQUOTED = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>&].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+# One that only starts with words in quotes counts too.
+_UNQUOTED = re.compile(
+    r"""^([\w-]+):[ \t]+((?:[^\s"'|>&]|"[^"\n]*"|'[^'\n]*').*(?:\n[ \t]+\S.*)*)""", re.MULTILINE
+)
 
 logger = logging.getLogger("yoagent")
 
