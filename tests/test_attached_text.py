@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from yoagent import Agent, ConfigError, File, UserMessage
-from yoagent.cli._chat._attachments import attachments
+from yoagent.cli._attachments import attachments
 from yoagent.cli._one_shot import read_prompt
 
 from support.wire import claude, request_for
