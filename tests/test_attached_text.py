@@ -1,6 +1,5 @@
 """Text that users attach or pipe is decoded strictly, or refused with the cause."""
 
-import io
 import sys
 import zipfile
 
@@ -20,8 +19,9 @@ def read(request, tmp_path, monkeypatch):
     def read(data, name="a.txt"):
         (path := tmp_path / name).write_bytes(data)
         if request.param == "stdin":
-            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-            return read_prompt(["-"])
+            with path.open() as stdin:
+                monkeypatch.setattr(sys, "stdin", stdin)
+                return read_prompt(["-"])
         file = File.from_path(path) if request.param == "from_path" else attachments(f"@{path}")[0]
         assert file.mime_type.startswith("text/")
         return file.data.decode()
