@@ -194,7 +194,7 @@ def test_the_flags_reach_an_ordinary_run(server, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setattr("yoagent.cli._main.read_prompt", " ".join)
+    monkeypatch.setattr("yoagent.cli._main.read_prompt", lambda words, **_: " ".join(words))
     server.otherwise = chat_says("Hello")
     flags = ["--compat", "max_tokens=77", "--compat", "max_tokens_field=max_tokens"]
     assert main(["-m", "openai:gpt-4o", "--no-save", *flags, "check", "the", "tests"]) == 0
