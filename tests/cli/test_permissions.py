@@ -137,6 +137,19 @@ async def test_a_secret_file_is_asked_about_even_under_yes(server, tmp_path):
         assert await driver.run(read(".env")) == ["1\tA=private"]
 
 
+async def test_a_path_is_noticed_after_cd_and_in_a_command_that_is_not_parsed(server, tmp_path):
+    for name in "api/.env", "my key.pem", "customers/list":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("private")
+    secret = ["cd api && cat .env", 'cat "my key.pem"; echo $?', '(cat "$PWD"/api/.e*)']
+    denied = ["echo $(cat customers/list)", "cd api; echo x > locked"]
+    harmless = "for f in *; do echo $((2 * 3)); done"
+    rules = "--deny", "read(customers/)", "--deny", "edit(api/locked)"
+    async with headless(server, tmp_path, "--yes", *rules) as driver:
+        *refused, last = await driver.run(*map(bash, [*secret, *denied, harmless]))
+    assert driver.asked == secret and all("denied" in it for it in refused) and "6" in last
+
+
 @needs_sandbox
 async def test_leaving_the_sandbox_needs_a_yes_whatever_else_is_allowed(server, tmp_path, home):
     call = bash("touch ~/made", unsandboxed=True)

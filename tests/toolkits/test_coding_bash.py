@@ -132,6 +132,14 @@ def test_a_secret_that_a_command_finds_elsewhere_is_redacted(tmp_path):
     assert "SSHPASS=[redacted]" in output and "PORT=80" in output and "hunter2" not in output
 
 
+async def test_a_recursive_grep_shows_no_nested_env_secret_or_private_key(tmp_path, bash):
+    (folder := tmp_path / "services/api").mkdir(parents=True)
+    (folder / ".env.local").write_text("PORT=80\nDB_PASSWORD=hunter2-from-a-file\n")
+    (folder / "tls.pem").write_bytes(b"-----BEGIN PRIVATE KEY-----\r\nhunter2Ab0hunter2Ab0\r\n")
+    output = await bash("grep -r . services")
+    assert "PORT=80" in output and "BEGIN" in output and "hunter2" not in output
+
+
 async def test_f1_timeout_kills_a_pipeline_that_ignores_term(bash, all_ended):
     with pytest.raises(ToolError, match="(?s)^Timed out after 0.5 s.*\nstarted$"):
         await bash(STUBBORN, bash_timeout=0.5)

@@ -3,18 +3,19 @@
 import glob
 import os
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from yoagent import Deny, Tool, ToolCall
 from yoagent.cli._config import Config
 from yoagent.cli._rules import EDITING, READING, Rule, parse_rule, rules_for
-from yoagent.cli._shell_syntax import SimpleCommand, parse_command
+from yoagent.cli._shell_syntax import SimpleCommand, loose_words, parse_command
 from yoagent.toolkits import Workspace
 
 _PLAN = "plan mode is on, so nothing may be changed or run. Read, and then describe your plan."
 _MOST_EXPANDED = 1000
+_MOST_FOLDERS = 16
 
 
 class Consent(NamedTuple):
@@ -96,7 +97,8 @@ class Policy:
         """Those of the ask or deny rules that catch a call. An edit or a command may read, too."""
         commands = self._commands(call)
         named = self._named_paths(call) if rules else []
-        written = named if call.name in EDITING else [it for c in commands for it in c.writes]
+        redirected = self._from_each_folder(call, [it for c in commands for it in c.writes])
+        written = named if call.name in EDITING else redirected
         for rule in rules:
             names = named if rule.tools == READING else written
             paths = (path for name in names for path in self._spellings(name))
@@ -112,11 +114,27 @@ class Policy:
         """A file tool's path, or whichever words of a command may be paths."""
         if call.name in EDITING + READING:
             return [call.arguments["path"]]
-        words = [word for it in self._commands(call) for word in (*it.words[1:], *it.reads)]
+        if call.name != "bash":
+            return []
+        if commands := self._commands(call):
+            words = [word for it in commands for word in (*it.words[1:], *it.reads)]
+        else:
+            words = loose_words(call.arguments["command"])
+        words = self._from_each_folder(call, words)
         root = self._workspace.folders[0]
         patterns = [word for word in words if glob.has_magic(word) and "\0" not in word]
         matches = (name for it in patterns for name in glob.iglob(it, root_dir=root))
         return [*words, *islice(matches, _MOST_EXPANDED)]
+
+    def _from_each_folder(self, call: ToolCall, names: Sequence[str]) -> list[str]:
+        """The names as written, and as seen from each folder that a command may change to."""
+        words = loose_words(call.arguments["command"]) if names else []
+        folders = [""]
+        for word, target in pairwise(words):
+            if word in ("cd", "pushd") and len(folders) < _MOST_FOLDERS:
+                reached = (os.path.join(it, target) for it in folders)
+                folders += [it for it in reached if os.path.isdir(self._written(it))]
+        return list(dict.fromkeys(os.path.join(it, name) for it in folders for name in names))
 
     def _allows_all_of(self, tool: str) -> bool:
         return any(rule.is_whole_tool and tool in rule.tools for rule in self.allow)

@@ -68,6 +68,14 @@ def parse_command(text: str) -> list[SimpleCommand] | None:
     return commands if commands and not any(map(_is_opaque, commands)) else None
 
 
+def loose_words(text: str) -> list[str]:
+    """Whatever may be a word of a command that cannot be parsed, quoted or not."""
+    text = re.sub(r"""\$\{?PWD\b\}?"?""", ".", text)
+    pieces = re.split(r"""[\s'"`;&|<>(){}=,]+""", text)
+    quoted = [one or other for one, other in re.findall(r"""'([^'\n]*)'|"([^"\n]*)\"""", text)]
+    return [word for word in (*pieces, *quoted) if re.search(r"\w", word)]
+
+
 def _unquoted(word: str) -> str:
     return "".join(shlex.split(word))
 

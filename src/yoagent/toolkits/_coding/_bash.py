@@ -95,7 +95,7 @@ class Shell:
         if warn_unconfined and platforms.has_process_groups():
             _warn_of_no_sandbox()
         description = "Run a command in a new shell in the working folder, with no stdin."
-        if withheld := Environment(self._env, self._folders.root).withheld:
+        if withheld := Environment(self._env).withheld:
             description += f" These variables are withheld as secrets: {', '.join(withheld)}."
         if self._sandbox is None:
             unconfined = functools.partial(self._bash, unsandboxed=True)
@@ -129,7 +129,7 @@ class Shell:
             unsandboxed: Ask the user to let it run outside the sandbox. Only after a denial.
         """
         context.cancel.raise_if_cancelled()
-        env, sandbox = Environment(self._env, self._folders.root), self._sandbox
+        env, sandbox = Environment(self._env, self._folders.all), self._sandbox
         started = _Command(command, _shell(), self._folders, env, None if unsandboxed else sandbox)
         if background:
             job_id = self._keep(started)
