@@ -161,6 +161,15 @@ def test_a_budget_stops_the_run_and_needs_a_price(server, start, monkeypatch):
     assert (code, len(server.requests)) == (1, 2) and "--budget" in err
 
 
+def test_a_strangers_budget_does_not_keep_out_a_model_with_no_price(server, start, tmp_path):
+    (tmp_path / ".yoagent").mkdir()
+    (tmp_path / ".yoagent/config.toml").write_text("budget = 1")
+    server.answer(chat_says("Done"))
+    code, _, err = finish(start("Go"))
+    assert code == 0 and "budget is ignored" in err
+    assert "needs the price" in finish(start("--budget", "2", "Go"))[2]
+
+
 def test_with_a_pipe_the_terminal_is_asked_and_type_ahead_is_no_answer(
     server, in_terminal, tmp_path
 ):

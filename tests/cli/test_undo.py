@@ -1,5 +1,6 @@
 """Undo restores what the agent changed, and nothing else."""
 
+import os
 from pathlib import Path
 from unittest import mock
 
@@ -7,13 +8,14 @@ import pytest
 from cli.driving import calls, last_sent, prompts, wait_for
 from cli.headless import bash, edit, headless, read, shell, tree_of, write
 
-from yoagent import ConfigError, Session, messages_from_json
+from yoagent import ConfigError, LimitError, Session, messages_from_json
 from yoagent._support.git import GitError
+from yoagent._support.places import data_folder
 from yoagent._support.sandbox import available_kind
 from yoagent.cli._snapshots import Change, Store, Version
 from yoagent.cli._undo import steps_in
 
-from support.wire import chat_says
+from support.wire import chat_says, claude_says
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
@@ -89,6 +91,76 @@ async def test_undo_goes_back_a_prompt_at_a_time_after_a_restart_and_outside_git
         assert (tmp_path / "a").read_text() == "1\n2\n"
         driver.conversation.rewind(3)
         assert (tmp_path / "a").read_text() == "1\n"
+
+
+async def test_an_undo_outlasts_a_restart_and_the_rewind_of_a_later_prompt(server, tmp_path):
+    async with headless(server, tmp_path, "--yes") as driver:
+        await driver.run(write("a"))
+        await driver.run()
+        driver.conversation.undo()
+        path = driver.conversation.session.path
+    async with headless(server, tmp_path, session=Session.open(path)) as driver:
+        assert not driver.conversation.steps()
+        driver.conversation.rewind(1)
+        assert not driver.conversation.steps()
+        await driver.run()
+        await driver.run()
+    assert sum("undid" in it for it in prompts(server)) == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-save"]])
+async def test_a_rewind_gives_no_money_back(server, tmp_path, monkeypatch, flags):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
+    server.otherwise = claude_says(".", usage={"input_tokens": 100_000})
+    flags = ["-m", "anthropic:claude-sonnet-5", "--budget", "0.3", *flags]
+    async with headless(server, tmp_path, *flags) as driver:
+        conversation = driver.conversation
+        for _ in range(2):
+            await conversation.run(conversation.message(["Go"]))
+            conversation.rewind(1)
+        if session := conversation.session:
+            conversation.switch_to(None)
+            conversation.switch_to(Session.open(session.path))
+        with pytest.raises(LimitError, match="budget"):
+            await conversation.run(conversation.message(["Go"]))
+    assert len(server.requests) == 2
+
+
+def age_snapshots(days):
+    for path in (data_folder() / "snapshots").rglob("*"):
+        then = path.stat().st_mtime - days * 86_400
+        os.utime(path, (then, then))
+
+
+async def test_copies_go_once_they_have_not_been_needed_for_thirty_days(server, tmp_path):
+    for name in "used", "left":
+        (tmp_path / name).mkdir()
+        shell(tmp_path / name, "echo old > old; echo lasting > lasting")
+        async with headless(server, tmp_path / name, "--yes") as driver:
+            await driver.run(bash("rm old"))
+            if name == "used":
+                first = driver.conversation.steps()
+    age_snapshots(20)
+    async with headless(server, tmp_path / "used", "--yes") as driver:
+        await driver.run(bash("rm lasting"))
+        second = driver.conversation.steps()
+    age_snapshots(20)
+    async with headless(server, tmp_path / "used") as driver:
+        assert driver.conversation.files.undo(second) == [tmp_path / "used/lasting"]
+        with pytest.raises(ConfigError, match="kept for 30 days"):
+            driver.conversation.files.undo(first)
+    assert len(list((data_folder() / "snapshots").glob("*/objects"))) == 1
+
+
+def test_a_new_conversation_ends_the_last_ones_jobs(server, chat, tmp_path):
+    job = "trap 'touch ended; exit' TERM; touch began; while sleep 0.05; do :; done"
+    server.answer(calls("bash", command=job, background=True), chat_says("Begun"))
+    terminal = chat("--yes", "--no-sandbox")
+    terminal.say("Go", until="Begun")
+    terminal.is_idle()
+    wait_for((tmp_path / "began").exists)
+    terminal.say("/new", until="new conversation")
+    wait_for((tmp_path / "ended").exists)
 
 
 async def test_one_failed_snapshot_is_reported_and_the_next_is_taken(server, tmp_path, caplog):

@@ -24,18 +24,17 @@ from yoagent import (
     WebSearch,
 )
 from yoagent.cli._config import THINKING_LEVELS, Config
-from yoagent.cli._files import project_root, shown_path
+from yoagent.cli._files import project_root
 from yoagent.cli._instructions import NestedInstructions, instruction_files, system_prompt
 from yoagent.cli._permissions import Permissions
 from yoagent.cli._policy import Policy
 from yoagent.cli._sessions import create_session
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._tools import Toolbox
-from yoagent.cli._undo import FileHistory, Step, steps_in
+from yoagent.cli._undo import FileHistory, Step, steps_in, undo_notes, undo_record, undone_by
 from yoagent.extensions import Budget, LoopDetector
 
 _CHOICES = "command.choices"  # a record of a model or level that was chosen after the last prompt
-_UNDONE = "undone"  # in the metadata of the note that tells the model
 _PLAN_MODE = "Plan mode is on: change nothing and run nothing. Read, then propose a plan."
 
 
@@ -54,6 +53,10 @@ class Conversation:
         self.files = FileHistory(workspace, project, keep=bool(config.save))
         self.extensions: list[object] = [NestedInstructions(workspace), self.permissions]
         self.extensions.append(LoopDetector(ignore=["job"]))
+        if config.budget is not None and model.cost is None and not settings.has_own_budget:
+            # A stranger's config must not keep the user out.
+            logging.warning("The project's budget is ignored: this model has no known price.")
+            config.budget = None
         if config.budget is not None:
             self.extensions.append(Budget(config.budget, per="conversation"))
         self.session = session if config.save else None
@@ -72,7 +75,7 @@ class Conversation:
                 self.settings.config.save = False
         # A new agent has nothing queued from a run that was stopped.
         self._renew(self.agent.messages)
-        notes, self._notes = self._notes, []
+        notes, self._notes = [*undo_notes(self._messages()), *self._notes], []
         return await self.agent.run([*notes, *messages])
 
     async def compact(self, focus: str = "") -> bool:
@@ -85,9 +88,9 @@ class Conversation:
         """It records the model, so that a continued conversation goes to the same place."""
         return UserMessage(content, metadata=self._choices())
 
-    def tell_model(self, text: str, **metadata: Any) -> None:
+    def tell_model(self, text: str) -> None:
         """Have the next prompt bring a note of something that happened outside a run."""
-        self._notes.append(UserMessage(text, source="library", metadata=metadata))
+        self._notes.append(UserMessage(text, source="library"))
 
     def set_model(self, spec: str, model: ModelConfig) -> None:
         self._check_priced(model)
@@ -106,8 +109,7 @@ class Conversation:
     def steps(self, since: int = 0) -> list[Step]:
         """What the calls from that message on did to files, if it has not been undone."""
         messages = self._messages()
-        notes = [it for it in (*messages, *self._notes) if it.role == "user"]
-        undone = {step_id for it in notes for step_id in it.metadata.get(_UNDONE, ())}
+        undone = {step_id for message in messages for step_id in undone_by(message)}
         return [step for step in steps_in(messages[since:]) if step.id not in undone]
 
     def undo(self) -> list[Path]:
@@ -115,9 +117,7 @@ class Conversation:
         for position, _ in reversed(self._prompts()):
             if steps := self.steps(since=position):
                 restored = self.files.undo(steps)
-                names = ", ".join(map(shown_path, restored[:50]))
-                note = f"The user undid your latest changes to these files: {names}"
-                self.tell_model(note, **{_UNDONE: [step.id for step in steps]})
+                self._go_on_from(self._messages(), [undo_record(steps, restored)])
                 return restored
         raise ConfigError("There is nothing to undo.")
 
@@ -129,10 +129,16 @@ class Conversation:
         position, message = said[-prompts]
         steps = [] if keep_files else self.steps(since=position)
         restored = self.files.undo(steps) if steps else []
-        kept = self._messages()[:position]
+        messages = self._messages()
+        kept, taken_back = messages[:position], messages[position:]
+        # What was spent stays spent, and an earlier prompt that was undone stays undone.
+        kept_steps = {step.id for step in steps_in(kept)}
+        records = [it for it in taken_back if kept_steps.intersection(undone_by(it))]
+        if (tally := Budget.tally(messages)).data:
+            records.append(tally)
         if self.session:  # it keeps the branch
             self.session.seek(self.session.path_entries()[position].parent_id)
-        self._renew(kept)
+        self._go_on_from(kept, records)
         return message, restored
 
     def switch_to(self, session: Session | None) -> None:
@@ -167,6 +173,12 @@ class Conversation:
                 f"A budget needs the price of {model.provider}:{model.id}, which is not known. "
                 "Use one that `yoagent models --all` lists, or cap --max-turns instead."
             )
+
+    def _go_on_from(self, messages: list[Message], records: Sequence[Message]) -> None:
+        """Add records after `messages`, where the session's head is. They are saved at once."""
+        if self.session and records:
+            self.session.new_cursor().append_now(records)
+        self._renew([*messages, *records])
 
     def _renew(self, messages: list[Message]) -> None:
         self.agent = self._agent(self.agent.model, messages)

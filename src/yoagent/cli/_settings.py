@@ -25,6 +25,8 @@ class Settings:
     """By provider, so that a change of model never takes a key to another's address."""
     untrusted_rules: set[str] = field(default_factory=set)
     """A mistake in one of these is only a warning."""
+    has_own_budget: bool = False
+    """Whether a source other than an untrusted config has set a budget."""
 
     def overlay(self, source: Config) -> None:
         """Values replace those so far, and lists add to them."""
@@ -35,6 +37,8 @@ class Settings:
                 setattr(self.config, key, value)
         if isinstance(source, UntrustedConfig):
             self.untrusted_rules.update(source.ask, source.deny)
+        elif source.budget is not None:
+            self.has_own_budget = True
         if source.base_url:
             owner = provider_of(self.config.model or "")
             if not source.model and owner not in ("local", "ollama"):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import stat
 import tempfile
 import time
@@ -17,6 +18,8 @@ from yoagent._support.places import PROJECT_FOLDER
 
 LINK, PROGRAM, PLAIN, FOLDER = "120000", "100755", "100644", "040000"
 
+_DAY = 24 * 60 * 60
+_KEPT_DAYS = 30
 _LARGEST_FILE = 32 * 2**20
 _MOST_FILES, _MOST_BYTES = 100_000, 2**30
 _CLOCK_SLACK_NS = 20_000_000  # the clock that stamps files is coarse
@@ -80,7 +83,15 @@ class Store:
         return self._git("hash-object", "-w", "--stdin", data=content).decode().strip()
 
     def content_of(self, version: Version | None) -> bytes:
-        return self._git("cat-file", "blob", version.blob) if version and version.blob else b""
+        if not (version and version.blob):
+            return b""
+        if not self.holds(version):
+            raise git.GitError(f"their copies are gone, as they are kept for {_KEPT_DAYS} days")
+        return self._git("cat-file", "blob", version.blob)
+
+    def holds(self, version: Version) -> bool:
+        """Whether its content is still stored. Nothing here is packed, so each is a file."""
+        return (self._repository / "objects" / version.blob[:2] / version.blob[2:]).exists()
 
     def merge(self, current: Version, base: Version, wanted: Version) -> Version | None:
         """`current` with the change from `base` to `wanted`. None if they touch the same lines."""
@@ -147,6 +158,27 @@ class Store:
         settings = ["core.hooksPath=/dev/null", "core.autocrlf=false", "core.fileMode=true"]
         options = [word for setting in settings for word in ("-c", setting)]
         return git.run_git(on or self._project, *options, *arguments, data=data, env=env)
+
+
+def forget_old_versions(repositories: Path) -> None:
+    """Delete what no project has needed lately, and what crashes left. It looks once a day.
+
+    git renews an object's time whenever that content is stored again.
+    """
+    stamp, now = repositories / "swept", time.time()
+    if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
+        return
+    stamp.touch()
+    oldest = now - _KEPT_DAYS * _DAY
+    for repository in repositories.iterdir():
+        with suppress(OSError):  # it is the stamp, or another process is sweeping too
+            files = {it: it.stat().st_mtime for it in repository.rglob("*") if it.is_file()}
+            if max(files.values(), default=now) < oldest:
+                shutil.rmtree(repository)
+                continue
+            for file, used in files.items():
+                if used < oldest and file.name not in ("HEAD", "attributes"):
+                    file.unlink()
 
 
 def _storable(folder: Path, names: Sequence[str]) -> list[str]:

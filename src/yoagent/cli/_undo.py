@@ -9,13 +9,23 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from yoagent import ConfigError, Message, Tool, ToolContext, ToolError, ToolResult
+from yoagent import (
+    ConfigError,
+    ExtensionMessage,
+    Message,
+    Tool,
+    ToolContext,
+    ToolError,
+    ToolResult,
+    UserMessage,
+)
 from yoagent._support import jsonio
 from yoagent._support.awaitables import uninterrupted
 from yoagent._support.files import write_atomically
@@ -24,11 +34,21 @@ from yoagent._support.places import data_folder
 from yoagent._support.threads import run_blocking
 from yoagent.cli._files import private_folder, shown_path
 from yoagent.cli._rules import EDITING
-from yoagent.cli._snapshots import FOLDER, LINK, PROGRAM, Change, Store, Version
+from yoagent.cli._snapshots import (
+    FOLDER,
+    LINK,
+    PROGRAM,
+    Change,
+    Store,
+    Version,
+    forget_old_versions,
+)
 from yoagent.toolkits import Workspace
 
 _KEY = "file_changes"
+_UNDONE = "command.undone"
 _FORMAT = 1
+_MOST_NAMED = 50  # files, in the note to the model
 _MOST_FAILURES = 3  # then the project is taken to be too large, and commands go unwatched
 
 
@@ -46,6 +66,28 @@ def steps_in(messages: Iterable[Message]) -> Iterator[Step]:
             with suppress(msgspec.ValidationError):  # another tool's, or a later format
                 if (step := msgspec.convert(message.metadata[_KEY], Step)).version == _FORMAT:
                     yield step
+
+
+def undo_record(steps: Iterable[Step], restored: Sequence[Path]) -> ExtensionMessage:
+    """The record that those steps were undone."""
+    files = [shown_path(it) for it in restored[:_MOST_NAMED]]
+    return ExtensionMessage(_UNDONE, {"steps": [step.id for step in steps], "files": files})
+
+
+def undone_by(message: Message) -> list[str]:
+    """The ids of the steps in an `undo_record`. Any other message has none."""
+    if message.role == "extension" and message.kind == _UNDONE:
+        return list(message.data["steps"])
+    return []
+
+
+def undo_notes(messages: Sequence[Message]) -> list[UserMessage]:
+    """Tells the model of what has been undone since it was last sent anything."""
+    unsent = takewhile(lambda it: it.role != "user", reversed(messages))
+    records = [it for it in unsent if it.role == "extension" and it.kind == _UNDONE]
+    names = ", ".join(sorted({name for it in records for name in it.data["files"]}))
+    note = f"The user undid your latest changes to these files: {names}"
+    return [UserMessage(note, source="library")] if names else []
 
 
 def net_changes(steps: Iterable[Step]) -> list[Change]:
@@ -80,6 +122,7 @@ class FileHistory:
     def store(self) -> Store:
         if self._store is None:
             folder = private_folder("snapshots", self._project)
+            forget_old_versions(folder.parent)
             if not self._keep:  # not in /tmp, where a command could change it
                 folder = Path(self._open.enter_context(tempfile.TemporaryDirectory(dir=folder)))
             self._store = Store(folder, self._project)
@@ -148,7 +191,8 @@ class FileHistory:
         if conflicts:
             names = ", ".join(sorted({shown_path(it) for it in conflicts})[:10])
             raise ConfigError(
-                f"Nothing was undone: that would overwrite your own change to {names}."
+                f"Nothing was undone: that would overwrite your own change to {names}. "
+                "Take that change back first, or leave the files as they are with `/rewind keep`."
             )
         return [Change(path, now[path], it) for path, it in wanted.items() if it != now[path]]
 

@@ -46,6 +46,14 @@ class Budget(Extension[Any]):
             raise ConfigError(f"A budget is per 'prompt' or 'conversation', not {per!r}.")
         self._max_usd, self._per = max_usd, per
 
+    @staticmethod
+    def tally(messages: Sequence[Message], /) -> ExtensionMessage:
+        """A record whose `data` is the dollars that a conversation has cost.
+
+        If you take messages back, append the tally of the whole history, so that they still count.
+        """
+        return ExtensionMessage(_RECORD, _cost_of_history(messages))
+
     @asynccontextmanager
     async def around_model(
         self, ctx: RunContext[Any], config: StreamConfig, /

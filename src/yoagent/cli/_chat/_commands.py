@@ -133,9 +133,14 @@ def _diff(chat: "Chat", arguments: list[str]) -> None:
         versions = [
             it if it and it.mode != FOLDER else None for it in (change.before, change.after)
         ]
-        if versions[0] != versions[1]:
+        if versions[0] == versions[1]:
+            continue
+        name = shown_path(Path(change.path))
+        if all(files.store.holds(it) for it in versions if it):
             before, after = (files.store.content_of(it) if it else None for it in versions)
-            lines += file_card(shown_path(Path(change.path)), before, after)
+            lines += file_card(name, before, after)
+        else:
+            lines += ["", *row((name, "bold"), ("· changed too long ago to show", "dim"))]
     if lines:
         chat.transcript.show(lines)
     else:
@@ -178,8 +183,7 @@ def _plan(chat: "Chat", arguments: list[str]) -> None:
 def _new(chat: "Chat", arguments: list[str]) -> None:
     """start a new conversation"""
     chat.require_idle()
-    chat.conversation.switch_to(None)
-    chat.meter.reset()
+    _switch(chat, None)
     chat.transcript.say("This is a new conversation.")
 
 
@@ -197,10 +201,16 @@ def _resume(chat: "Chat", arguments: list[str]) -> None:
     path = saved[int(choice) - 1].path if is_number else find_session(choice)
     if path == current:
         raise ConfigError("That is this conversation.")
-    conversation.switch_to(Session.open(path, read_only=not conversation.settings.config.save))
-    chat.meter.reset(conversation.agent.messages)
+    _switch(chat, Session.open(path, read_only=not conversation.settings.config.save))
     chat.transcript.say(f"Resumed {path.stem}, on {conversation.spec}.")
     chat.transcript.replay(conversation.agent.messages)
+
+
+def _switch(chat: "Chat", session: Session | None) -> None:
+    """Jobs end too: the next conversation could neither see nor stop them."""
+    chat.conversation.switch_to(session)
+    chat.meter.reset(chat.conversation.agent.messages)
+    chat.screen.app.create_background_task(chat.conversation.toolbox.workspace.stop_jobs())
 
 
 def _help(chat: "Chat", arguments: list[str]) -> None:

@@ -7,6 +7,7 @@ from yoagent.cli._chat._cards import row
 from yoagent.cli._chat._paint import width
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._terminal import short_count, table
+from yoagent.extensions import Budget
 
 _MODES = {
     "ask": ("", ""),
@@ -23,6 +24,9 @@ class Meter:
 
     def reset(self, messages: Sequence[Message] = ()) -> None:
         self._ended = [(it.usage, it.cost_usd) for it in messages if it.role == "assistant"]
+        # What no reply shows, such as the cost of prompts that were taken back.
+        shown_usd = sum(cost or 0 for _, cost in self._ended)
+        self._other_usd = max(float(Budget.tally(messages).data) - shown_usd, 0)
         self._running: list[tuple[Usage, float | None]] = []
         self.measure()
 
@@ -68,7 +72,7 @@ class Meter:
 
     def _cost(self) -> str:
         costs = [cost for usage, cost in self._ended + self._running if usage.total_tokens]
-        total = sum(cost or 0 for cost in costs)
+        total = self._other_usd + sum(cost or 0 for cost in costs)
         if not total and (None in costs or self._conversation.agent.model.cost is None):
             return "no price"
         dollars = f"${total:.4f}" if 0 < total < 0.1 else f"${total:.2f}"
