@@ -1,6 +1,6 @@
 """Finds the rate that a server allows from its 429s alone, much as TCP finds a link's.
 
-At the first run of 429s everyone pauses for as long as the server asks. Requests then go evenly spaced, at
+At a run of 429s everyone pauses for as long as the server asks. Requests then go evenly spaced, at
 the rate that was accepted before the pause. That rate creeps up while requests are waiting, and a
 stray 429 takes a tenth off. A run of them brings another pause, and a new measurement.
 """
