@@ -13,14 +13,18 @@ from opentelemetry.trace import SpanKind, StatusCode
 from yoagent import (
     ApiError,
     AssistantMessage,
+    Citation,
     CompactionConfig,
     ConfigError,
     CostConfig,
     ModelConfig,
     RateLimitedError,
     RetryConfig,
+    ServerToolCall,
+    ServerToolResult,
     Usage,
     UserMessage,
+    WebSearch,
 )
 from yoagent.extensions import Telemetry
 from yoagent.testing import MockProvider, call
@@ -268,3 +272,18 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry.trace", None)
     with pytest.raises(ConfigError, match="`otel` extra"):
         Telemetry()
+
+
+@pytest.mark.parametrize("has_content", [False, True])
+async def test_server_calls_are_named_and_their_words_are_content(traces, has_content):
+    page = Citation(url="https://example.com/oslo")
+    search = ServerToolCall(
+        "s1", "web_search", {"query": "oslo"}, provider_metadata={"a": "sealed"}
+    )
+    reply = [search, ServerToolResult("s1", "web_search", sources=(page,)), "Rain."]
+    telemetry = traces.telemetry(record_content=has_content)
+    await scripted(reply, tools=[WebSearch()], extensions=[telemetry]).run("go")
+    [chat] = traces.named("chat")
+    assert chat.attributes["yoagent.server_tool_calls"] == ("web_search",)
+    recorded = str(dict(chat.attributes))
+    assert (page.url in recorded, "sealed" in recorded) == (has_content, False)

@@ -47,7 +47,17 @@ from yoagent.toolkits import SubAgentTool
 from support.anthropic_types import assert_valid_anthropic_request
 from support.checks import NO_RETRY, Recorder, assert_balanced
 from support.protocols import DIALECTS
-from support.wire import PNG, Replay, chat_says, chunk, claude_says, decode, request_for, sse
+from support.wire import (
+    PNG,
+    Replay,
+    chat_says,
+    chunk,
+    claude_says,
+    decode,
+    request_for,
+    sse,
+    through,
+)
 
 CLAUDE, CHAT_GPT, GPT, AZURE, GEMINI, VERTEX, _ = (it.spec for it in DIALECTS)
 NOVA, PAINTER = "bedrock:us.amazon.nova-2-lite-v1:0", "google:gemini-3.1-flash-image"
@@ -379,6 +389,81 @@ async def test_what_ran_in_a_lapsed_container_goes_back_to_openai_as_words():
         await agent.run(prompt)
     assert ["cntr_1" in json.dumps(body) for body in script.bodies] == [False, True, False, False]
     assert "1+1" in json.dumps(script.bodies[-1])
+
+
+async def test_a_call_that_the_server_will_not_take_back_goes_as_words_from_then_on():
+    refusal = Replay(b'{"error": {"message": "Cannot read srvtoolu_01."}}', status=400)
+    searched = claude_sends(searching("srvtoolu_01"), found("srvtoolu_01"), cited("Rain."))
+    script = Script(searched, refusal, claude_says("Yes."), claude_says("Yes."))
+    agent = script.agent(tools=[WebSearch()])
+    for prompt in "abc":
+        await agent.run(prompt)
+    assert ["srvtoolu" in json.dumps(it) for it in script.bodies] == [False, True, False, False]
+    assert PAGE in json.dumps(script.bodies[-1])
+
+
+async def test_a_token_in_a_definition_is_in_no_error_or_repr():
+    mcp = ServerTool({"type": "mcp", "require_approval": "never", "authorization": "very-secret"})
+    refusal = Replay(b'{"error": {"message": "Bad token very-secret"}}', status=400)
+    with pytest.raises(ApiError, match=r"Bad token \[redacted\]"):
+        await through(refusal, model(GPT), server_tools=[mcp])
+    assert "very-secret" not in repr(mcp)
+
+
+@pytest.mark.parametrize("api", ["openai_responses", "anthropic_messages"])
+async def test_a_local_server_that_speaks_a_vendors_protocol_has_none_of_its_tools(api):
+    local = ModelConfig.custom(api, "local", "http://127.0.0.1:1", "qwen3")
+    with pytest.raises(ConfigError, match="has no WebSearch"):
+        await request_for(local, server_tools=[WebSearch()])
+
+
+async def test_a_sub_agents_sources_and_fees_reach_its_parent():
+    script = Script(
+        claude_says(("call", "c1", "helper", '{"task": "Look"}')),
+        PAUSED,
+        FINISHED,
+        claude_says("Rain."),
+    )
+    free = CostConfig(input=0, output=0)
+    helper = script.agent(name="helper", description="Looks.", tools=[WebSearch()], cost=free).spec
+    result = await script.agent(tools=[SubAgentTool(helper)], cost=free).run("Hi")
+    [answer] = [message for message in result.messages if message.role == "tool_result"]
+    assert answer.text == f"Rain.\n\nSources:\n- Oslo {PAGE}"
+    assert result.cost_usd == 0.02
+
+
+async def test_a_replys_picture_becomes_a_note_when_the_server_refuses_it():
+    item = {"type": "image_generation_call", "id": "ig_1", "status": "completed"}
+    item["result"] = base64.b64encode(PNG + bytes(200_000)).decode()
+    drawn = sse({"type": "response.completed", "response": {"output": [item]}})
+
+    class TakesLittle(Script):
+        async def send(self, request):
+            if len(request.body) > 100_000:
+                return Replay(b'{"error": {"message": "Request too large"}}', status=413)
+            return await super().send(request)
+
+    script = TakesLittle(drawn, DIALECTS[2].says("Yes."))
+    agent = script.agent(GPT, tools=[ImageGeneration()])
+    await agent.run("Draw")
+    assert (await agent.run("Good?")).text == "Yes."
+    validate(GPT, script.bodies[-1])
+    assert "ig_1" not in json.dumps(script.bodies[-1])
+
+
+async def test_thinking_that_is_bound_to_its_prefix_holds_across_a_pause():
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    paused = claude_sends(thought, searching(), stop="pause_turn")
+    script = Script(paused, claude_sends(found(), thought, "Rain."), claude_says("Yes."))
+    agent = script.agent(tools=[WebSearch()], thinking_level="high")
+    await agent.run("Hi")
+    await agent.run("Sure?")
+    assert script.bodies[2]["messages"][1]["content"][:4] == [
+        thought,
+        searching(),
+        found(),
+        thought,
+    ]
 
 
 # Citations

@@ -1,6 +1,7 @@
-"""Carries a vendor's code sandbox from turn to turn, and goes on without it once it has lapsed.
+"""What a conversation relies on at the vendor: a code sandbox, and its own tools' calls.
 
-Only the server knows how long it keeps a container, so its refusal decides, not our clock.
+Only the server knows how long it keeps them, so its refusal decides, not our clock. The
+conversation then goes on without them.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Iterator
@@ -8,13 +9,15 @@ from collections.abc import Awaitable, Callable, Collection, Iterator
 from msgspec.structs import replace
 
 from yoagent.errors import ProviderError
-from yoagent.messages import AssistantMessage, Message
+from yoagent.messages import AssistantMessage, Message, ServerToolCall
 from yoagent.providers._base import StreamConfig
 from yoagent.providers._server_blocks import without_server_metadata
 
 # Keys of a reply's `provider_metadata`.
 CONTAINER = "container"
-_LOST = "lost_containers"
+_LOST = "lost"  # the ids of containers and calls that the server has refused
+
+_SHORTEST_ID = 8  # a shorter one could be in an error by chance
 
 
 def container_of(config: StreamConfig) -> str | None:
@@ -22,21 +25,34 @@ def container_of(config: StreamConfig) -> str | None:
     return next((it[CONTAINER] for it in _notes(config) if CONTAINER in it), None)
 
 
-async def with_live_container(
+async def without_what_lapsed(
     config: StreamConfig, send: Callable[[StreamConfig], Awaitable[AssistantMessage]]
 ) -> AssistantMessage:
-    """Send a request. If its containers are refused, send it again without, and note that."""
+    """Send a request. If a container or a call is refused, send it again without, and note that."""
     if config.server_tools:
         config = _without(config, [lost for it in _notes(config) for lost in it.get(_LOST, ())])
     try:
         return await send(config)
     except ProviderError as error:
-        is_refused = error.status in (400, 404, 410) and "container" in str(error).lower()
-        lost = sorted({it[CONTAINER] for it in _notes(config) if CONTAINER in it})
-        if not (is_refused and lost):
+        if error.status not in (400, 404, 410) or not (lost := _blamed(config, str(error))):
             raise
     reply = await send(_without(config, lost))
     return replace(reply, provider_metadata=(reply.provider_metadata or {}) | {_LOST: lost})
+
+
+def _blamed(config: StreamConfig, error: str) -> list[str]:
+    """The ids of the containers and calls that an error is about. It may not name a container."""
+    ids = {it for message in config.messages for it in _call_ids(message) if it in error}
+    if "container" in error.lower():
+        ids.update(it[CONTAINER] for it in _notes(config) if CONTAINER in it)
+    return sorted(ids)
+
+
+def _call_ids(message: Message) -> list[str]:
+    """Those of the server calls that may go back as they came."""
+    blocks = message.content if type(message) is AssistantMessage else ()
+    calls = [it for it in blocks if isinstance(it, ServerToolCall) and it.provider_metadata]
+    return [call.id for call in calls if len(call.id) >= _SHORTEST_ID]
 
 
 def _notes(config: StreamConfig) -> Iterator[dict[str, str]]:
@@ -55,9 +71,10 @@ def _without(config: StreamConfig, lost: Collection[str]) -> StreamConfig:
 
 
 def _untied(message: Message, lost: Collection[str]) -> Message:
-    """What ran in a lost container is told in words, since its blocks may name the container."""
+    """A reply that relies on something lost is told in words."""
     if type(message) is not AssistantMessage:
         return message
-    if (message.provider_metadata or {}).get(CONTAINER) not in lost:
+    relied_on = (message.provider_metadata or {}).get(CONTAINER), *_call_ids(message)
+    if not any(it in lost for it in relied_on):
         return message
     return replace(without_server_metadata(message), provider_metadata=None)

@@ -15,7 +15,7 @@ from yoagent.models._catalog import nearest_ids
 from yoagent.models._keys import KEY_VARIABLES, resolve_api_key
 from yoagent.providers._base import Emit, Json, StreamConfig, StreamProvider
 from yoagent.providers._bill import Bill
-from yoagent.providers._containers import with_live_container
+from yoagent.providers._containers import without_what_lapsed
 from yoagent.providers._decoder import Decoder
 from yoagent.providers._extra_body import with_extra_body
 from yoagent.providers._failures import MAX_ERROR_BYTES, http_error
@@ -95,13 +95,13 @@ class WireProvider(StreamProvider):
     ) -> AssistantMessage:
         """Make one request and decode its reply. A reply that is not whole raises."""
         send = functools.partial(self._send, emit=emit, cancel=cancel)
-        return await with_live_container(with_original_history(config), send)
+        return await without_what_lapsed(with_original_history(config), send)
 
     async def _send(
         self, config: StreamConfig, *, emit: Emit, cancel: CancellationToken
     ) -> AssistantMessage:
         request, history = self._build_request(self.prepare(config))
-        redact = functools.partial(redact_credentials, config.model, request)
+        redact = functools.partial(redact_credentials, config, request)
         reply = Reply(
             config.model,
             emit,

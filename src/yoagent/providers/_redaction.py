@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from yoagent._support.secrets import Redactor, is_secret_field
-from yoagent.models import ModelConfig
+from yoagent.providers._base import StreamConfig
 from yoagent.transport import Request
 
 Redact: TypeAlias = Callable[[str], str]
@@ -13,9 +13,10 @@ Redact: TypeAlias = Callable[[str], str]
 _SHORTEST_KEY = 8
 
 
-def redact_credentials(model: ModelConfig, request: Request, text: str) -> str:
-    """`text` without any credential from the request's address, headers or `extra_body`."""
-    redactor = Redactor(_secrets_in(model.extra_body))
+def redact_credentials(config: StreamConfig, request: Request, text: str) -> str:
+    """`text` without any credential from the request's address, headers or our user's JSON."""
+    definitions = [tool.definition for tool in config.server_tools]
+    redactor = Redactor(_secrets_in([config.model.extra_body, *definitions]))
     redactor.add_url(request.url)
     headers = request.headers.items()
     redactor.add_headers({name: value for name, value in headers if not _is_placeholder(value)})

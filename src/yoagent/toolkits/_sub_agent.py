@@ -16,6 +16,7 @@ from yoagent import (
     OutputError,
     ProviderError,
     ProviderRetry,
+    ServerToolStart,
     StopReason,
     TextDelta,
     Tool,
@@ -163,7 +164,7 @@ def _report(event: Event, context: ToolContext[Any]) -> None:
     match event:
         case TextDelta(delta=text) | ToolUpdate(text=text):
             context.progress(text)
-        case ToolStart():
+        case ToolStart() | ServerToolStart():
             context.progress(f"\n[{event.tool_name}]\n")
         case ProviderRetry() | ModelFallback():
             context.progress("\n[trying again]\n")
@@ -184,7 +185,7 @@ def _outcome(ended: SubAgentResult) -> tuple[str, Literal["finished", "unfinishe
         return f"The sub-agent reached {limit} before it gave any answer.", "failed"
     match ended.stop_reason:
         case StopReason.STOP if last.strip():
-            return last, "finished"
+            return last + _sources(ended), "finished"
         case StopReason.STOP:
             problem = "The sub-agent ended with no answer."
         case StopReason.REFUSAL:
@@ -196,6 +197,14 @@ def _outcome(ended: SubAgentResult) -> tuple[str, Literal["finished", "unfinishe
         case _:
             problem = f"The sub-agent failed: {type(ended.failure).__name__}: {ended.failure}"
     return problem, "failed"
+
+
+def _sources(ended: SubAgentResult) -> str:
+    """What its replies cite, which is not in their text."""
+    replies = [m for m in ended.messages if isinstance(m, AssistantMessage)]
+    cited = [it for reply in replies for it in reply.citations if it.url or it.title]
+    lines = dict.fromkeys(" ".join(filter(None, ("-", it.title, it.url))) for it in cited)
+    return "\n".join(["\n\nSources:", *lines]) if lines else ""
 
 
 def _limit_reached(ended: SubAgentResult) -> str | None:

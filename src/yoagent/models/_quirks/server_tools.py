@@ -22,6 +22,13 @@ def has_claudes_tools(model: ModelConfig) -> bool:
     return is_claude(model.id) or not is_other_makers
 
 
+def has_openais_tools(model: ModelConfig) -> bool:
+    """Other servers speak Responses too, and some skip a tool that they lack in silence."""
+    is_gpt = "gpt-" in model.id.lower() and "gpt-oss" not in model.id.lower()
+    has_them = model.provider in ("openai", "azure", "openrouter", "xai")
+    return is_gpt or has_them or model.provider not in VENDORS
+
+
 def has_novas_tools(model: ModelConfig) -> bool:
     name = model.id.lower()
     return "nova-" in name and not any(f"nova-{it}" in name for it in ("micro", "lite", "pro"))

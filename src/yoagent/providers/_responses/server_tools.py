@@ -5,11 +5,13 @@ from contextlib import suppress
 from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.messages import Citation
+from yoagent.models._quirks.server_tools import has_openais_tools
 from yoagent.tools import CodeExecution, FileSearch, ImageGeneration, WebFetch, WebSearch
 from yoagent.wire import (
     Json,
     StreamConfig,
     check_restrictions,
+    missing_tool,
     objects_in,
     string_or_none,
     tool_entry,
@@ -35,6 +37,8 @@ _CLIENT_CALLS = ("function", "custom_tool", "computer", "local_shell", "shell", 
 def encode_server_tools(config: StreamConfig, container: str | None) -> list[Json]:
     entries = []
     for tool in config.server_tools:
+        if tool.name and not has_openais_tools(config.model):
+            raise missing_tool(config.model, tool)
         if isinstance(tool, WebSearch):
             check_restrictions(config.model, tool, kept=("allowed_domains", "max_uses"))
             filters = {"allowed_domains": tool.allowed_domains} if tool.allowed_domains else None
