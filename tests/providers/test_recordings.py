@@ -100,7 +100,8 @@ async def test_the_next_request_carries_signatures_and_call_ids(case, server):
     tools = [
         Tool(name, "A tool.", {"type": "object"}, execute) for name in {c["name"] for c in calls}
     ]
-    options = {"api_key": "k", "tools": tools, "retry": NO_RETRY}
+    # With compaction on, smaller tries would follow the request that the server refuses.
+    options = {"api_key": "k", "tools": tools, "retry": NO_RETRY, "compaction": False}
     agent = Agent(case.model(server.url), **options)
     server.answer(answer_of(case))
     with pytest.raises(ApiError, match="script has run out"):
