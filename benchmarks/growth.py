@@ -98,7 +98,7 @@ async def in_a_row(job: Job, runs: int) -> list[list[str]]:
 
 
 async def at_once(job: Job, conversations: int) -> None:
-    await Client(job).play(Script(), conversations)
+    await Client(job).play(Script(pace_ms=1), conversations)
 
 
 def _run(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -145,5 +145,5 @@ if __name__ == "__main__":
     parser.add_argument("--repeat", type=positive, default=7, help="rounds (default: 7)")
     parser.add_argument("--runs", type=positive, default=10_000, help="in a row (default: 10000)")
     args = parser.parse_args()
-    with bench.start(sys.executable, CONNECTIONS) as started:
+    with bench.start(CONNECTIONS) as started:
         main(started, args.repeat, args.runs)

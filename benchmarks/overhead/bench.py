@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from venvs import CONTESTANTS, HERE
+from venvs import CONTESTANTS, HERE, driver_of, ensure
 
 TIMEOUT = 400
 # Workers inherit only these, so no real key, proxy or exporter setting reaches a library.
@@ -41,27 +41,30 @@ class Failure(Exception):
 
 @dataclass
 class Bench:
-    port: int
-    home: str  # an empty folder: the workers' HOME and working directory
+    port: int  # for the model, over TLS
+    control_port: int
+    home: str  # the workers' HOME and working directory, with only the server's authority
 
     @property
     def base_url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"https://127.0.0.1:{self.port}"
 
     def ask_server(self, path: str) -> Any:
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, TIMEOUT)) as connection:
+        connection = http.client.HTTPConnection("127.0.0.1", self.control_port, TIMEOUT)
+        with closing(connection):
             connection.request("GET", path)
             return json.load(connection.getresponse())
 
     def environment(self) -> dict[str, str]:
         env = {key: os.environ[key] for key in INHERITED if key in os.environ} | ENVIRONMENT
         env |= {"HOME": self.home, "ANTHROPIC_API_KEY": "x", "OPENAI_API_KEY": "x"}
+        env["SSL_CERT_FILE"] = os.path.join(self.home, "authority.pem")
         return env | {"ANTHROPIC_BASE_URL": self.base_url, "OPENAI_BASE_URL": f"{self.base_url}/v1"}
 
     def job(self, name: str) -> dict[str, Any]:
         entry = CONTESTANTS[name]
         return {
-            "contestant": name,
+            "contestant": driver_of(name),
             "protocol": entry["protocol"],
             "names": [name, *(re.split(r"[\[=]", line)[0] for line in entry["requirements"])],
             "base_url": self.base_url,
@@ -88,23 +91,22 @@ class Bench:
             raise Failure(result["failure"])
         if seen["requests"] != result.get("requests", 0):
             raise Failure(f"wrong: {seen['requests']} requests, not {result['requests']}")
-        if workload == "crowd":
-            result["metrics"]["connections"] = seen["peak"]
+        if workload == "crowd" and seen["peak"] < agents:
+            raise Failure(f"wrong: only {seen['peak']} of {agents} connections were open at once")
         return result["metrics"]
 
 
 @contextmanager
-def start(python: str, connections: int) -> Iterator[Bench]:
-    """`python` runs the server, and needs msgspec."""
+def start(connections: int) -> Iterator[Bench]:
     _allow_open_files(connections)
-    command, pipe = [python, str(HERE / "server.py")], subprocess.PIPE
+    command, pipe = [ensure("server"), str(HERE / "server.py")], subprocess.PIPE
     with (
         tempfile.TemporaryDirectory() as home,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe) as process,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=home) as process,
     ):
         assert process.stdout
         try:
-            yield Bench(int(process.stdout.readline()), home)
+            yield Bench(*map(int, process.stdout.readline().split()), home=home)
         finally:
             process.terminate()
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from html import escape
 
-from report import Json, Row, rows_of
+from report import OWN_CONTESTANT, Json, Row, rows_of
 from stats import figure
 
 # Mid-tones on no background, to be read on white and on near-black alike.
@@ -12,8 +12,8 @@ PANEL, NAMES, BARS, LINE, TOP = 430, 112, 245, 21, 68
 
 
 def svg(contest: Json) -> str:
-    rows = rows_of(contest)
-    step = LINE * len(contest["samples"]) + 44
+    rows = [row for row in rows_of(contest) if row.values(contest, "floor")]
+    step = LINE * len(_names(contest)) + 44
     width, height = 2 * PANEL, TOP + step * ((len(rows) + 1) // 2)
     title = "Client overhead, as a multiple of a bare HTTP client (the floor)"
     note = (
@@ -34,16 +34,20 @@ def svg(contest: Json) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
+def _names(contest: Json) -> list[str]:
+    return [name for name in contest["samples"] if name != OWN_CONTESTANT]
+
+
 def _panel(contest: Json, row: Row) -> Iterator[str]:
-    ratios = {name: row.ratio(contest, name) for name in contest["samples"]}
+    ratios = {name: row.ratio(contest, name) for name in _names(contest)}
     scale = BARS / max((ratio.high for ratio in ratios.values() if ratio), default=1)
     yield _text(8, 12, f"{row.workload}: {row.title(contest)}", 'font-weight="600"')
     for index, (name, ratio) in enumerate(ratios.items()):
-        y, is_ours = 22 + LINE * index, name == "yoagent"
+        y, is_ours = 22 + LINE * index, name.startswith("yoagent")
         style = f'fill="{OURS}" font-weight="600"' if is_ours else ""
         yield _text(NAMES - 8, y + 12, name, f'text-anchor="end" {style}')
         if ratio is None:
-            yield _text(NAMES, y + 12, "failed", style)
+            yield _text(NAMES, y + 12, row.absence(contest, name) or "not measured", style)
             continue
         paint = f'fill="{OURS if is_ours else OTHERS}" fill-opacity="0.5"'
         yield f'<rect x="{NAMES}" y="{y}" width="{ratio.median * scale:.1f}" height="15" {paint}/>'

@@ -43,6 +43,8 @@ class Script(NamedTuple):
     call_deltas: int = 0  # text deltas before each tool call
     pace_ms: int = 0
     fragments: int = 0  # if set, a call's arguments fill this many fragments
+    first_call: int = 0  # so that the calls of a stored conversation all have different ids
+    fields: int = 0  # if set, the closing reply is a JSON object with this many
 
     def prompt(self, conversation: int) -> str:
         return " ".join(map(str, ("conversation", conversation, *self)))
@@ -56,11 +58,14 @@ class Script(NamedTuple):
         return self.calls + 1
 
     def text(self, turn: int) -> list[str]:
+        if self.fields and turn == self.calls:
+            pairs = [f'"field_{i}": "value {i}"' for i in range(self.fields)]
+            return ["{", ", ".join(pairs), "}"]
         count = self.call_deltas if turn < self.calls else self.deltas
         return [WORDS[(i + i * i // 97 + turn * i) % len(WORDS)] for i in range(count)]
 
     def call(self, turn: int) -> Call:
-        call_id = f"call_{turn:024}"
+        call_id = f"call_{self.first_call + turn:024}"
         if not self.fragments:
             key = f"record-{turn}"
             return Call(call_id, "lookup", {"key": key, "limit": turn + 1}, _record(key, turn + 1))

@@ -1,13 +1,15 @@
 """Fake model server on loopback: Anthropic Messages and OpenAI Chat Completions over SSE.
 
-Prints its port, then serves until stdin closes. Each request is checked against the script
+Writes its certificate's authority to `authority.pem`, prints its TLS port and a plain one for the
+`GET`s below, then serves until stdin closes. Each request is checked against the script
 in its prompt; `GET /report` returns and resets the count of good requests, the errors and the
-peak of open connections. `GET /hold/N` keeps replies back until N requests are waiting.
+peak of open connections. `GET /hold/N` keeps paced replies back until N requests are waiting.
 HTTP is written by hand so that an unpaced reply (one event per chunk) leaves in a single
 write and the server is never what a fast client waits for.
 """
 
 import asyncio
+import ssl
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +17,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import aiofastnet
+import trustme
 from msgspec import json
 from scenario import FRAGMENT_BYTES, SPARE, SYSTEM_PROMPT, TOOLS, Script
 
@@ -125,6 +129,13 @@ def expected_turn(script: Script, turn: int) -> list[Entry]:
     return [*said, ("call", call.id, call.name, call.arguments), ("result", call.id, call.result)]
 
 
+@cache
+def whole_exchange(prompt: str) -> list[Entry]:
+    script = Script.from_prompt(prompt)
+    turns = (entry for turn in range(script.calls) for entry in expected_turn(script, turn))
+    return [("user", prompt), *turns, ("assistant", "".join(script.text(script.calls)))]
+
+
 class Server:
     def __init__(self) -> None:
         self.turns: Counter[str] = Counter()  # good requests so far, by prompt
@@ -138,11 +149,15 @@ class Server:
         system, *history = received_history(request)
         if system[0] != "system" or SYSTEM_PROMPT not in system[1]:  # a library may add to it
             raise ValueError("the system prompt is missing")
-        prompt = next((entry[1] for entry in history if entry[0] == "user"), None)
-        if prompt is None:
+        prompts = [entry[1] for entry in history if entry[0] == "user"]
+        if not prompts:
             raise ValueError("the prompt is missing from the history")
+        *earlier, prompt = prompts
         script, turn = Script.from_prompt(prompt), self.turns[prompt]
-        expected: list[Entry] = [("user", prompt)]
+        if sum(Script.from_prompt(it).calls for it in earlier) != script.first_call:
+            raise ValueError("part of the stored conversation is missing")
+        expected = [entry for it in earlier for entry in whole_exchange(it)]
+        expected.append(("user", prompt))
         expected += (entry for past in range(turn) for entry in expected_turn(script, past))
         if turn >= script.turns or len(history) != len(expected):
             raise ValueError(f"turn {turn}: {len(history)} history items, not {len(expected)}")
@@ -182,7 +197,7 @@ class Server:
             self.errors.append(f"{type(error).__name__}: {error}")
             detail = {"type": "invalid_request_error", "message": self.errors[-1]}
             return send_json(writer, "400 Bad Request", {"type": "error", "error": detail})
-        if self.awaited:
+        if self.awaited and script.pace_ms:
             await self.hold()
         return await send_events(writer, chunks, script.pace_ms)
 
@@ -198,7 +213,7 @@ class Server:
                     self.peak = max(self.peak, self.open)
                 await self.respond(first.split()[1].partition("?")[0], body, writer)
                 await writer.drain()
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except (asyncio.IncompleteReadError, OSError):
             pass
         finally:
             self.open -= counted
@@ -226,8 +241,15 @@ def send_json(writer: asyncio.StreamWriter, status: str, value: Json) -> None:
 
 
 async def main() -> None:
-    listener = await asyncio.start_server(Server().serve, "127.0.0.1", 0, backlog=16_384)
-    print(listener.sockets[0].getsockname()[1], flush=True)
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path("authority.pem")
+    serve, loop = Server().serve, asyncio.get_running_loop()
+    listeners = (
+        await aiofastnet.start_server(loop, serve, "127.0.0.1", 0, ssl=tls, backlog=16_384),
+        await asyncio.start_server(serve, "127.0.0.1", 0),
+    )
+    print(*(listener.sockets[0].getsockname()[1] for listener in listeners), flush=True)
     await asyncio.to_thread(sys.stdin.read)
 
 

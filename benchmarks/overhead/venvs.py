@@ -1,44 +1,52 @@
 """A virtual environment for each contestant, built once and reused while it is unchanged."""
 
 import hashlib
+import shutil
 import subprocess
 import sys
-import tempfile
 import tomllib
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 CONTESTANTS = tomllib.loads((HERE / "contestants.toml").read_text(encoding="utf-8"))
+SERVER_REQUIREMENTS = ["msgspec==0.23.0", "trustme>=1.2", "aiofastnet==1.2.0"]
+
+
+def driver_of(name: str) -> str:
+    return str(CONTESTANTS.get(name, {}).get("driver", name))
 
 
 def ensure(name: str) -> str:
-    """The interpreter of a venv that holds this contestant and nothing else."""
+    """The interpreter of a venv that holds this contestant, or the "server", and nothing else."""
     venv = ROOT / ".venv-bench" / name
     python = str(venv / "bin" / "python")
-    requirements = CONTESTANTS[name]["requirements"]
+    requirements = SERVER_REQUIREMENTS if name == "server" else CONTESTANTS[name]["requirements"]
     wanted = [sys.version, str(venv), *requirements]
-    if name == "yoagent":
+    if is_ours := driver_of(name) == "yoagent":
         project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         wanted += project["dependencies"]
     if not _holds(stamp := venv / "requirements", "\n".join(wanted)):
         _run(f"Installing {name} into {venv}", sys.executable, "-m", "venv", "--clear", str(venv))
         _pip("  with its dependencies", python, "install", *requirements)
         stamp.write_text("\n".join(wanted), encoding="utf-8")
-    if name == "yoagent" and not _holds(stamp := venv / "source", digest := _source_digest()):
+    if is_ours and not _holds(stamp := venv / "source", digest := _source_digest()):
         stamp.unlink(missing_ok=True)
-        _install_wheel(python)
+        _install_wheel(python, digest)
         stamp.write_text(digest, encoding="utf-8")
     return python
 
 
-def _install_wheel(python: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        _pip("Building yoagent's wheel", python, "wheel", "--no-deps", "-w", folder, str(ROOT))
-        (wheel,) = Path(folder).glob("*.whl")
-        # Its version has not changed, so pip would keep the old one.
-        _pip("  removing the last one", python, "uninstall", "--yes", "yoagent", "--quiet")
-        _pip("  installing it", python, "install", str(wheel))
+def _install_wheel(python: str, digest: str) -> None:
+    """The wheel is built once for all the venvs that need it."""
+    folder = ROOT / ".venv-bench" / "wheel" / digest
+    if not any(folder.glob("*.whl")):
+        shutil.rmtree(folder.parent, ignore_errors=True)
+        _pip("Building yoagent's wheel", python, "wheel", "--no-deps", "-w", str(folder), str(ROOT))
+    (wheel,) = folder.glob("*.whl")
+    # Its version has not changed, so pip would keep the old one.
+    _pip("  removing the last one", python, "uninstall", "--yes", "yoagent", "--quiet")
+    _pip("  installing it", python, "install", str(wheel))
 
 
 def _source_digest() -> str:

@@ -24,6 +24,7 @@ MODELS = {"anthropic": "claude-sonnet-4-6", "chat": "gpt-4.1"}
 MIN_SECONDS = 0.4  # a shorter run is repeated for this long, and the median taken
 WARM_UP = Script(calls=3, deltas=200, call_deltas=5)
 FANOUT = Script(calls=2, deltas=50, call_deltas=50, pace_ms=20)
+CROWD = Script(calls=1, deltas=10, call_deltas=10, pace_ms=20)
 
 
 class WrongResult(Exception):
@@ -52,8 +53,12 @@ class Client:
         path = os.path.join(os.path.dirname(__file__), "drivers", job["contestant"] + ".py")
         driver = sys.modules["driver"] = ModuleType("driver")
         SourceFileLoader("driver", path).exec_module(driver)
-        config = Config(job["base_url"], MODELS[job["protocol"]], list(tools))
-        self.run: scenario.Run = driver.build(config)
+        self.config = config = Config(job["base_url"], MODELS[job["protocol"]], list(tools))
+        self.run: scenario.Run
+        if job.get("workload") == "web":
+            self.run = driver.build_stored(config, f"chat-{os.getpid()}.db")
+        else:
+            self.run = driver.build(config)
         self.timeout: int = job["timeout"]
         self.conversations = 0
         self.requests = 0
@@ -103,22 +108,36 @@ def peak_rss_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
+async def web_request(client: Client) -> float:
+    """The median of 11 requests to one conversation, which grows from 180 messages to 220."""
+    await client.play(Script(calls=89))
+    samples = [await client.play(Script(calls=1, first_call=89 + i)) for i in range(11)]
+    return sorted(samples)[5]
+
+
 async def workload(client: Client, job: dict[str, Any]) -> Metrics:
     if job["workload"] == "cold":
         await client.play(Script())
         return {"value": (time.time() - job["started"]) * 1e3, "rss_mb": peak_rss_mb()}
-    if job["workload"] == "crowd":
-        start = time.monotonic()
-        cpu = await client.play(FANOUT, job["agents"], keep_deltas=False)
-        return {"value": peak_rss_mb(), "cpu_s": cpu, "wall_s": time.monotonic() - start}
+    if job["workload"] == "web":
+        return {"value": await web_request(client) * 1e3}
 
     await client.play(WARM_UP)
     match job["workload"]:
+        case "crowd":
+            before = peak_rss_mb()
+            await client.play(CROWD, job["agents"], keep_deltas=False)
+            return {"value": (peak_rss_mb() - before) * 1e3 / job["agents"]}
+        case "typed" | "wrapped" | "load":
+            import variants
+
+            value, base = await getattr(variants, job["workload"])(client)
+            return {"value": value * 1e3, "base": base * 1e3}
         case "stream":
             script = Script(deltas=20_000)
             return {"value": await client.measure(script) / script.deltas * 1e6}
         case "paced":
-            script = Script(deltas=1_000, pace_ms=2)
+            script = Script(deltas=500, pace_ms=2)
             return {"value": await client.measure(script) / script.deltas * 1e6}
         case "loop":
             short, long = Script(calls=10), Script(calls=100)

@@ -38,6 +38,7 @@ _REQUIRED: Any = object()
 _STOP_NAMES = {reason: reason.value for reason in StopReason} | {StopReason.TOOL_USE: "toolUse"}
 _CAUSES = {cause.value: cause for cause in FailureCause}
 _STOP_REASONS = {name: reason for reason, name in _STOP_NAMES.items()}
+_decode_object = msgspec.json.Decoder(Json).decode
 
 
 def to_json(value: Iterable[Message] | Message | Event) -> str:
@@ -79,6 +80,17 @@ def _encoded(value: object, what: str) -> bytes:
 
 def messages_from_json(text: str | bytes) -> list[Message]:
     """Load what `to_json`, or the Rust crate's `save_messages`, wrote."""
+    from yoagent._saved_usual import load_if_usual  # its decoder takes a while to build
+
+    try:
+        items = msgspec.json.decode(text, type=list[msgspec.Raw])
+        return [load_if_usual(it) or load_message(_decode_object(it)) for it in items]
+    except (ValueError, RecursionError):
+        return _load_leniently(text)
+
+
+def _load_leniently(text: str | bytes) -> list[Message]:
+    """Takes one lone message, a byte order mark and lone surrogates too, and explains a failure."""
     try:
         data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
         decoded = jsonio.decode(data.decode("utf-8-sig", "surrogatepass"))

@@ -1,5 +1,6 @@
 """The least honest work: parse every event, run the tools, resend the history."""
 
+from collections.abc import Callable
 from typing import Any
 
 import aiohttp
@@ -47,7 +48,7 @@ async def read_reply(response: aiohttp.ClientResponse, on_text: OnText) -> list[
     return blocks
 
 
-def build(config: Config) -> Run:
+def build(config: Config, messages_of: Callable[[], list[dict[str, Any]]] = list) -> Run:
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         headers={
@@ -71,7 +72,8 @@ def build(config: Config) -> Run:
     }
 
     async def run(prompt: str, on_text: OnText) -> str:
-        messages: list[dict[str, Any]] = [{"role": "user", "content": prompt}]
+        messages = messages_of()
+        messages.append({"role": "user", "content": prompt})
         for _ in range(config.max_turns):
             body = msgspec.json.encode({**request, "messages": messages})
             async with session.post(url, data=body) as response:
@@ -85,10 +87,30 @@ def build(config: Config) -> Run:
                 for block in blocks
                 if block["type"] == "tool_use"
             ]
+            messages.append({"role": "assistant", "content": blocks})
             if not results:
                 return "".join(block["text"] for block in blocks)
-            messages.append({"role": "assistant", "content": blocks})
             messages.append({"role": "user", "content": results})
         raise RuntimeError("too many turns")
+
+    return run
+
+
+def build_stored(config: Config, path: str) -> Run:
+    import sqlite3
+
+    database = sqlite3.connect(path)
+    database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE messages (data BLOB)")
+    messages: list[dict[str, Any]] = []
+    converse = build(config, lambda: messages)
+
+    async def run(prompt: str, on_text: OnText) -> str:
+        rows = database.execute("SELECT data FROM messages ORDER BY rowid").fetchall()
+        messages[:] = [msgspec.json.decode(data) for (data,) in rows]
+        text = await converse(prompt, on_text)
+        with database:
+            added = [(msgspec.json.encode(message),) for message in messages[len(rows) :]]
+            database.executemany("INSERT INTO messages VALUES (?)", added)
+        return text
 
     return run

@@ -7,7 +7,13 @@ from scenario import Config, OnText, Run
 TEXT_DELTA = "response.output_text.delta"
 
 
-def build(config: Config) -> Run:
+def build_stored(config: Config, path: str) -> Run:
+    from agents import SQLiteSession
+
+    return build(config, SQLiteSession("chat", path))
+
+
+def build(config: Config, session: object = None) -> Run:
     set_tracing_disabled(True)
     client = AsyncOpenAI(api_key=config.api_key, base_url=f"{config.base_url}/v1")
     agent = Agent(
@@ -18,7 +24,7 @@ def build(config: Config) -> Run:
     )
 
     async def run(prompt: str, on_text: OnText) -> str:
-        result = Runner.run_streamed(agent, prompt, max_turns=config.max_turns)
+        result = Runner.run_streamed(agent, prompt, max_turns=config.max_turns, session=session)
         async for event in result.stream_events():
             if event.type == "raw_response_event" and event.data.type == TEXT_DELTA:
                 on_text(event.data.delta)

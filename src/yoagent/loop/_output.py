@@ -1,5 +1,6 @@
 """Typed output: the schema for a request, and the checking of an answer."""
 
+import functools
 from collections.abc import Awaitable, Callable
 from itertools import groupby
 from typing import Any, Generic
@@ -40,7 +41,7 @@ class Output(Generic[OutputT]):
         if validate is not None and not callable(validate):
             raise ConfigError(f"validate is a function of (ctx, value), not {validate!r:.80}.")
         try:
-            self._adapter = TypeAdapter(type)
+            self._adapter = _adapter_for(type)
         except TypeError as error:
             raise ConfigError(f"{type!r} cannot be an output type: {error}.") from None
         self.type = type
@@ -75,6 +76,21 @@ class Output(Generic[OutputT]):
 
     def __repr__(self) -> str:
         return f"Output({self.type!r})"
+
+
+def _adapter_for(kind: Any) -> TypeAdapter:
+    """`output=` is given for each run, and a type's schema costs more to make than a run does."""
+    try:
+        hash(kind)
+    except TypeError:
+        return TypeAdapter(kind)
+    return _cached_adapter(kind, repr(kind))
+
+
+@functools.lru_cache(maxsize=128)
+def _cached_adapter(kind: Any, _spelling: str) -> TypeAdapter:
+    """Unions are equal in any order, but their schemas are not. So the spelling is in the key."""
+    return TypeAdapter(kind)
 
 
 def as_output(given: Any) -> Output[Any] | None:

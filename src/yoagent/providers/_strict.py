@@ -1,6 +1,8 @@
 """Fits an output schema to the subset that servers can enforce while they generate."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from yoagent._support import jsonio
 from yoagent._support.json_schema import map_subschemas, rewrite
@@ -16,6 +18,15 @@ _CLAUDE_OPTIONALS, _CLAUDE_UNIONS = 24, 16
 
 class _Inexpressible(Exception):
     """Part of the schema has no strict form."""
+
+
+_T = TypeVar("_T")
+
+
+def _once_per_schema(function: Callable[[Json], _T]) -> Callable[[Json], _T]:
+    """Remembers results by the schema's JSON, which each request repeats. Do not change one."""
+    cached = functools.lru_cache(maxsize=64)(lambda text: function(jsonio.decode(text)))
+    return functools.wraps(function)(lambda schema: cached(jsonio.encode(schema)))
 
 
 def strict_schema(schema: Json, *, all_required: bool, recursion: bool) -> Json | None:
@@ -71,7 +82,12 @@ def _has_strict_form(node: Any, *, recursion: bool) -> bool:
 
 def claude_schema(schema: Json | None) -> Json | None:
     """The strict schema for Claude, or None if there is none within its limits."""
-    strict = schema and strict_schema(schema, all_required=False, recursion=False)
+    return _claude_schema(schema) if schema else None
+
+
+@_once_per_schema
+def _claude_schema(schema: Json) -> Json | None:
+    strict = strict_schema(schema, all_required=False, recursion=False)
     if not strict:
         return None
     optionals = unions = 0
@@ -92,6 +108,7 @@ def claude_schema(schema: Json | None) -> Json | None:
     return ordered if optionals <= _CLAUDE_OPTIONALS and unions <= _CLAUDE_UNIONS else None
 
 
+@_once_per_schema
 def has_words_for_the_model(schema: Json) -> bool:
     """Whether the schema says more than a grammar can: descriptions or defaults."""
     found: list[bool] = []
@@ -104,6 +121,7 @@ def has_words_for_the_model(schema: Json) -> bool:
     return any(found)
 
 
+@_once_per_schema
 def openai_format(schema: Json) -> Json:
     """The named schema that Chat Completions and Responses take, strict if it can be."""
     strict = strict_schema(schema, all_required=True, recursion=True)

@@ -12,6 +12,8 @@ from weakref import WeakSet
 import aiohttp
 from aiohttp.connector import Connection
 
+from yoagent.transport import _fast_tls
+
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]]
 _pools = {}
 
@@ -45,6 +47,12 @@ class _Connector(aiohttp.TCPConnector):
                 self._used.add(connection.protocol)
                 return connection
             connection.close()
+
+    async def _wrap_create_connection(self, *args: Any, **kwargs: Any) -> Any:
+        """Opens each direct connection. TLS through a proxy's tunnel stays with asyncio."""
+        is_fast = kwargs.get("ssl") and _fast_tls.is_installed()
+        connector = _fast_tls.with_fast_tls(self) if is_fast else self
+        return await aiohttp.TCPConnector._wrap_create_connection(connector, *args, **kwargs)
 
 
 async def shared_session() -> aiohttp.ClientSession:
