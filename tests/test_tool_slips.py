@@ -363,3 +363,15 @@ async def test_an_image_inside_data_is_attached():
     result = await tool(lambda: {"n": 1, "pets": [Cat(image)]}, name="f").run({})
     text = '{"n":1,"pets":[{"name":"[Attachment 1, which follows]","lives":9}]}'
     assert result.content == (Text(text), image)
+
+
+async def test_an_image_inside_a_pydantic_model_is_attached():
+    class Page(pydantic.BaseModel, arbitrary_types_allowed=True):
+        shots: list[str | Image] = pydantic.Field(alias="Shots")
+        score: object
+
+    image = Image(PNG, "image/png")
+    page = Page(Shots=["none", image], score=numpy.float32(0.1))
+    result = await tool(lambda: {"page": page}, name="f").run({})
+    text = '{"page":{"Shots":["none","[Attachment 1, which follows]"],"score":0.1}}'
+    assert result.content == (Text(text), image)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -45,10 +46,12 @@ def _to_blocks(value: object) -> Sequence[Text | Image | File]:
         return (_storable_block(value),)
     if isinstance(value, list | tuple) and any(isinstance(v, Text | Image | File) for v in value):
         return tuple(block for item in value for block in _to_blocks(item))
-    text = _as_json(value)
+    with suppress(ValueError):  # pydantic's, for a model that holds a block
+        text = _as_json(value)
+        if '"provider_metadata"' not in text:  # every block has this key
+            return (Text(text),)
     attachments: list[Image | File] = []
-    if '"provider_metadata"' in text:  # every block has this key, so other data is not walked
-        text = _as_json(_without_blocks(value, attachments))
+    text = _as_json(_without_blocks(value, attachments))
     return (Text(text), *attachments)
 
 
@@ -75,6 +78,8 @@ def _without_blocks(value: Any, attachments: list[Image | File]) -> Any:
     if isinstance(value, Image | File):
         attachments.append(_storable_block(value))
         return f"[Attachment {len(attachments)}, which follows]"
+    if hasattr(value, "model_dump"):
+        return _model_without_blocks(value, attachments)
     if isinstance(value, msgspec.Struct):
         value = {it.encode_name: getattr(value, it.name) for it in msgspec.structs.fields(value)}
     elif dataclasses.is_dataclass(value):
@@ -84,3 +89,18 @@ def _without_blocks(value: Any, attachments: list[Image | File]) -> Any:
     if isinstance(value, jsonio.COLLECTIONS):
         return [_without_blocks(item, attachments) for item in value]
     return value
+
+
+def _model_without_blocks(model: Any, attachments: list[Image | File]) -> Any:
+    """A pydantic model's JSON data. Pydantic hands back the values that it cannot write."""
+    written: dict[int, tuple[object, Any]] = {}  # it may ask once for each member of a union
+
+    def write(value: object) -> Any:
+        if id(value) not in written:
+            written[id(value)] = value, jsonio.to_plain(_without_blocks(value, attachments))
+        return written[id(value)][1]
+
+    try:
+        return jsonio.to_plain(model)
+    except ValueError:  # only then, as `fallback` is new in pydantic 2.11
+        return model.model_dump(mode="json", by_alias=True, fallback=write)
