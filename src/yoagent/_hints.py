@@ -1,7 +1,7 @@
 """What a server's words suggest about why it refused a request.
 
 Wording differs by server and changes often, so a phrase only picks where recovery starts. Each
-has its vendor and a real message beside it.
+has its vendor and a message beside it, found in a recording or quoted in public by its users.
 """
 
 import re
@@ -14,14 +14,14 @@ _ATTACHMENT = (
     # Anthropic: "At least one of the image dimensions exceed max allowed size: 8000 pixels"
     r"image dimensions|\d pixels",
     # Anthropic: "Could not process image"
-    r"could not process (image|pdf)",
+    r"could not process image",
     # Anthropic: "A maximum of 100 PDF pages may be provided."
     r"pdf pages",
     # Anthropic: "Too much media: 0 document pages + 101 images > 100"
     r"too much media",
     # Groq: "Too many images provided. This model supports up to 5 images"
-    r"too many (images|documents)",
-    # vLLM: "At most 1 image(s) may be provided in one request."
+    r"too many images",
+    # vLLM: "At most 1 image(s) may be provided in one prompt."
     r"at most \d+ image",
     # llama.cpp: "image input is not supported - hint: ... you may need to provide the mmproj"
     # OpenRouter: "No endpoints found that support image input"
@@ -29,7 +29,8 @@ _ATTACHMENT = (
     # OpenAI: "Invalid content type. image_url is only supported by certain models."
     r"image_url is only supported",
     # OpenAI: "The file type you uploaded is not supported", with the code unsupported_file
-    r"unsupported_file|unsupported (image|mime type)",
+    # OpenAI: "... but got unsupported MIME type 'audio/mpeg'."
+    r"unsupported_file|unsupported mime type",
     # Bedrock: "This model doesn't support the video content block that you provided."
     r"support the (image|document|video) content block",
 )
@@ -37,8 +38,7 @@ _OUTPUT_LIMIT = (
     # Anthropic: "max_tokens: 64000 > 32000, which is the maximum allowed number of output tokens"
     r"maximum allowed number of output tokens",
     # OpenAI: "max_tokens is too large: 32000. This model supports at most 16384 completion tokens"
-    # vLLM: "'max_tokens' or 'max_completion_tokens' is too large: 8192."
-    r"max_(completion_)?tokens'? is too large",
+    r"max_tokens is too large",
     # Qwen: "Range of max_tokens should be [1, 8192]"
     # DeepSeek: "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"
     r"range of max_tokens",
@@ -59,6 +59,7 @@ _CONTEXT_OVERFLOW = (
     # OpenAI: "Your input exceeds the context window of this model", code context_length_exceeded
     r"exceeds the context window|context[_ ]length[_ ]exceeded",
     # DeepSeek, OpenRouter, vLLM: "This model's maximum context length is 1048565 tokens."
+    # vLLM: "... 'max_completion_tokens' is too large: 8192. This model's maximum context length is"
     # Mistral: "Prompt contains 40000 tokens, too large for model with 32768 maximum context length"
     r"maximum context length|too large for model with",
     # Gemini: "The input token count (1250074) exceeds the maximum number of tokens allowed"

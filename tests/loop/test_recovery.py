@@ -107,8 +107,9 @@ async def test_only_our_default_output_limit_is_lowered():
     assert server.refusals == 3
 
 
-async def test_an_output_limit_that_overfills_a_stated_window_is_lowered():
-    server = Picky(CHAT, words="This model's maximum context length is 12000 tokens.")
+@pytest.mark.parametrize("start", ["", "'max_tokens' or 'max_completion_tokens' is too large. "])
+async def test_an_output_limit_that_overfills_a_stated_window_is_lowered(start):
+    server = Picky(CHAT, words=start + "This model's maximum context length is 12000 tokens.")
     server.also_refuses = lambda body: len(body) // 4 + output_limit(body) > 12_000
     server.script = [{"chars": 2_000}] * 40
     assert (await server.agent().run("Go")).text == "Done" and server.refusals <= 2
@@ -178,19 +179,66 @@ async def test_what_one_model_cannot_take_is_still_sent_to_another():
     assert all(holds(server.last, picture(n)) for n in range(12))
 
 
-@pytest.mark.parametrize(("words", "refusals"), [("image input is not supported", 4), (None, 8)])
-async def test_a_server_with_no_vision_is_sent_notes(words, refusals):
+@pytest.mark.parametrize("words", ["image input is not supported", None])
+async def test_a_server_with_no_vision_is_sent_notes(words):
     script = [{"pictures": 1, "first": n} for n in range(6)]
     server = Picky(CHAT, images=0, status=500, words=words, script=script)
     assert (await server.agent().run("Go")).text == "Done"
-    assert server.refusals == refusals and server.last.count(b"Attachment left out") == 6
+    assert server.refusals == 8 and server.last.count(b"Attachment left out") == 6
 
 
-async def test_one_bad_picture_costs_only_itself():
-    server = Picky(CLAUDE, script=[{"pictures": 1, "first": n} for n in range(6)])
-    server.also_refuses = lambda body: holds(body, picture(3))
+@pytest.mark.parametrize("words", ["Could not process image", None])
+@pytest.mark.parametrize("bad", [0, 3])
+async def test_one_bad_picture_costs_only_itself(bad, words):
+    server = Picky(CLAUDE, words=words, script=[{"pictures": 1, "first": n} for n in range(6)])
+    server.also_refuses = lambda body: holds(body, picture(bad))
     await server.agent().run("Go")
-    assert [n for n in range(6) if not holds(server.last, picture(n))] == [3]
+    assert [n for n in range(6) if not holds(server.last, picture(n))] == [bad]
+
+
+@pytest.mark.parametrize(
+    ("limit", "pictures"),
+    [({"images": 3}, 1), ({"tokens": 6_000}, 1), ({"tokens": 3_000}, 0), ({"bytes": 30_000}, 1)],
+    ids=str,
+)
+async def test_a_limit_that_falls_below_what_was_accepted_is_learnt(limit, pictures):
+    server = Picky(CHAT)
+    agent, refusals = server.agent(), []
+    for n in range(50):
+        if n == 20:
+            vars(server).update(limit)
+        await agent.run([f"Part {n}. " + "say more " * 200, *[picture(n, 1_000)] * pictures])
+        refusals.append(server.refusals)
+    assert refusals[-12] == refusals[-1] > 0
+    assert agent.context_usage()[1] == agent.model.context_window
+
+
+async def test_one_hiccup_does_not_leave_a_tiny_window():
+    server = Picky(CHAT, also_refuses=lambda _: len(server.log) in (1, 2))
+    agent = server.agent(messages=earlier(4))
+    await agent.run("One")
+    await agent.run("Two")
+    assert server.refusals == 2 and agent.context_usage()[1] >= agent.model.context_window // 4
+
+
+@pytest.mark.parametrize(
+    ("limit", "too_much"),
+    [
+        ({"images": 4}, [picture(n) for n in range(50, 56)]),
+        ({"bytes": 100_000}, [picture(50, 200_000)]),
+    ],
+    ids=["count", "bytes"],
+)
+async def test_older_pictures_do_not_make_room_for_what_can_never_fit(limit, too_much):
+    server = Picky(CHAT, **limit)
+    agent = server.agent()
+    for n in range(9):
+        await agent.run(["See", picture(n, 15_000)])
+    held = [n for n in range(9) if holds(server.last, picture(n, 15_000))]
+    with pytest.raises(ApiError):
+        await agent.run(["All these", *too_much])
+    await agent.run("Never mind")
+    assert len(held) > 1 and all(holds(server.last, picture(n, 15_000)) for n in held)
 
 
 @pytest.mark.parametrize("status", [400, 500])
@@ -326,6 +374,29 @@ async def test_an_abort_during_a_try_records_nothing():
     agent = scripted(ContextOverflowError("too long"), abort, messages=earlier())
     assert (await agent.run("Go")).stop_reason == "aborted" and not records(agent)
     assert_balanced(agent.seen.events)
+
+
+async def test_a_try_that_is_aborted_as_it_streams_was_accepted_and_is_recorded():
+    class Aborts(MockProvider):
+        async def stream(self, config, emit, cancel):
+            def emit_and_abort(delta):
+                emit(delta)
+                agent.abort()
+
+            await super().stream(config, emit_and_abort, cancel)
+            await asyncio.Event().wait()
+
+    provider = Aborts([ContextOverflowError("too long"), "Part of it"])
+    agent = Agent(ModelConfig.mock(), provider=provider, messages=earlier())
+    refused, _ = agent.context_usage()
+    assert (await agent.run("Go")).stop_reason == "aborted"
+    assert records(agent) and agent.context_usage()[0] < refused
+
+
+async def test_a_proxys_page_about_size_does_not_blame_the_address(server):
+    server.otherwise = failure(413, b"<html><title>Too Large</title>")
+    with pytest.raises(ApiError, match=r'titled "Too Large".* Send less'):
+        await Agent(CHAT.model(server.url), api_key="k").run("Go")
 
 
 async def test_a_rate_limit_during_a_search_is_retried_and_then_falls_back():

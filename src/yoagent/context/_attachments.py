@@ -25,6 +25,11 @@ def seen(view: View) -> list[Attachment]:
     return [it for it in view.attachments if it.position < unseen_from]
 
 
+def unseen(view: View) -> list[Attachment]:
+    """Those that no model has answered, oldest first."""
+    return view.attachments[len(seen(view)) :]
+
+
 def of_kind(attachments: Sequence[Attachment], kind: Kind) -> list[Attachment]:
     return [it for it in attachments if it.kind == kind]
 
@@ -61,6 +66,7 @@ def over_limits(view: View, overhead: int) -> set[Attachment]:
     """Those that must go for a request to keep to the published limits and the learnt ones.
 
     Once a limit is passed, room is made down to half of it, so that the prefix seldom changes.
+    None is made for new attachments that pass a learnt limit by themselves: it would be in vain.
     """
     known, learnt, accepted = capacity_of(view.model), view.learnt, view.accepted(overhead)
     may_go, old = droppable(view), seen(view)
@@ -77,6 +83,8 @@ def over_limits(view: View, overhead: int) -> set[Attachment]:
         if kind == "image":
             firm = min(firm, _most_images(held, known))
         most = min(firm, max(learnt.counts.get(kind, math.inf), accepted.count(kind)))
+        if len(of_kind(left(unseen(view)), kind)) > most:
+            most = firm
         if len(held) > most:
             gone.update(of_kind(left(old), kind)[: len(held) - math.ceil(most / 2)])
         if len(left(held)) > firm:
@@ -88,6 +96,8 @@ def over_limits(view: View, overhead: int) -> set[Attachment]:
     firm = known.request_bytes * _BYTES_MARGIN
     believed = min(learnt.bytes or math.inf, learnt.bytes_with_attachments or math.inf)
     most = min(firm, max(believed, accepted.bytes))
+    if sum(it.wire_bytes for it in left(unseen(view))) > most:
+        most = firm
     if bytes_left() > most:
         gone.update(oldest_worth(left(old), bytes_left() - most / 2))
         gone.update(oldest_worth(left(may_go), bytes_left() - firm))

@@ -60,6 +60,10 @@ class Learnt(_Data, frozen=True, kw_only=True):
 
     accepted: Load = Load()
     """The most that it has accepted. No limit is believed below this."""
+    is_doubted: bool = False
+    """Whether it has since refused a request that was no larger."""
+    least_window: int = 0
+    """The most tokens that it accepted before its limits fell."""
     max_tokens: int | None = None
     """An output limit to use in place of our default."""
     budget: int | None = None

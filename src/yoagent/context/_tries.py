@@ -12,25 +12,19 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from yoagent.context._attachments import (
-    as_notes,
-    droppable,
-    longest_side,
-    of_kind,
-    oldest_worth,
-    seen,
-)
+from yoagent.context._attachments import as_notes, droppable, of_kind, oldest_worth, seen
 from yoagent.context._plan import Room, plan_compaction, shortening_abandoned
-from yoagent.context._record import KINDS, Kind, Record, is_refusal
+from yoagent.context._record import KINDS, Kind, Load, Record, is_refusal
 from yoagent.context._view import Attachment, View
 from yoagent.errors import FailureCause
 from yoagent.messages import AssistantMessage
 
 _OUTPUT_LIMITS = (8_192, 4_096, 1_024)
 _LEAST_WINDOW = 1_000  # tokens. A shorter request was not refused for its length.
+_SMALL_WINDOW = 4_000  # so few servers have less that it takes two searches to believe it
 _LEAST_BYTES = 20_000  # nor was a smaller one for its bytes
 _MANY_CALLS = 32  # in one reply
-_ORDINARY_SIDE, _ORDINARY_BYTES = 2_000, 1_000_000  # a picture that any model with vision takes
+_ORDINARY_BYTES = 1_000_000  # a picture that any model with vision takes
 _ABANDONED_CHARS = 2_000
 _ABOUT_TOKENS = (FailureCause.CONTEXT_OVERFLOW, FailureCause.TOKEN_RATE)
 
@@ -298,16 +292,12 @@ class Tries:
         largest = max(len(it.block.data) for it in chosen)
         if largest > max(2 * self._accepted.largest_attachment, _ORDINARY_BYTES):
             return view.with_learnt(record, largest_attachment=int(largest * 0.9))
-        unreadable = {it.kind: 0 for it in chosen if self._is_kind_unreadable(it)}
+        unreadable = {it.kind: 0 for it in chosen if self._is_unreadable(it.kind)}
         return view.with_learnt(record, new_counts=view.learnt.new_counts | unreadable)
 
-    def _is_kind_unreadable(self, refused: Attachment) -> bool:
-        if self._accepted.count(refused.kind):
-            return False
-        if refused.kind in self._view.learnt.notes_through:  # it is the second to be refused
-            return True
-        may_be_an_outage = self._refusal.cause is FailureCause.UNAVAILABLE
-        return not may_be_an_outage and 0 < longest_side(refused) <= _ORDINARY_SIDE
+    def _is_unreadable(self, kind: Kind) -> bool:
+        """Whether a kind is refused for the second time. Once may be a bad file, or an outage."""
+        return not self._accepted.count(kind) and kind in self._view.learnt.notes_through
 
     # The history
 
@@ -331,6 +321,8 @@ class Tries:
     def _blaming_history(self, record: Record) -> Record:
         """Adds the limit that would explain why a shorter history is accepted."""
         view, refused, accepted = self._view, self._refused, self._accepted
+        if refused | accepted == accepted:
+            record = self._doubting_accepted(record)
         if self._stated_window and self._stated_window < view.window:
             return record
         if self._stated_window:  # we knew the window, so our count must be too low
@@ -350,14 +342,24 @@ class Tries:
             return view.with_learnt(record, budget=int(refused.tokens * 0.8))
         return record
 
+    def _doubting_accepted(self, record: Record) -> Record:
+        """The server refused what it used to take. The second time, its limits must have fallen."""
+        if not self._view.learnt.is_doubted:
+            return self._view.with_learnt(record, is_doubted=True)
+        floor = max(self._view.learnt.least_window, self._accepted.tokens)
+        return self._view.with_learnt(record, is_doubted=False, accepted=Load(), least_window=floor)
+
     def _guess_window(self) -> int:
         view = self._view
         guess = _between(self._accepted.tokens, self._least_refused_tokens)
-        if self._is_repeated or view.model_key in view.record.windows:
+        is_likely = self._is_repeated and self._refused.tokens >= _SMALL_WINDOW
+        if is_likely or view.learnt.least_window or view.model_key in view.record.windows:
             return guess
         return max(guess, view.window // 4)  # one mistaken error must not cripple a conversation
 
     def _with_window(self, record: Record, window: int) -> Record:
+        if window < self._view.learnt.least_window:  # compact sooner, but cut no result for it
+            return self._view.with_learnt(record, budget=int(window * 0.8))
         window = min(window, self._view.window)
         return replace(record, windows=record.windows | {self._view.model_key: window})
 

@@ -83,7 +83,8 @@ class View:
         self.model_key = f"{model.provider}:{model.id}"
         self.learnt = record.models.get(self.model_key, Learnt())
         window = record.windows.get(self.model_key, model.context_window)
-        self.window = min(max(window, self.learnt.accepted.tokens), model.context_window)
+        least_window = max(self.learnt.accepted.tokens, self.learnt.least_window)
+        self.window = min(max(window, least_window), model.context_window)
         self.result_chars = max(
             min(config.max_result_chars, self.window * BYTES_PER_TOKEN // 6), 1_000
         )
@@ -215,8 +216,7 @@ class View:
     def _take_reply(self, reply: AssistantMessage, position: int) -> None:
         has_failed = reply.stop_reason is StopReason.ERROR
         reported = reply.usage.total_tokens - reply.usage.output
-        is_unanswered = reply.stop_reason is StopReason.ABORTED and not (reported or reply.content)
-        if reply.model == self.model.id and not (has_failed or is_unanswered):
+        if reply.model == self.model.id and shows_acceptance(reply):
             self.last_accepted_at = position
             if position >= self.record_at - self.record.since:  # else it answered another view
                 self._accepted = self._extent()
@@ -310,6 +310,13 @@ class View:
             files=len(attachments) - images,
             largest_attachment=max((len(it.block.data) for it in attachments), default=0),
         )
+
+
+def shows_acceptance(reply: AssistantMessage) -> bool:
+    """Whether the server took the request that this reply answers."""
+    if reply.stop_reason is StopReason.ABORTED:
+        return bool(reply.content or reply.usage.total_tokens > reply.usage.output)
+    return reply.stop_reason is not StopReason.ERROR
 
 
 def is_users(message: Message) -> bool:

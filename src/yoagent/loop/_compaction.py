@@ -10,7 +10,7 @@ from yoagent._records import COMPACTION
 from yoagent._saved import storable
 from yoagent._support.awaitables import resolved
 from yoagent.cancel import CancellationToken
-from yoagent.context._attachments import as_notes, over_limits
+from yoagent.context._attachments import as_notes, over_limits, unseen
 from yoagent.context._estimate import BYTES_PER_TOKEN, text_tokens
 from yoagent.context._note import NOTE, summary_request
 from yoagent.context._plan import (
@@ -149,6 +149,8 @@ def _budget(view: View, request: StreamConfig) -> float:
 def _budget_for_bytes(view: View, most_bytes: int, overhead: int) -> float:
     """The tokens at which a request with these attachments nears a limit on bytes."""
     most_bytes = max(most_bytes, view.accepted(overhead).bytes)
+    if sum(it.wire_bytes for it in unseen(view)) > most_bytes:
+        return math.inf  # no compaction would be enough
     spare = (most_bytes * _FULL - view.load(overhead).bytes) / BYTES_PER_TOKEN
     return view.tokens(overhead) + spare * view.scale(overhead)
 

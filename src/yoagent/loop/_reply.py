@@ -5,7 +5,7 @@ from msgspec import Struct
 from yoagent.context._attachments import broken_limit
 from yoagent.context._plan import Plan
 from yoagent.context._record import REFUSALS
-from yoagent.context._view import View
+from yoagent.context._view import View, shows_acceptance
 from yoagent.errors import (
     ApiError,
     ContextOverflowError,
@@ -61,12 +61,18 @@ async def get_reply(
         assert attempt.error
         run.stop.fail(attempt.error)
         await run.writer.store_reply(attempt.reply)
+        if shows_acceptance(attempt.reply):  # it was aborted part way
+            await _keep_reduction(run, outcome)
         return turn, attempt.reply, None
     reply, retry = await review_reply(run, attempt.reply)
     await run.writer.store_reply(reply)
-    if outcome.reduction and run.team.spec.compaction:
-        await compact(run, outcome.reduction, turn.request, is_recovery=True)
+    await _keep_reduction(run, outcome)
     return turn, reply, retry
+
+
+async def _keep_reduction(run: Run, outcome: _Outcome) -> None:
+    if outcome.reduction and run.team.spec.compaction:
+        await compact(run, outcome.reduction, outcome.turn.request, is_recovery=True)
 
 
 async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:

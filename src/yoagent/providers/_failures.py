@@ -25,6 +25,8 @@ MAX_ERROR_BYTES = 64 * 2**10
 _MAX_EXPLANATION = 2_000  # characters, as are the next two
 _MAX_EXCERPT = 200
 _MAX_CODE = 80
+_WRONG_ADDRESS = "Check `base_url` and any proxy."
+_TOO_LARGE = "Send less, or raise the proxy's limit on the size of a request."
 _CODE_KEYS = ("type", "code", "error_code", "status", "status_code", "reason", "quotaId")
 _TEXT_KEYS = ("error", "message", "Message", "detail", "msg", "status_msg", "error_description")
 
@@ -64,7 +66,8 @@ def http_error(
         return ApiError(f"HTTP {status}: redirected to {target}. {advice}", status=status)
     if status in (400, 413) and not body.strip():  # how some servers refuse a long prompt
         return ContextOverflowError(f"HTTP {status}, with no explanation.", status=status)
-    return _error_from(_parse(body, redact), status, headers, redact)
+    advice = _TOO_LARGE if status == 413 else _WRONG_ADDRESS
+    return _error_from(_parse(body, redact, advice), status, headers, redact)
 
 
 def stream_error(report: object, redact: Redact) -> ProviderError:
@@ -83,8 +86,8 @@ def _text_of(data: bytes, redact: Redact) -> str:
     return redact(data[:MAX_ERROR_BYTES].decode(errors="replace"))
 
 
-def _parse(body: bytes, redact: Redact) -> object:
-    """A body's JSON, or else its text. A web page is summed up by its title."""
+def _parse(body: bytes, redact: Redact, advice: str = _WRONG_ADDRESS) -> object:
+    """A body's JSON, or else its text. A web page is summed up by its title and `advice`."""
     with suppress(ValueError, RecursionError):
         return msgspec.json.decode(body)
     text = _text_of(body, redact)
@@ -92,7 +95,7 @@ def _parse(body: bytes, redact: Redact) -> object:
         return text
     title = re.search(r"(?i)<(?:title|h1)[^<>]*>([^<]*)", text)
     heading = f' titled "{title[1].strip()}"' if title else ""
-    return f"An HTML page{heading} came in place of a reply. Check `base_url` and any proxy."
+    return f"An HTML page{heading} came in place of a reply. {advice}"
 
 
 def _error_from(
