@@ -18,6 +18,7 @@ HANDOFF = "yoagent.handoff"  # `to` names the agent that answers from here on
 COMPACTION = "yoagent.compaction"  # what requests carry from here on
 RESET = "yoagent.reset"  # in a session: a new conversation starts here
 REWIND = "yoagent.rewind"  # in a session: the conversation goes on from its first `keep` messages
+REWOUND_CALLS = "yoagent.rewound_calls"  # the ids of calls that a rewind took back: none is reused
 
 Json = dict[str, Any]
 

@@ -154,7 +154,6 @@ def main(database, folder, lease_seconds):
     spec = shop(Path(folder))
     app = Starlette(
         routes=[
-            Mount("/v6", chat_app(spec, ai_sdk_version=6, **options)),
             Mount("/typed", chat_app(spec.replace(output=Receipt), **options)),
             Mount("/", chat_app(spec, **options)),
         ]

@@ -115,3 +115,20 @@ def test_an_event_from_a_later_release_is_passed_over(kind):
     encoder = kind(scripted(), **({"thread_id": "t", "run_id": "r"} if kind is AgUiEncoder else {}))
     assert len(chunks_in(encoder.encode(Novel()))) == 1  # the stream's opening
     assert encoder.encode(Novel()) == b""
+
+
+async def test_a_results_web_address_is_sent_and_a_buckets_is_not():
+    address = "https://shop.invalid/tea.png"
+
+    def photos() -> list:
+        return [Image.from_url(address), Image.from_url("s3://private/tea.png")]
+
+    agent = scripted(call("photos"), "Here.", call("photos"), "Here.", tools=[photos])
+    chunks = chunks_in(await encoded(AiSdkEncoder(agent), agent.stream("Show")))
+    assert only(chunks, "file") == {"type": "file", "mediaType": "image/png", "url": address}
+
+    encoder = AgUiEncoder(agent, thread_id="t", run_id="r")
+    result = only(chunks_in(await encoded(encoder, agent.stream("Show"))), "TOOL_CALL_RESULT")
+    TypeAdapter(Event).validate_python(result)
+    sources = [part["source"] for part in result["content"] if part["type"] == "image"]
+    assert sources == [{"type": "url", "value": address, "mimeType": "image/png"}]

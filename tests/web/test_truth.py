@@ -241,3 +241,19 @@ def test_a_wrong_set_up_is_refused(store):
             chat_app(mocked(), **{"store": store, "authenticate": by_header} | wrong)
     with pytest.raises(ConfigError, match="text"):
         Caller("")
+
+
+@pytest.mark.parametrize(
+    ("setting", "header", "erases"),
+    [(7, None, True), (7, "6", False), (6, None, False), (6, "7", True)],
+)
+async def test_a_request_may_name_its_ai_sdk_major(serve, setting, header, erases):
+    client = await serve(ai_sdk_version=setting)
+    body = {"id": "c", "messages": [user("flaky")]}
+    headers = {"X-AI-SDK-Version": header} if header else {}
+    _, sent = await client.call("POST", "/ai-sdk", json=body, headers=headers)
+    assert b"answer." in sent and (b"reset-step" in sent) == (b"Wrong" in sent) == erases
+    status, refusal = await client.call(
+        "POST", "/ai-sdk", json=body, headers={"X-AI-SDK-Version": "5"}
+    )
+    assert status == 400 and "X-AI-SDK-Version" in refusal["error"]

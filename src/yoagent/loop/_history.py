@@ -7,7 +7,7 @@ from logging import getLogger
 from typing import Any
 
 from yoagent._call_states import CallTable, last_exchange_start
-from yoagent._records import COMPACTION, HANDOFF, RESET, REWIND
+from yoagent._records import COMPACTION, HANDOFF, RESET, REWIND, REWOUND_CALLS
 from yoagent._saved import check_storable, storable
 from yoagent.context import CompactionConfig
 from yoagent.context._view import View
@@ -101,8 +101,7 @@ class History:
 
     def has_call_id(self, call_id: str) -> bool:
         if self._call_ids is None:  # read from the whole history, so not until it is needed
-            replies = (m for m in self.messages if isinstance(m, AssistantMessage))
-            self._call_ids = {call.id for reply in replies for call in reply.tool_calls}
+            self._call_ids = {it for message in self.messages for it in _call_ids_in(message)}
         return call_id in self._call_ids
 
     def view(self, model: ModelConfig, config: CompactionConfig) -> View:
@@ -212,6 +211,14 @@ def _without_rewound(messages: Sequence[Message]) -> list[Message]:
         else:
             kept.append(message)
     return kept
+
+
+def _call_ids_in(message: Message) -> list[str]:
+    if isinstance(message, AssistantMessage):
+        return [call.id for call in message.tool_calls]
+    if isinstance(message, ExtensionMessage) and message.kind == REWOUND_CALLS:
+        return list(message.data["toolCallIds"])
+    return []
 
 
 def _agent_before(messages: Sequence[Message], end: int) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from yoagent import Agent, Text
 from yoagent._support import jsonio
-from yoagent.web._calls import attachments_in
+from yoagent.web._calls import inline_attachments_in
 from yoagent.web._exchanges import Exchange
 from yoagent.web._presenter import stored_answer
 from yoagent.web._sse import Json, present
@@ -32,7 +32,7 @@ def messages_before_answer(
     for exchange in exchanges:
         blocks = exchange.prompt.content
         texts = [block.text for block in blocks if isinstance(block, Text)]
-        content = _content_of(texts, attachments_in(blocks))
+        content = _content_of(texts, inline_attachments_in(blocks))
         messages.append({"id": exchange.id, "role": "user", "content": content})
         if exchange is not exchanges[-1]:
             messages += answer_messages(stored_answer(agent, exchange, debug=debug, is_last=False))
@@ -87,7 +87,11 @@ def _content_of(texts: list[str], attachments: tuple[Attachment, ...]) -> str | 
 
 def media_part(attachment: Attachment) -> Json:
     kind = "image" if attachment.mime_type.startswith("image/") else "document"
-    source = {"type": "data", "value": attachment.base64, "mimeType": attachment.mime_type}
+    source = {
+        "type": "url" if attachment.address else "data",
+        "value": attachment.address or attachment.base64,
+        "mimeType": attachment.mime_type,
+    }
     metadata = {"filename": attachment.name} if attachment.name else None
     return present(type=kind, source=source, metadata=metadata)
 

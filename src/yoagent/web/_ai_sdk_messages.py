@@ -4,7 +4,7 @@ from typing import Any
 
 from yoagent import Agent, Text
 from yoagent.web._ai_sdk import AiSdkWriter
-from yoagent.web._calls import attachments_in
+from yoagent.web._calls import inline_attachments_in
 from yoagent.web._exchanges import exchanges_in
 from yoagent.web._presenter import Presenter, stored_answer
 from yoagent.web._sse import Json, present
@@ -19,7 +19,7 @@ def ui_messages(agent: Agent[Any], *, debug: bool, is_running: bool) -> list[Jso
         parts: list[Json] = []
         for block in exchange.prompt.content:
             parts += [{"type": "text", "text": block.text}] if isinstance(block, Text) else []
-            for it in attachments_in([block]):
+            for it in inline_attachments_in([block]):
                 parts.append(
                     present(type="file", mediaType=it.mime_type, url=it.url, filename=it.name)
                 )

@@ -58,7 +58,7 @@ def chat_app(
         authenticate: Given each Starlette request, sync or async. It returns the `Caller`, or
             None for a 401.
         ai_sdk_version: The major version of your `ai` package. 6 cannot erase a failed attempt,
-            so it gets each reply when that is whole.
+            so it gets each reply when that is whole. A request's `X-AI-SDK-Version` overrules it.
         debug: Also send clients each reply's tokens, cost and time, and the words of errors.
     """
     if not isinstance(spec, AgentSpec):
@@ -132,20 +132,19 @@ class _Api:
     async def post_ai_sdk(self, request: Request, caller: Caller) -> Response:
         submission = read_ai_sdk(await self._body(request), self._limits)
         _check_content_type(request)
+        erases = self._can_erase(request)
 
         def new_writer(_: Agent[Any], plan: Plan) -> AiSdkWriter:
             is_half = submission.has_half_reply and not plan.decisions
-            return AiSdkWriter(
-                can_erase=self._erases, decided=plan.decisions, has_half_reply=is_half
-            )
+            return AiSdkWriter(can_erase=erases, decided=plan.decisions, has_half_reply=is_half)
 
         return await self._chats.submit(caller, submission, new_writer)
 
     async def join_ai_sdk(self, request: Request, caller: Caller) -> Response:
-        chat_id = _chat_id(request)
+        chat_id, erases = _chat_id(request), self._can_erase(request)
         if not (run_id := await self._chats.running(caller, chat_id)):
             return Response(status_code=204, headers={"cache-control": "no-store"})
-        return self._chats.join(caller, chat_id, run_id, AiSdkWriter(can_erase=self._erases))
+        return self._chats.join(caller, chat_id, run_id, AiSdkWriter(can_erase=erases))
 
     async def post_ag_ui(self, request: Request, caller: Caller) -> Response:
         submission, only_joins = read_ag_ui(await self._body(request), self._limits)
@@ -207,6 +206,15 @@ class _Api:
         if not was_running:
             await self._existing(caller, chat_id)
         return _json({"stopped": was_running})
+
+    def _can_erase(self, request: Request) -> bool:
+        """The AI SDK's majors send the same requests, so only the page can say which it has."""
+        version = request.headers.get("x-ai-sdk-version")
+        if version is None:
+            return self._erases
+        if version not in ("6", "7"):
+            raise invalid("X-AI-SDK-Version", "expected 6 or 7")
+        return can_erase(int(version))
 
     async def _existing(self, caller: Caller, chat_id: str) -> ChatInfo:
         if info := await self._store.chat(chat_id, owner=caller.id):

@@ -111,9 +111,22 @@ class Calls:
 
 
 def attachments_in(content: Sequence[Content]) -> tuple[Attachment, ...]:
-    """Those that have their bytes. An address may be signed, and a page would fetch it."""
-    return tuple(
-        Attachment(block.mime_type, block.data, block.name if isinstance(block, File) else None)
-        for block in content
-        if isinstance(block, Image | File) and block.data
-    )
+    """The images and files that a page can get: by their bytes, or by a web address."""
+    attachments = []
+    for block in content:
+        if isinstance(block, Image | File):
+            name = block.name if isinstance(block, File) else None
+            address = None if block.data else web_address(block.url)
+            if block.data or address:
+                attachments.append(Attachment(block.mime_type, block.data, name, address))
+    return tuple(attachments)
+
+
+def inline_attachments_in(content: Sequence[Content]) -> tuple[Attachment, ...]:
+    """For a prompt, which a client sends back to regenerate. An address would be refused then."""
+    return tuple(it for it in attachments_in(content) if it.data)
+
+
+def web_address(url: str | None) -> str | None:
+    """`url`, if a page may put it in a link. There, `javascript:` would run."""
+    return url if url and url.lower().startswith(("https://", "http://")) else None

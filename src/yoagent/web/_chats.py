@@ -113,6 +113,7 @@ class Chats:
         if plan.prompt is not None:
             run = {"run": submission.run_id} if submission.run_id else {}
             session.prompt_notes = {"id": plan.exchanges[-1].id} | run
+            session.sent_prompt = plan.prompt
         if plan.keep is not None:
             session.rewind(agent.messages, plan.keep)
             await session.append([])

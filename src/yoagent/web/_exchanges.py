@@ -24,6 +24,7 @@ _NOTES = "yoagent.web"  # the key in a message's metadata
 _ENDING = "yoagent.web.ending"
 _HANDOFF = "yoagent.handoff"
 _REWIND = "yoagent.rewind"
+_REWOUND_CALLS = "yoagent.rewound_calls"
 _BUDGET_SPENT = "budget.spent"
 
 
@@ -61,6 +62,10 @@ class Exchange(Struct):
         """Whether the model has had its last word."""
         last_words = (StopReason.STOP, StopReason.LENGTH, StopReason.REFUSAL)
         return self.ending is not None and self.ending.stop_reason in last_words
+
+    def may_be_rewrite_of(self, prompt: UserMessage) -> bool:
+        """Whether a hook replaced its prompt, and this is as long as the one that was sent."""
+        return notes_on(self.prompt).get("sentLength") == len(prompt.text)
 
 
 def _ending_of(messages: Sequence[Message]) -> Ending | None:
@@ -123,14 +128,17 @@ class ChatSession:
         self._unstored_rewind: list[Message] = []
         self.prompt_notes: dict[str, Any] = {}
         """For the next prompt that is stored."""
+        self.sent_prompt: UserMessage | None = None
+        """That prompt, before any hook saw it."""
 
     def rewind(self, messages: Sequence[Message], keep: int) -> None:
         """Go on from the first `keep` messages. That is stored with the prompt, if one is due."""
         records = [it for it in messages[keep:] if isinstance(it, ExtensionMessage)]
         # The latest total is carried over, or each regenerate would refill a conversation's budget.
         spent = [it for it in records if it.kind == _BUDGET_SPENT][-1:]
-        self._kept = [*messages[:keep], *spent]
-        self._unstored_rewind = [ExtensionMessage(_REWIND, {"keep": keep}), *spent]
+        carried = [*spent, *_rewound_calls(messages[keep:])]
+        self._kept = [*messages[:keep], *carried]
+        self._unstored_rewind = [ExtensionMessage(_REWIND, {"keep": keep}), *carried]
 
     async def load(self) -> Sequence[Message]:
         return await self._stored.load() if self._kept is None else self._kept
@@ -141,6 +149,9 @@ class ChatSession:
             if isinstance(message, AssistantMessage):
                 message = _with_notes(message, {"seconds": seconds_since(message)})
             elif prompt_notes and isinstance(message, UserMessage) and message.source == "user":
+                if self.sent_prompt and self.sent_prompt.content != message.content:
+                    # No copy and no hash, which would give away what a hook has redacted.
+                    prompt_notes = prompt_notes | {"sentLength": len(self.sent_prompt.text)}
                 message, prompt_notes = _with_notes(message, prompt_notes), {}
             batch.append(message)
         if prompt_notes:  # a hook may yet refuse the prompt, and then nothing is taken back
@@ -157,6 +168,20 @@ class ChatSession:
         if ran and not (is_told or end.pending or end.error_type == "SessionError"):
             ending = Ending(end.stop_reason, end.error_type, end.error)
             await self.append([ExtensionMessage(_ENDING, msgspec.to_builtins(ending))])
+
+
+def _rewound_calls(taken_back: Sequence[Message]) -> list[ExtensionMessage]:
+    """A record that keeps these messages' call ids from being used again, if they have any.
+
+    Some models number their calls, so a late approval of an old call would fit a new one.
+    """
+    ids: list[str] = []
+    for message in taken_back:
+        if isinstance(message, AssistantMessage):
+            ids += [call.id for call in message.tool_calls]
+        elif isinstance(message, ExtensionMessage) and message.kind == _REWOUND_CALLS:
+            ids += message.data["toolCallIds"]
+    return [ExtensionMessage(_REWOUND_CALLS, {"toolCallIds": ids})] if ids else []
 
 
 def _with_notes(message: M, notes: dict[str, Any]) -> M:

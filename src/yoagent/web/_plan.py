@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from yoagent import Agent, Answer, ConfigError, UserMessage
+from yoagent import Agent, Allow, Answer, ConfigError, UserMessage
 from yoagent.runtime import Decisions, as_messages
 from yoagent.web._exchanges import Exchange, exchanges_in, next_exchange, notes_on
 from yoagent.web._requests import Refusal, Submission
@@ -34,12 +34,20 @@ def make_plan(submission: Submission, agent: Agent[Any]) -> Plan:
     if known and intent == "regenerate":
         return _regenerate(exchanges, known)
     if prompt is None:
+        if known and known is not exchanges[-1]:
+            raise Refusal(409, "The chat has gone on since that answer. Load it again.")
         return _go_on(submission, agent, exchanges)
     _check_readable(prompt, agent)
     if known is None:
         return _send(submission, prompt, submission.prompt_id, agent, exchanges)
 
-    is_same = prompt.content == known.prompt.content
+    is_same_run = submission.run_id == notes_on(known.prompt).get("run")
+    approves = any(isinstance(it, Allow) for it in submission.decisions.values())
+    # In AG-UI, a rewritten prompt under a new run may as well be an edit, which must not be lost.
+    is_no_edit = intent == "send" or is_same_run or approves
+    is_same = prompt.content == known.prompt.content or (
+        is_no_edit and known.may_be_rewrite_of(prompt)
+    )
     if intent == "edit" or (intent == "unsaid" and not is_same):
         edited = replace(known, prompt=prompt, messages=[])
         return Plan(
@@ -48,10 +56,9 @@ def make_plan(submission: Submission, agent: Agent[Any]) -> Plan:
     if not is_same:
         return _send(submission, prompt, "", agent, exchanges)
 
-    is_last, is_same_run = (
-        known is exchanges[-1],
-        submission.run_id == notes_on(known.prompt).get("run"),
-    )
+    is_last = known is exchanges[-1]
+    if intent == "unsaid" and approves:  # from a client that does not send the answer back
+        return _go_on(submission, agent, exchanges)
     if intent == "unsaid" and not is_same_run and (known.is_answered or not is_last):
         return _regenerate(exchanges, known)
     if not is_last:

@@ -53,6 +53,8 @@ def decode(data: bytes | Raw, kind: type[T], path: str = "") -> T:
         return msgspec.json.decode(data, type=kind)
     except msgspec.ValidationError as error:
         problem, _, inner = str(error).partition(" - at `$")
+        if "matching regex" in problem:  # only ids have a pattern
+            problem = "an id has no control character, and a chat's id has no /"
         raise invalid(f"{path}{inner.removesuffix('`')}".lstrip("."), problem) from None
     except (ValueError, RecursionError) as error:
         raise invalid(path, f"it is not valid JSON ({error})") from None

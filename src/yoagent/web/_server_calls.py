@@ -1,7 +1,8 @@
 """What a client is shown of the tools that a vendor runs inside a reply, and of its sources."""
 
-from yoagent import AssistantMessage, Citation, ServerToolResult
+from yoagent import AssistantMessage, ServerToolResult
 from yoagent._support import jsonio
+from yoagent.web._calls import web_address
 from yoagent.web._sse import present
 from yoagent.web._updates import CallReady, Result, Source, Update
 
@@ -32,7 +33,7 @@ class ServerCalls:
         if result.is_error:
             words = result.text if self._debug and result.text else "The tool failed."
             return [*updates, Result(shown_id, "error", words)]
-        found = [present(title=it.title, url=_web_address(it)) for it in result.sources]
+        found = [present(title=it.title, url=web_address(it.url)) for it in result.sources]
         data = present(text=result.text or None, sources=found)
         return [
             *updates,
@@ -51,14 +52,8 @@ def sources_in(reply: AssistantMessage, step_id: str) -> list[Update]:
     """Each page or document that the reply cites, once."""
     sources: dict[str, Source] = {}
     for citation in reply.citations:
-        url = _web_address(citation)
+        url = web_address(citation.url)
         if (key := url or citation.title or citation.quote) and key not in sources:
             source_id = f"{step_id}-source-{len(sources)}"
             sources[key] = Source(source_id, url, citation.title, citation.quote)
     return list(sources.values())
-
-
-def _web_address(citation: Citation) -> str | None:
-    """A page would put it in a link, where `javascript:` would run."""
-    url = citation.url or ""
-    return url if url.lower().startswith(("https://", "http://")) else None

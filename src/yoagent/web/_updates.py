@@ -53,6 +53,8 @@ class Attachment(_Update, frozen=True):
     mime_type: str
     data: bytes
     name: str | None = None
+    address: str | None = None
+    """Where it is on the web, if it has no bytes."""
 
     @property
     def base64(self) -> str:
@@ -60,7 +62,7 @@ class Attachment(_Update, frozen=True):
 
     @property
     def url(self) -> str:
-        return f"data:{self.mime_type};base64,{self.base64}"
+        return self.address or f"data:{self.mime_type};base64,{self.base64}"
 
 
 class Source(_Update, frozen=True):

@@ -34,14 +34,14 @@ function describePart(part) {
 const outline = (messages) =>
   messages.map(({ parts }) => parts.filter((it) => it.type !== "step-start").map(describePart));
 
-for (const [major, ai, path] of [[7, ai7, ""], [6, ai6, "/v6"]]) {
-  function newChat({ id = unique(), messages = [], url = workers[0] + path, ...options } = {}) {
+for (const [major, ai, named] of [[7, ai7, {}], [6, ai6, { "X-AI-SDK-Version": "6" }]]) {
+  function newChat({ id = unique(), messages = [], url = workers[0], ...options } = {}) {
     const state = new State(messages);
     const errors = [];
     const chat = new ai.AbstractChat({
       id,
       state,
-      transport: new ai.DefaultChatTransport({ api: `${url}/ai-sdk`, headers }),
+      transport: new ai.DefaultChatTransport({ api: `${url}/ai-sdk`, headers: { ...headers, ...named } }),
       sendAutomaticallyWhen: (it) =>
         ai.lastAssistantMessageIsCompleteWithApprovalResponses(it) ||
         ai.lastAssistantMessageIsCompleteWithToolCalls(it),
@@ -95,7 +95,7 @@ for (const [major, ai, path] of [[7, ai7, ""], [6, ai6, "/v6"]]) {
       assert.deepEqual(asked(first).input, { order });
       assert.equal(timesRefunded(order), 0);
       const messages = await stored(first);
-      const chat = newChat({ id: first.id, messages, url: workers[1] + path });
+      const chat = newChat({ id: first.id, messages, url: workers[1] });
       await decide(chat, true);
       const answer = ["Let me see. ", "tool-refund output-available", "The tool said: Refunded."];
       await endsWith(chat, [[`refund ${order}`], answer]);
@@ -176,7 +176,7 @@ for (const [major, ai, path] of [[7, ai7, ""], [6, ai6, "/v6"]]) {
         await decide(first, true);
         await until(() => first.shown().includes("Waiting."));
         await first.stop();
-        const chat = newChat({ id: first.id, messages: await stored(first), url: worker + path });
+        const chat = newChat({ id: first.id, messages: await stored(first), url: worker });
         const joined = [chat.resumeStream(), first.resumeStream()];
         await until(() => chat.shown().includes("Waiting.") && first.status === "streaming");
         openGate(gate);

@@ -41,8 +41,8 @@ export function showMessages(container, chat, edit) {
 export function fileNode(file) {
   const name = file.filename ?? file.mediaType;
   if (PICTURE.test(file.url)) return el("img.picture", { src: file.url, alt: file.filename ?? "An attached image" });
-  const download = file.url.startsWith("data:") ? { href: file.url, download: file.filename ?? "file" } : {};
-  return el("a.file", download, icon("file"), el("span", name));
+  if (!file.url.startsWith("data:")) return el("span.file", icon("file"), link(file.url, name));
+  return el("a.file", { href: file.url, download: file.filename ?? "file" }, icon("file"), el("span", name));
 }
 
 function promptNode(message, edit) {
