@@ -8,6 +8,7 @@ nav:
       - first-steps.md
       - examples.md
       - The command: command.md
+      - In your editor: editors.md
       - In the browser: serve.md
   - Agents:
       - agent.md

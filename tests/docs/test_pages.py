@@ -11,7 +11,7 @@ from docs import offline
 
 NEEDS_A_SERVER = "docs/temporal.md"
 NEEDS_THE_MODEL = "docs/local-model.md"
-LANGUAGES = {"python", "js", "json", "markdown", "sh", "text", "toml", "yaml"}
+LANGUAGES = {"python", "js", "json", "lua", "markdown", "sh", "text", "toml", "yaml"}
 WITH_PYTHON = [page for page in PAGES if python_blocks(page)]
 
 

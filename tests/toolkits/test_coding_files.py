@@ -14,7 +14,7 @@ from yoagent.cancel import CancellationToken
 from yoagent.errors import AbortedError, ConfigError, ToolError
 from yoagent.messages import Image
 from yoagent.toolkits import coding_tools
-from yoagent.toolkits._coding import _edit
+from yoagent.toolkits._coding import _buffers
 from yoagent.tools import ToolContext
 
 BOM = b"\xef\xbb\xbf"
@@ -328,8 +328,8 @@ async def test_edit_refuses_a_huge_file(root, call):
 
 
 async def test_f6_parallel_edits_land_across_toolkits_and_links(root, monkeypatch):
-    write = _edit.write_atomically
-    monkeypatch.setattr(_edit, "write_atomically", lambda *a: (time.sleep(0.05), write(*a)))
+    write = _buffers.write_atomically
+    monkeypatch.setattr(_buffers, "write_atomically", lambda *a: (time.sleep(0.05), write(*a)))
     (root / "a").write_text("one two")
     (root / "link").symlink_to("a")
     await asyncio.gather(

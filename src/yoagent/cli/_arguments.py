@@ -15,6 +15,7 @@ yoagent [options]                 open a conversation
        yoagent mcp ACTION                list, login or logout of MCP servers; serve as one
        yoagent check [-m MODEL]          try the model's server, for a few cents
        yoagent serve [MODULE:SPEC]       chat with an agent in the browser
+       yoagent acp [MODULE:SPEC]         be the agent of an editor
        yoagent models [WORD | --all]     list models, prices and which keys are set
        yoagent sessions [--all]          list saved conversations
        yoagent sessions export [ID]      print one as Markdown"""
@@ -31,6 +32,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             argv = ["--version"]
         case ["serve", *rest] if len(rest) < 2 or rest[0].startswith("-") or ":" in rest[0]:
             return _parse_serve(rest)
+        case ["acp", *rest] if len(rest) < 2 or rest[0].startswith("-") or ":" in rest[0]:
+            return _parse_acp(rest)
         case ["models"]:
             return argparse.Namespace(command="models", word=None)
         case ["models", "--all"]:
@@ -163,6 +166,23 @@ def _parse_serve(argv: Sequence[str]) -> argparse.Namespace:
         parser.error(f"{options.target} has its own model, so leave the model options out")
     if options.store and options.no_save:
         parser.error("give --store or --no-save, not both")
+    return options
+
+
+def _parse_acp(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    parser.usage = "yoagent acp MODULE:SPEC\n       yoagent acp [options]"
+    parser.description = "Serves this coding agent, or your AgentSpec, to an editor on stdio."
+    options = parser.parse_intermixed_args(argv, argparse.Namespace(command="acp"))
+    options.target = options.prompt[0] if options.prompt else None
+    if options.target and len(argv) > 1:
+        parser.error(f"{options.target} has its own model and tools, so give nothing else")
+    if options.json or options.latest or options.report or options.resume is not None:
+        parser.error("the editor picks the conversation, and acp prints only its protocol")
+    if options.trust:
+        parser.error(
+            "--trust would hold for any folder that the editor opens. Use it in a terminal"
+        )
     return options
 
 

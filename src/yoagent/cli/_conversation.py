@@ -60,6 +60,7 @@ class Conversation:
         if config.budget is not None:
             self.extensions.append(Budget(config.budget, per="conversation"))
         self.session = session if config.save else None
+        self.save_as: Path | None = None  # for a front end that names the session beforehand
         self._notes: list[UserMessage] = []  # for the model, with the next prompt
         self._tools = [*map(self.files.watching, workspace.tools), *toolbox.sources]
         self._prompt = system_prompt(workspace, self.instructions, config.system)
@@ -69,7 +70,8 @@ class Conversation:
     async def run(self, *messages: UserMessage) -> RunResult:
         if self.settings.config.save and not self.session:  # only now, so that none is empty
             try:
-                self.session = create_session(messages[0].text, self.toolbox.workspace.folders[0])
+                folder = self.toolbox.workspace.folders[0]
+                self.session = create_session(messages[0].text, folder, self.save_as)
             except SessionError as error:  # a read-only home is no reason not to answer
                 logging.warning("This conversation is not saved. %s", error)
                 self.settings.config.save = False

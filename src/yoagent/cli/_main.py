@@ -60,6 +60,10 @@ def _dispatch(options: argparse.Namespace) -> int:
         from yoagent.cli._mcp._commands import run_mcp_command
 
         return asyncio.run(_until_signal(run_mcp_command(options)))
+    if options.command == "acp":
+        from yoagent.cli._acp import serve_editor
+
+        return asyncio.run(_until_signal(serve_editor(options)))
     if options.command == "check":
         return asyncio.run(_until_signal(_check(options)))
     if options.command == "serve":

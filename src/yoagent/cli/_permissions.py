@@ -16,6 +16,7 @@ from yoagent import (
     ToolError,
     ToolResultMessage,
 )
+from yoagent._support.threads import run_blocking
 from yoagent.cli._files import with_tilde
 from yoagent.cli._policy import Consent, Policy
 from yoagent.cli._rules import EDITING, Rule, save_rules
@@ -77,14 +78,14 @@ class Permissions(Extension[Any]):
     def before_model(self, ctx: RunContext[Any], config: StreamConfig, /) -> None:
         ctx.state.pop("is_redirected", None)
 
-    def before_tool(self, ctx: RunContext[Any], call: ToolCall, /) -> Deny | Ask | None:
+    async def before_tool(self, ctx: RunContext[Any], call: ToolCall, /) -> Deny | Ask | None:
         self.change = None
         if ctx.state.get("is_redirected"):
             return Deny("the user turned down an earlier call of this reply, and said why.")
         ruling = self.policy.judge(call, ctx.tools[call.name])
         if isinstance(ruling, Deny):
             return self._noted(call, ruling)
-        if (problem := self._problem_with(ctx, call)) is not None:
+        if (problem := await self._problem_with(ctx, call)) is not None:
             ctx.state["problem"] = problem
             return Deny(problem)
         if ruling is None and ctx.tools[call.name].needs_approval is not True:
@@ -96,7 +97,7 @@ class Permissions(Extension[Any]):
         question = Question(call, self.change, *(ruling or Consent()))
 
         async def decide(call: ToolCall) -> Allow | Deny:
-            return self._noted(call, self._decision(ctx, question, await ask(question)))
+            return self._noted(call, await self._decision(ctx, question, await ask(question)))
 
         return Ask(decide=decide)
 
@@ -107,16 +108,17 @@ class Permissions(Extension[Any]):
         problem: str | None = ctx.state.pop("problem", None)
         return problem  # the tool's own error, as nobody denied it
 
-    def _problem_with(self, ctx: RunContext[Any], call: ToolCall) -> str | None:
+    async def _problem_with(self, ctx: RunContext[Any], call: ToolCall) -> str | None:
         """Why an edit cannot be made, if it cannot. Nobody is asked about that one."""
         try:
-            self.change = self._workspace.preview(ctx, call)
+            if call.name in EDITING:  # in a thread, as it may wait for an editor
+                self.change = await run_blocking(lambda: self._workspace.preview(ctx, call))
         except ToolError as error:
             # The error may quote the file, so a secret one is asked about all the same.
             return None if self.policy.secret_opened_by(call) else str(error)
         return None
 
-    def _decision(
+    async def _decision(
         self, ctx: RunContext[Any], question: Question, answer: str | None
     ) -> Allow | Deny:
         call, shown, why, always = question
@@ -130,7 +132,7 @@ class Permissions(Extension[Any]):
         elif choice != "y":
             ctx.state["is_redirected"] = True
             return Deny(f"the user said no: {answer}")
-        if shown and (self._problem_with(ctx, call) or self.change != shown):
+        if shown and (await self._problem_with(ctx, call) or self.change != shown):
             return Deny(_CHANGED)
         return Allow()
 

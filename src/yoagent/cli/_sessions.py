@@ -29,8 +29,12 @@ class Saved(NamedTuple):
         return time.strftime("%Y-%m-%d %H:%M", time.localtime(self.path.stat().st_mtime))
 
 
-def create_session(prompt: str, folder: Path) -> Session:
-    path = data_folder() / "sessions" / f"{os.urandom(5).hex()}.jsonl"
+def sessions_folder() -> Path:
+    return data_folder() / "sessions"
+
+
+def create_session(prompt: str, folder: Path, path: Path | None = None) -> Session:
+    path = path or sessions_folder() / f"{os.urandom(5).hex()}.jsonl"
     about = {"folder": _name_of(folder), "title": one_line(prompt[:400], 80)}
     return Session.open(path, metadata=about)
 
@@ -87,7 +91,7 @@ def export_session(id: str) -> str:
 def _markdown(messages: Sequence[Message]) -> Iterator[str]:
     for message in messages:
         if message.role == "tool_result":
-            yield f"{'Error' if message.is_error else 'Result'}:\n\n{_fenced(message.text)}"
+            yield f"{'Error' if message.is_error else 'Result'}:\n\n{fenced(message.text)}"
         elif message.role in ("user", "assistant"):
             yield f"## {message.model or 'Model'}" if message.role == "assistant" else "## User"
             for block in message.content:
@@ -95,29 +99,34 @@ def _markdown(messages: Sequence[Message]) -> Iterator[str]:
                     yield block.text
                 elif block.type == "tool_call":
                     arguments = json.dumps(block.arguments, ensure_ascii=False, indent=2)
-                    yield f"Call to `{block.name}`:\n\n{_fenced(arguments, 'json')}"
+                    yield f"Call to `{block.name}`:\n\n{fenced(arguments, 'json')}"
                 elif block.type in ("image", "file"):
                     yield f"*Attached: {getattr(block, 'name', None) or block.mime_type}*"
 
 
-def _fenced(text: str, language: str = "") -> str:
+def fenced(text: str, language: str = "") -> str:
     fence = "`" + max(re.findall("``+", text), key=len, default="``")
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _files() -> list[Path]:
-    return list((data_folder() / "sessions").glob("*.jsonl"))
+    return list(sessions_folder().glob("*.jsonl"))
 
 
 def _saved(*, everywhere: bool = False, folder: Path | None = None) -> Iterator[Saved]:
-    """The latest first."""
-    for path in sorted(_files(), key=lambda path: path.lstat().st_mtime_ns, reverse=True):
+    return saved_in(sessions_folder(), None if everywhere else folder or Path.cwd())
+
+
+def saved_in(store: Path, folder: Path | None) -> Iterator[Saved]:
+    """Those that were held in `folder`, or with None all. The latest comes first."""
+    files = store.glob("*.jsonl")
+    for path in sorted(files, key=lambda path: path.lstat().st_mtime_ns, reverse=True):
         try:
             about = Session.read_metadata(path)
         except SessionError as error:
             logging.warning("%s", error)
             continue
-        if everywhere or about.get("folder") == _name_of(folder or Path.cwd()):
+        if folder is None or about.get("folder") == _name_of(folder):
             yield Saved(path, str(about.get("folder", "")), str(about.get("title", "")))
 
 

@@ -15,7 +15,7 @@ from yoagent.cli._files import folders_down_to, project_root
 from yoagent.cli._mcp._servers import Servers, open_servers
 from yoagent.cli._rules import READING, check_can_match, parse_rule
 from yoagent.cli._settings import Settings
-from yoagent.toolkits import Skills, Workspace
+from yoagent.toolkits import Buffers, Skills, Workspace
 
 _MOST_IMPORTED = 30  # more than this go behind tool_search
 _ADDED_LATER = ("read_skill", "read_tool_output", "tool_search")
@@ -34,11 +34,19 @@ class Toolbox:
 
 @asynccontextmanager
 async def open_tools(
-    settings: Settings, folder: Path | None = None, *, may_ask: bool = False
+    settings: Settings,
+    folder: Path | None = None,
+    *,
+    may_ask: bool = False,
+    servers: "Sequence[toolkits.McpServer]" = (),
+    buffers: Buffers | None = None,
 ) -> AsyncIterator[Toolbox]:
-    """MCP servers and background jobs stay, with their state, until the block ends."""
+    """MCP servers and background jobs stay, with their state, until the block ends.
+
+    `servers` and `buffers` are an editor's.
+    """
     config, folder = settings.config, folder or Path.cwd()
-    workspace = _workspace(config, folder)
+    workspace = _workspace(config, folder, buffers)
     own, imported = workspace.tools, list[Tool]()
     for number, api in enumerate(config.openapi, 1):
         tools = await _api_tools(api)
@@ -48,7 +56,7 @@ async def open_tools(
     skills = _skills(config.skills, folder)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(workspace.stop_jobs)
-        mcp = await open_servers(config.mcp, stack, may_ask=may_ask)
+        mcp = await open_servers(config.mcp, stack, may_ask=may_ask, more=servers)
         sources: list[object] = [*imported, *mcp.toolsets]
         imported += mcp.tools
         _check_rules(settings, own + imported, workspace.folders, is_complete=mcp.are_all_up)
@@ -59,7 +67,7 @@ async def open_tools(
             yield Toolbox(workspace, [skills, sources], own + imported, [], skills, mcp)
 
 
-def _workspace(config: Config, folder: Path) -> Workspace:
+def _workspace(config: Config, folder: Path, buffers: Buffers | None) -> Workspace:
     """Its tools may open secret and protected files, since the policy asks about those first."""
     is_sandboxed = config.sandbox is not False
     if config.approval == "auto" and not is_sandboxed:
@@ -86,6 +94,7 @@ def _workspace(config: Config, folder: Path) -> Workspace:
         read_secrets=True,
         protected=[*config.named_files(), *(it / PROJECT_FOLDER for it in folders_down_to(folder))],
         write_protected=True,
+        buffers=buffers,
     )
 
 

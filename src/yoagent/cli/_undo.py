@@ -37,6 +37,7 @@ from yoagent.cli._rules import EDITING
 from yoagent.cli._snapshots import (
     FOLDER,
     LINK,
+    PLAIN,
     PROGRAM,
     Change,
     Store,
@@ -228,13 +229,15 @@ class FileHistory:
         return find_or_warn
 
     def _look_at_file(self, file: Path) -> Callable[[], list[Change]]:
-        before = self.store.version_of(file)
+        before = on_disk = self.store.version_of(file)
+        if (unsaved := self._workspace.unsaved(file)) is not None:  # an undo must not lose it
+            before = Version(on_disk.mode if on_disk else PLAIN, self.store.add(unsaved))
         was_empty = file.parent.is_dir() and not any(file.parent.iterdir())
         folder = [Change(str(file.parent), Version(FOLDER), Version(FOLDER))] * was_empty
 
         def find() -> list[Change]:
             after = self.store.version_of(file)
-            return [] if after == before else [Change(str(file), before, after), *folder]
+            return [] if after == on_disk else [Change(str(file), before, after), *folder]
 
         return find
 

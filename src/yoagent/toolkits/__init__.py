@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from yoagent._support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from yoagent.toolkits._coding import FileChange, Workspace, coding_tools
+    from yoagent.toolkits._coding import Buffers, FileChange, Workspace, coding_tools
     from yoagent.toolkits._mcp import (
         Elicitation,
         McpOAuth,
@@ -23,6 +23,7 @@ else:
     __getattr__ = lazy_exports(
         globals(),
         {
+            "Buffers": "._coding",
             "Elicitation": "._mcp",
             "FileChange": "._coding",
             "McpOAuth": "._mcp",
@@ -42,6 +43,7 @@ else:
     )
 
 __all__ = [
+    "Buffers",
     "Elicitation",
     "FileChange",
     "McpOAuth",

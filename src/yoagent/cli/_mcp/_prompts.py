@@ -18,7 +18,8 @@ class PromptCommand(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"/{self.server.name}:" + re.sub(r"[^\w.-]+", "-", self.prompt.name)
+        server = "-".join(self.server.name.split())  # a command ends at a space
+        return f"/{server}:" + re.sub(r"[^\w.-]+", "-", self.prompt.name)
 
     @property
     def usage(self) -> str:

@@ -54,17 +54,22 @@ def configured_servers(files: Sequence[str], user: "User | None") -> "list[McpSe
     ]
 
 
-async def open_servers(files: Sequence[str], stack: AsyncExitStack, *, may_ask: bool) -> Servers:
+async def open_servers(
+    files: Sequence[str], stack: AsyncExitStack, *, may_ask: bool, more: "Sequence[McpServer]" = ()
+) -> Servers:
     """Connect to all at once, so that a slow one delays no other. `stack` closes them.
 
     With `may_ask`, logins and questions are put to the user if there is a terminal.
+    One of `more` is left out if a file has a server of its name.
     """
-    if not files:
+    if not (files or more):
         return Servers()
     from yoagent.cli._mcp._user import User
 
     user = User(_tty.ask) if may_ask and _tty.has_terminal() else None
-    servers = Servers(configured_servers(files, user), user=user)
+    own = configured_servers(files, user)
+    names = {server.name for server in own}
+    servers = Servers([*own, *(it for it in more if it.name not in names)], user=user)
     opening = (stack.enter_async_context(server) for server in servers.toolsets)
     for outcome in await asyncio.gather(*opening, return_exceptions=True):
         if isinstance(outcome, BaseException):

@@ -20,13 +20,15 @@ class FileChange(Struct, frozen=True):
     after: bytes
 
 
-def content_to_change(path: str, file: Path) -> bytes:
+def content_to_change(path: str, file: Path, in_editor: bytes | None) -> bytes:
     """The bytes of a file that is about to be replaced."""
+    if in_editor is not None and not file.exists():
+        return in_editor
     if file.stat().st_size > MAX_FILE_BYTES:
         raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Use bash to change it.")
     if not os.access(file, os.W_OK):  # a rename would go through regardless
         raise PermissionError(errno.EACCES, "the file is read-only")
-    return file.read_bytes()
+    return file.read_bytes() if in_editor is None else in_editor
 
 
 def is_utf8(data: bytes) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from yoagent import Tool, ToolContext, ToolError, ToolResult, tool
 from yoagent._support import jsonio
-from yoagent._support.files import write_atomically
+from yoagent.toolkits._coding._buffers import Contents
 from yoagent.toolkits._coding._changes import (
     FileChange,
     content_to_change,
@@ -29,7 +29,7 @@ class Edit(Struct):
     replace_all: bool = False
 
 
-def edit_tool(folders: Folders, readings: Readings) -> Tool:
+def edit_tool(folders: Folders, readings: Readings, contents: Contents) -> Tool:
     def edit_file(
         context: ToolContext,
         path: str,
@@ -47,9 +47,9 @@ def edit_tool(folders: Folders, readings: Readings) -> Tool:
         """
         wanted = edits_in(old_text, new_text, replace_all, edits or [])
         with folders.locked_file(path, to_write=True) as file:
-            change, lines = plan_edit(path, file, wanted)
+            change, lines = plan_edit(path, file, wanted, contents.in_editor(file))
             context.cancel.raise_if_cancelled()
-            write_atomically(file, change.after)
+            contents.write(file, change.after)
             # A model that knew all of the file still does.
             seen, metadata = readings.of(file, in_window(context)), None
             if seen and not seen.is_partial and seen.version == version_of(change.before or b""):
@@ -69,9 +69,11 @@ def edits_in(old: str | None, new: str | None, replace_all: bool, more: list[Edi
     return [Edit(old, new, replace_all), *more]
 
 
-def plan_edit(path: str, file: Path, edits: Sequence[Edit]) -> tuple[FileChange, list[int]]:
+def plan_edit(
+    path: str, file: Path, edits: Sequence[Edit], in_editor: bytes | None
+) -> tuple[FileChange, list[int]]:
     """The change that the edits would make, and the line of each replacement."""
-    data = before = content_to_change(path, file)
+    data = before = content_to_change(path, file, in_editor)
     require_text(path, data[:HEAD_BYTES])
     lines: list[int] = []
     for number, edit in enumerate(edits, 1):

@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple, TextIO
+from pathlib import Path
+from typing import Annotated, BinaryIO, NamedTuple, TextIO
 
 from msgspec import Meta
 
 from yoagent import CancellationToken, Image, Tool, ToolContext, ToolError, ToolResult, tool
+from yoagent.toolkits._coding._buffers import Contents
 from yoagent.toolkits._coding._changes import MAX_FILE_BYTES
 from yoagent.toolkits._coding._folders import Folders, require_text
 from yoagent.toolkits._coding._readings import Reading, Readings, version_of
@@ -29,7 +31,7 @@ class _Page(NamedTuple):
     """How many lines the file has, at least."""
 
 
-def read_tool(folders: Folders, readings: Readings) -> Tool:
+def read_tool(folders: Folders, readings: Readings, contents: Contents) -> Tool:
     def read_file(
         context: ToolContext,
         path: str,
@@ -42,20 +44,21 @@ def read_tool(folders: Folders, readings: Readings) -> Tool:
             offset: First line, from 1.
             limit: Number of lines; 500 by default.
         """
-        with folders.locked_file(path) as file, file.open("rb") as stream:
+        with folders.locked_file(path) as file, _open(file, contents) as stream:
+            size = stream.seek(0, io.SEEK_END)
+            stream.seek(0)
             head = stream.read(HEAD_BYTES)
             stream.seek(0)
             if mime_type := image_type(head):
                 return read_image(path, stream, mime_type)
             require_text(path, head)
-            status = file.stat()
-            if status.st_size > LARGE_FILE_BYTES and offset is None and limit is None:
+            if size > LARGE_FILE_BYTES and offset is None and limit is None:
                 raise ToolError(
-                    f"{path} is over 1 MB ({status.st_size:,} bytes). "
+                    f"{path} is over 1 MB ({size:,} bytes). "
                     "Give offset or limit to read a part, or use search."
                 )
             # Taken first, so that a change made during the read counts as one made after it.
-            version = version_of(stream.read()) if status.st_size <= MAX_FILE_BYTES else "large"
+            version = version_of(stream.read()) if size <= MAX_FILE_BYTES else "large"
             stream.seek(0)
             with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
                 page = _read_page(text, offset or 1, limit or PAGE_LINES, context.cancel)
@@ -63,6 +66,11 @@ def read_tool(folders: Folders, readings: Readings) -> Tool:
             return ToolResult(page.text, metadata=readings.note(context, reading))
 
     return tool(read_file, read_only=True)
+
+
+def _open(file: Path, contents: Contents) -> BinaryIO:
+    in_editor = contents.in_editor(file)
+    return file.open("rb") if in_editor is None else io.BytesIO(in_editor)
 
 
 def _read_page(text: TextIO, first: int, limit: int, cancel: CancellationToken) -> _Page:

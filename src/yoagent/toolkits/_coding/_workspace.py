@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from yoagent import ConfigError, RunContext, Tool, ToolCall
 from yoagent._support.sandbox import Sandbox, available_kind
 from yoagent.toolkits._coding._bash import Shell
+from yoagent.toolkits._coding._buffers import Buffers, Contents
 from yoagent.toolkits._coding._changes import FileChange
 from yoagent.toolkits._coding._edit import Edit, edit_tool, edits_in, plan_edit
 from yoagent.toolkits._coding._find import list_tool, search_tool
@@ -35,6 +36,7 @@ class Workspace:
         read_secrets: Lets a file tool open a secret file that it is given by name.
         protected: Paths to keep from changing, besides the usual ones such as git's hooks.
         write_protected: Lets the file tools change protected paths although there is a sandbox.
+        buffers: An editor's open files, through which text files are read and written.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Workspace:
         read_secrets: bool = False,
         protected: Paths = (),
         write_protected: bool = False,
+        buffers: Buffers | None = None,
     ) -> None:
         if not bash_timeout > 0:
             raise ConfigError(
@@ -63,7 +66,7 @@ class Workspace:
             write_protected=write_protected or not sandbox,
         )
         confinement = _sandbox_for(self._folders, sandbox, network)
-        self._readings = Readings()
+        self._readings, self._contents = Readings(), Contents(self._folders, buffers)
         self._shell = Shell(self._folders, bash_timeout, dict(env or {}), confinement)
         self.folders: Sequence[Path] = self._folders.all
         """The real path of `root`, and then of each other folder."""
@@ -71,9 +74,9 @@ class Workspace:
         """The kind of sandbox that commands run in, if any."""
         self.tools = [
             self._shell.bash_tool(warn_unconfined=bool(sandbox) and not confinement),
-            read_tool(self._folders, self._readings),
-            write_tool(self._folders, self._readings),
-            edit_tool(self._folders, self._readings),
+            read_tool(self._folders, self._readings, self._contents),
+            write_tool(self._folders, self._readings, self._contents),
+            edit_tool(self._folders, self._readings, self._contents),
             list_tool(self._folders),
             search_tool(self._folders),
             self._shell.job_tool(),
@@ -101,12 +104,17 @@ class Workspace:
         if call.name not in ("write_file", "edit_file"):
             return None
         with self._folders.locked_file(given["path"], to_write=True) as file:
+            in_editor = self._contents.in_editor(file)
             if call.name == "write_file":
                 seen = self._readings.of(file, ctx.messages_in_window)
-                return plan_write(given["path"], file, given["content"], seen)
+                return plan_write(given["path"], file, given["content"], seen, in_editor)
             more = [Edit(**edit) for edit in given.get("edits") or ()]
             first = given.get("old_text"), given.get("new_text"), given.get("replace_all", False)
-            return plan_edit(given["path"], file, edits_in(*first, more))[0]
+            return plan_edit(given["path"], file, edits_in(*first, more), in_editor)[0]
+
+    def unsaved(self, file: Path) -> bytes | None:
+        """A file's content in `buffers`, if that has unsaved work. May raise `OSError`."""
+        return self._contents.unsaved(file)
 
     async def stop_jobs(self) -> None:
         """End every command that still runs in the background. Python's exit does that too."""
@@ -134,6 +142,7 @@ class _Options(TypedDict, total=False):
     read_secrets: bool
     protected: Paths
     write_protected: bool
+    buffers: Buffers | None
 
 
 def coding_tools(root: str | os.PathLike[str], **options: Unpack[_Options]) -> list[Tool]:

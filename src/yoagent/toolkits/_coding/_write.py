@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yoagent import Tool, ToolContext, ToolError, ToolResult, tool
 from yoagent._support import jsonio
-from yoagent._support.files import write_atomically
+from yoagent.toolkits._coding._buffers import Contents
 from yoagent.toolkits._coding._changes import (
     FileChange,
     content_to_change,
@@ -19,25 +19,28 @@ from yoagent.toolkits._coding._scan import HEAD_BYTES
 LINE_ENDING = re.compile(rb"\r\n?|\n")
 
 
-def write_tool(folders: Folders, readings: Readings) -> Tool:
+def write_tool(folders: Folders, readings: Readings, contents: Contents) -> Tool:
     def write_file(context: ToolContext, path: str, content: str) -> ToolResult:
         """Create a file, with its folders, or replace all of one that you have read."""
         with folders.locked_file(path, to_write=True) as file:
-            change = plan_write(path, file, content, readings.of(file, in_window(context)))
+            seen = readings.of(file, in_window(context))
+            change = plan_write(path, file, content, seen, contents.in_editor(file))
             context.cancel.raise_if_cancelled()
-            write_atomically(file, change.after)
+            contents.write(file, change.after)
             metadata = readings.note(context, Reading.of_write(file, change.after))
         return ToolResult(f"Wrote {len(change.after)} bytes to {path}.", metadata=metadata)
 
     return tool(write_file)
 
 
-def plan_write(path: str, file: Path, content: str, seen: Reading | None) -> FileChange:
+def plan_write(
+    path: str, file: Path, content: str, seen: Reading | None, in_editor: bytes | None
+) -> FileChange:
     """The change that a write would make. Raises `ToolError` if it would lose anything."""
     data = jsonio.well_formed(content).encode()
-    if not file.exists():
+    if in_editor is None and not file.exists():
         return FileChange(file, None, data)
-    if not (before := content_to_change(path, file)):
+    if not (before := content_to_change(path, file, in_editor)):
         return FileChange(file, before, data)
     require_text(path, before[:HEAD_BYTES])
     if seen is None:

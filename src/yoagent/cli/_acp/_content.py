@@ -1,0 +1,77 @@
+"""Turns the blocks of an editor's prompt into ours, and ours into the protocol's."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from acp import RequestError, schema
+
+from yoagent import Content, File, Image, Text
+from yoagent._support import jsonio
+from yoagent._support.media import sniff
+from yoagent.cli._acp._wire import INVALID_PARAMS, Json
+
+
+def prompt_content(request: schema.PromptRequest) -> list[Content]:
+    """A link stays a link: the model opens it with a tool, and so under the user's rules."""
+    content: list[Content] = []
+    for block in request.prompt:
+        if block.type == "text":
+            content += [Text(block.text)] if block.text.strip() else []
+        elif block.type == "resource_link":
+            content.append(Text(f"[{block.name}]({_location(block.uri)})"))
+        elif block.type == "image":
+            content.append(_attachment(block.data, "The image"))
+        elif block.type == "resource":
+            content.append(_embedded(block.resource))
+        else:
+            raise RequestError(INVALID_PARAMS, f"A prompt cannot hold {block.type}. Leave it out.")
+    if not content:
+        raise RequestError(INVALID_PARAMS, "The prompt is empty.")
+    return content
+
+
+def _embedded(resource: schema.TextResourceContents | schema.BlobResourceContents) -> Content:
+    name = _location(resource.uri)
+    if isinstance(resource, schema.BlobResourceContents):
+        return _attachment(resource.blob, name)
+    return File(jsonio.well_formed(resource.text).encode(), "text/plain", name)
+
+
+def _attachment(encoded: str, name: str) -> Image | File:
+    try:
+        data = base64.b64decode("".join(encoded.split()), validate=True)
+    except ValueError:
+        raise RequestError(INVALID_PARAMS, f"{name} is not valid base64.") from None
+    mime_type = sniff(data) or ""
+    if mime_type.startswith("image/"):
+        return Image(data, mime_type)
+    if mime_type == "application/pdf":
+        return File(data, mime_type, name)
+    raise RequestError(INVALID_PARAMS, f"{name} is no PNG, JPEG, GIF, WebP or PDF. Convert it.")
+
+
+def _location(uri: str) -> str:
+    """A file's path, with any lines that were selected, or else the address as it is."""
+    if not uri.startswith("file:///"):
+        return uri
+    parts = urlsplit(uri)
+    return url2pathname(parts.path) + (f"#{parts.fragment}" if parts.fragment else "")
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def blocks_of(content: Sequence[Content]) -> Iterator[Json]:
+    """The text, pictures and files among `content`."""
+    for block in content:
+        if block.type == "text":
+            yield text_block(block.text)
+        elif block.type == "image" and block.data:
+            data = base64.b64encode(block.data).decode()
+            yield {"type": "image", "data": data, "mimeType": block.mime_type}
+        elif block.type == "image" or block.type == "file":
+            name = getattr(block, "name", None) or block.mime_type
+            yield text_block(f"\n\nAttached: {name}\n\n")

@@ -1,0 +1,88 @@
+"""The editor, as one conversation sees it: it shows updates, answers questions and holds files."""
+
+import asyncio
+import errno
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from acp import RequestError, schema
+from acp.connection import Connection
+
+from yoagent.cli._acp._wire import NOT_FOUND, Json, Wire
+
+_FILE_SECONDS = 30
+
+
+class Editor:
+    """`cwd` is the conversation's folder as the editor spells it, which may be through a link."""
+
+    def __init__(self, wire: Wire, connection: Connection, session_id: str, cwd: Path) -> None:
+        self.session_id = session_id
+        self.folder = cwd.resolve()
+        self._wire, self._connection, self._cwd = wire, connection, cwd
+
+    def update(self, kind: str, /, **fields: Any) -> None:
+        params = {"sessionId": self.session_id, "update": {"sessionUpdate": kind, **fields}}
+        self._wire.post({"method": "session/update", "params": params})
+
+    async def request(self, method: str, **params: Any) -> Any:
+        return await self._connection.send_request(method, {"sessionId": self.session_id, **params})
+
+    async def choose(self, call: Json, options: Sequence[Json]) -> str | None:
+        """The id of the option that the user picked. None if the turn is cancelled."""
+        try:
+            reply = await self.request("session/request_permission", toolCall=call, options=options)
+        except ConnectionError:
+            return None
+        outcome = schema.RequestPermissionResponse.model_validate(reply).outcome
+        return outcome.option_id if outcome.outcome == "selected" else None
+
+    def name_of(self, path: str | Path) -> str:
+        """The absolute path by which the editor knows a file."""
+        file = Path(os.path.normpath(self.folder / os.path.expanduser(path)))
+        is_inside = file.is_relative_to(self.folder)
+        return str(self._cwd / file.relative_to(self.folder) if is_inside else file)
+
+
+class EditorBuffers:
+    """The editor's text of each file, for the file tools. They call from threads of their own."""
+
+    def __init__(self, editor: Editor, *, can_write: bool) -> None:
+        self._editor, self._can_write = editor, can_write
+        self._loop = asyncio.get_running_loop()
+
+    def read(self, file: Path) -> str | None:
+        try:
+            reply = self._request("fs/read_text_file", file)
+        except FileNotFoundError:
+            return None
+        except OSError:
+            if file.exists():
+                raise
+            return None  # not every editor has the right code for a missing file
+        if not isinstance(reply, dict) or not isinstance(text := reply.get("content"), str):
+            raise OSError("the editor sent no text")
+        return text
+
+    def write(self, file: Path, text: str) -> bool:
+        if not self._can_write:
+            return False
+        try:
+            self._request("fs/write_text_file", file, content=text)
+        except FileNotFoundError:  # it is outside the editor's project
+            return False
+        return True
+
+    def _request(self, method: str, file: Path, **params: str) -> object:
+        request = self._editor.request(method, path=self._editor.name_of(file), **params)
+        reply = asyncio.run_coroutine_threadsafe(request, self._loop)
+        try:
+            return reply.result(_FILE_SECONDS)
+        except TimeoutError:
+            reply.cancel()
+            raise OSError(f"the editor did not answer in {_FILE_SECONDS} seconds") from None
+        except RequestError as error:
+            code = errno.ENOENT if error.code == NOT_FOUND else errno.EIO
+            raise OSError(code, f"the editor said: {error}") from None

@@ -1,0 +1,236 @@
+"""Answers the editor's requests, and keeps the conversations that it has open."""
+
+import argparse
+import asyncio
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from acp import PROTOCOL_VERSION, WIRE_VALIDATION_CONTEXT, RequestError, schema
+from acp.connection import Connection, StreamDirection, StreamEvent
+
+from yoagent import Agent, Session
+from yoagent.cli._acp._coding import CodingSession
+from yoagent.cli._acp._content import prompt_content
+from yoagent.cli._acp._editor import Editor, EditorBuffers
+from yoagent.cli._acp._own_agent import OwnAgentSession
+from yoagent.cli._acp._session import EditorSession
+from yoagent.cli._acp._wire import INTERNAL_ERROR, INVALID_PARAMS, NOT_FOUND, Json, Wire
+from yoagent.cli._sessions import saved_in, sessions_folder
+from yoagent.cli._terminal import explain
+from yoagent.toolkits import McpServer
+
+Opening: TypeAlias = (
+    schema.NewSessionRequest | schema.LoadSessionRequest | schema.ResumeSessionRequest
+)
+
+_CAPABILITIES = {
+    "loadSession": True,
+    "promptCapabilities": {"image": True, "embeddedContext": True},
+    "mcpCapabilities": {"http": True, "sse": True},
+    "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
+}
+_LAST_ANSWER_SECONDS = 2
+
+
+class Server:
+    """With `own_agent`, conversations are with that one, and not with the command's."""
+
+    def __init__(
+        self, wire: Wire, options: argparse.Namespace, own_agent: Agent[Any] | None
+    ) -> None:
+        self._wire, self._options, self._own_agent = wire, options, own_agent
+        self._store = sessions_folder()
+        if own_agent:  # apart, so that no other agent takes up its conversations
+            self._store /= hashlib.sha256(os.fsencode(options.target)).hexdigest()[:16]
+        self._files = schema.FileSystemCapabilities()
+        self._sessions: dict[str, EditorSession] = {}
+        self._methods: dict[str, tuple[Any, Callable[[Any], Awaitable[Json]]]] = {
+            "initialize": (schema.InitializeRequest, self._initialize),
+            "session/new": (schema.NewSessionRequest, self._new),
+            "session/load": (schema.LoadSessionRequest, self._load),
+            "session/resume": (schema.ResumeSessionRequest, self._load),
+            "session/list": (schema.ListSessionsRequest, self._list),
+            "session/close": (schema.CloseSessionRequest, self._close),
+            "session/prompt": (schema.PromptRequest, self._prompt),
+            "session/cancel": (schema.CancelNotification, self._cancel),
+            "session/set_mode": (schema.SetSessionModeRequest, self._set_mode),
+            "session/set_config_option": (schema.SetSessionConfigOptionSelectRequest, self._set),
+        }
+        self._connection = Connection(self._handle, wire, observers=[self._after_sending])
+
+    async def listen(self) -> None:
+        """Returns when the editor has gone."""
+        await asyncio.shield(self._connection.main_loop())  # it would swallow a cancellation
+
+    async def close(self) -> None:
+        """Abort every run, store it, and end the programs that were started."""
+        for session in self._sessions.values():
+            session.cancel()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._wire.all_answered.wait(), _LAST_ANSWER_SECONDS)
+        await self._connection.close()
+        async with AsyncExitStack() as stack:  # one that fails does not keep the others open
+            for session in self._sessions.values():
+                stack.push_async_callback(session.close)
+
+    async def _handle(self, method: str, params: object, is_notification: bool) -> Json | None:
+        if method not in self._methods:
+            if is_notification:
+                return None
+            raise RequestError.method_not_found(method)
+        kind, handler = self._methods[method]
+        request = kind.model_validate(params or {}, context=WIRE_VALIDATION_CONTEXT)
+        try:
+            return await handler(request)
+        except RequestError:
+            raise
+        except Exception as error:  # an editor shows the message, and seldom the data
+            raise RequestError(INTERNAL_ERROR, explain(error)) from error
+
+    def _after_sending(self, event: StreamEvent) -> None:
+        """An editor drops the updates of a session whose id it has not yet been told."""
+        if event.direction is StreamDirection.OUTGOING:
+            result = event.message.get("result") or {}
+            if session := self._sessions.get(result.get("sessionId", "")):
+                session.offer_commands()
+
+    async def _initialize(self, request: schema.InitializeRequest) -> Json:
+        if request.client_capabilities and request.client_capabilities.fs:
+            self._files = request.client_capabilities.fs
+        return {
+            "protocolVersion": PROTOCOL_VERSION,
+            "agentInfo": {"name": "yoagent", "version": version("yoagent")},
+            "agentCapabilities": _CAPABILITIES,
+            "authMethods": [],
+        }
+
+    async def _new(self, request: schema.NewSessionRequest) -> Json:
+        id = os.urandom(5).hex()
+        session = await self._open(id, request)
+        return {"sessionId": id, **session.controls()}
+
+    async def _load(self, request: schema.LoadSessionRequest | schema.ResumeSessionRequest) -> Json:
+        id = request.session_id
+        if id not in self._sessions and not (re.fullmatch(r"\w+", id) and self._file(id).is_file()):
+            raise RequestError(NOT_FOUND, f"No conversation is saved with the id {id!r}.")
+        _folder(request.cwd)  # before the one that is open is given up
+        if earlier := self._sessions.pop(id, None):
+            await earlier.close()
+        session = await self._open(id, request)
+        if isinstance(request, schema.LoadSessionRequest):
+            session.transcript.replay(session.agent.messages)
+        session.offer_commands()
+        session.report_usage()
+        return session.controls()
+
+    async def _list(self, request: schema.ListSessionsRequest) -> Json:
+        folder = Path(request.cwd).resolve() if request.cwd else None
+        sessions = [
+            {
+                "sessionId": it.path.stem,
+                "cwd": request.cwd or it.folder,
+                "title": it.title,
+                "updatedAt": datetime.fromtimestamp(it.path.stat().st_mtime, UTC).isoformat(),
+            }
+            for it in saved_in(self._store, folder)
+        ]
+        return {"sessions": sessions}
+
+    async def _close(self, request: schema.CloseSessionRequest) -> Json:
+        session = self._session(request.session_id)
+        del self._sessions[request.session_id]
+        await session.close()
+        return {}
+
+    async def _prompt(self, request: schema.PromptRequest) -> Json:
+        session = self._session(request.session_id)
+        return {"stopReason": await session.prompt(prompt_content(request))}
+
+    async def _cancel(self, request: schema.CancelNotification) -> Json:
+        if session := self._sessions.get(request.session_id):
+            session.cancel()
+        return {}
+
+    async def _set_mode(self, request: schema.SetSessionModeRequest) -> Json:
+        await self._session(request.session_id).set_option("mode", request.mode_id)
+        return {}
+
+    async def _set(self, request: schema.SetSessionConfigOptionSelectRequest) -> Json:
+        session = self._session(request.session_id)
+        await session.set_option(request.config_id, request.value)
+        return {"configOptions": session.controls()["configOptions"]}
+
+    def _session(self, id: str) -> EditorSession:
+        if id not in self._sessions:
+            raise RequestError(NOT_FOUND, f"No conversation is open with the id {id!r}. Load it.")
+        return self._sessions[id]
+
+    def _file(self, id: str) -> Path:
+        return self._store / f"{id}.jsonl"
+
+    async def _open(self, id: str, request: Opening) -> EditorSession:
+        editor = Editor(self._wire, self._connection, id, _folder(request.cwd))
+        resources = AsyncExitStack()
+        try:
+            self._sessions[id] = await self._start(editor, resources, request)
+        except BaseException:
+            await resources.aclose()
+            raise
+        return self._sessions[id]
+
+    async def _start(
+        self, editor: Editor, resources: AsyncExitStack, request: Opening
+    ) -> EditorSession:
+        file, saved = self._file(editor.session_id), None
+        if file.is_file():
+            saved = resources.enter_context(Session.open(file, read_only=self._options.no_save))
+        servers = _mcp_servers(request, editor.folder)
+        if self._own_agent:
+            for server in servers:
+                await resources.enter_async_context(server)
+            return OwnAgentSession(editor, resources, self._own_agent, servers, saved, file)
+        # Writing to a buffer that cannot be read would lose its unsaved work.
+        can_read, can_write = self._files.read_text_file, bool(self._files.write_text_file)
+        buffers = EditorBuffers(editor, can_write=can_write) if can_read else None
+        return await CodingSession.open(
+            editor,
+            resources,
+            self._options,
+            servers=servers,
+            buffers=buffers,
+            saved=saved,
+            save_as=file,
+        )
+
+
+def _folder(cwd: str) -> Path:
+    if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
+        raise RequestError(INVALID_PARAMS, f"cwd must be a folder's absolute path, not {cwd!r}.")
+    return Path(cwd)
+
+
+def _mcp_servers(request: Opening, folder: Path) -> list[McpServer]:
+    """The editor's own. The conversation goes on without one that is down."""
+    servers = {}
+    for it in request.mcp_servers or ():
+        if isinstance(it, schema.McpServerStdio):
+            env = {variable.name: variable.value for variable in it.env}
+            servers[it.name] = McpServer.stdio(
+                it.command, *it.args, env=env, cwd=folder, name_prefix=it.name, required=False
+            )
+        elif isinstance(it, schema.HttpMcpServer | schema.SseMcpServer):
+            headers = {header.name: header.value for header in it.headers}
+            servers[it.name] = McpServer.http(
+                it.url, headers=headers, sse=it.type == "sse", name_prefix=it.name, required=False
+            )
+        else:
+            logging.warning("The MCP server %s is left out: it is not stdio or HTTP.", it.name)
+    return list(servers.values())

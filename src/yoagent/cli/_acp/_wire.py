@@ -1,0 +1,115 @@
+"""JSON-RPC messages, one a line, on what were stdin and stdout.
+
+The SDK's own transport shares stdout with `print`, and leaves some malformed requests unanswered.
+"""
+
+import asyncio
+import os
+import queue
+import sys
+import threading
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from yoagent._support import jsonio
+
+Json: TypeAlias = dict[str, Any]
+
+PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS = -32700, -32600, -32602
+INTERNAL_ERROR, NOT_FOUND = -32603, -32002
+
+_MAX_LINE_BYTES = 64 * 2**20
+_FLUSH_SECONDS = 2
+
+
+class Wire:
+    """The SDK's transport. From now on, other code prints to stderr and reads an empty stdin."""
+
+    def __init__(self) -> None:
+        self.all_answered = asyncio.Event()
+        self.all_answered.set()
+        self._unanswered = 0
+        self._loop = asyncio.get_running_loop()
+        self._incoming: asyncio.Queue[bytes] = asyncio.Queue()  # an empty line is the end
+        self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        source, sink = os.dup(0), os.dup(1)
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        # Threads work on pipes, sockets and files alike, and on every platform.
+        self._writer = threading.Thread(target=self._write, args=(sink,), daemon=True)
+        self._writer.start()
+        threading.Thread(target=self._read, args=(source,), daemon=True).start()
+
+    def post(self, message: Json) -> None:
+        """Send without waiting. Messages leave in the order of these calls."""
+        self._outgoing.put(jsonio.encode({"jsonrpc": "2.0", **message}) + b"\n")
+
+    async def send(self, message: Json) -> None:
+        self.post(message)
+        if "method" not in message:
+            self._unanswered -= 1
+            if not self._unanswered:
+                self.all_answered.set()
+
+    async def receive(self) -> Json | None:
+        while line := await self._incoming.get():
+            if line.strip() and (message := self._parse(line)):
+                if "method" in message and "id" in message:
+                    self._unanswered += 1
+                    self.all_answered.clear()
+                return message
+        return None
+
+    async def close(self) -> None:
+        """The SDK calls this. What is still queued leaves with `flush`."""
+
+    def flush(self) -> None:
+        self._outgoing.put(b"")
+        self._writer.join(_FLUSH_SECONDS)
+
+    def _parse(self, line: bytes) -> Json | None:
+        """The message, or None once it has been answered with an error."""
+        if len(line) > _MAX_LINE_BYTES:
+            self._refuse(None, INVALID_REQUEST, "The message is over 64 MiB. Attach less.")
+            return None
+        try:
+            message = jsonio.decode(line)
+        except ValueError:
+            self._refuse(None, PARSE_ERROR, "The line is not JSON. Send one message a line.")
+            return None
+        if not isinstance(message, dict) or type(message.get("id")) not in (int, str, type(None)):
+            self._refuse(None, INVALID_REQUEST, "Send one object, whose id is a string or integer.")
+            return None
+        if _is_response(message) or isinstance(message.get("method"), str):
+            return message
+        self._refuse(message.get("id"), INVALID_REQUEST, "A request needs a method's name.")
+        return None
+
+    def _refuse(self, id: object, code: int, reason: str) -> None:
+        self.post({"id": id, "error": {"code": code, "message": reason}})
+
+    def _read(self, source: int) -> None:
+        with suppress(OSError), open(source, "rb") as stream:
+            while line := stream.readline(_MAX_LINE_BYTES + 1):
+                self._deliver(line)
+                while line and not line.endswith(b"\n"):  # the rest of one that is too long
+                    line = stream.readline(2**20)
+        self._deliver(b"")
+
+    def _write(self, sink: int) -> None:
+        with suppress(OSError), open(sink, "wb") as stream:
+            while line := self._outgoing.get():
+                stream.write(line)
+                stream.flush()
+        self._deliver(b"")  # an editor that no longer reads has gone
+
+    def _deliver(self, line: bytes) -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            self._loop.call_soon_threadsafe(self._incoming.put_nowait, line)
+
+
+def _is_response(message: Json) -> bool:
+    has_outcome = "result" in message or isinstance(message.get("error"), dict)
+    return has_outcome and "method" not in message

@@ -1,0 +1,71 @@
+"""An editor's text of a file, which is ahead of the disk's while it has unsaved work."""
+
+from codecs import BOM_UTF8
+from pathlib import Path
+from typing import Protocol
+
+from yoagent._support import jsonio
+from yoagent._support.files import write_atomically
+from yoagent.toolkits._coding._changes import MAX_FILE_BYTES, is_utf8
+from yoagent.toolkits._coding._folders import Folders
+
+
+class Buffers(Protocol):
+    """An editor's open files. Both methods may block, and raise `OSError` to fail the call."""
+
+    def read(self, file: Path, /) -> str | None:
+        """The file's text with any unsaved work, or None to use the disk's."""
+
+    def write(self, file: Path, text: str, /) -> bool:
+        """Replace the file's text and save it, or return False to have the disk written."""
+
+
+class Contents:
+    """Where the file tools get and put content: in the editor if there is one, or on the disk."""
+
+    def __init__(self, folders: Folders, buffers: Buffers | None) -> None:
+        self._folders, self._buffers = folders, buffers
+
+    def in_editor(self, file: Path) -> bytes | None:
+        """The editor's content of a file, or None if the disk's counts."""
+        if self._buffers is None or not _suits_an_editor(file):
+            return None
+        if not file.exists() and self._folders.is_secret(str(file)):
+            return None  # the guards on secret files look only at those on the disk
+        text = self._buffers.read(file)
+        if text is None or not (text or file.exists()):  # some give a missing file as empty
+            return None
+        return jsonio.well_formed(text).encode()
+
+    def write(self, file: Path, data: bytes) -> None:
+        if self._buffers and is_utf8(data) and _suits_an_editor(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if self._buffers.write(file, data.decode()):
+                return
+            data = _in_disk_form(file, data)
+        write_atomically(file, data)
+
+    def unsaved(self, file: Path) -> bytes | None:
+        """What saving the file in the editor would store, if that is not what the disk has."""
+        if (data := self.in_editor(file)) is None:
+            return None
+        data = _in_disk_form(file, data)
+        return None if file.exists() and data == file.read_bytes() else data
+
+
+def _in_disk_form(file: Path, data: bytes) -> bytes:
+    """`data` with the file's CRLF and byte order mark, which an editor may have taken out."""
+    on_disk = file.read_bytes() if file.exists() else b""
+    if b"\r" not in data and 0 < on_disk.count(b"\r\n") == on_disk.count(b"\n"):
+        data = data.replace(b"\n", b"\r\n")
+    return BOM_UTF8 + data.removeprefix(BOM_UTF8) if on_disk.startswith(BOM_UTF8) else data
+
+
+def _suits_an_editor(file: Path) -> bool:
+    """Whether it is new, or text that would come back from an editor with its bytes intact."""
+    if not file.exists():
+        return True
+    if file.stat().st_size > MAX_FILE_BYTES:
+        return False
+    data = file.read_bytes()
+    return b"\0" not in data and not data.startswith(b"%PDF-") and is_utf8(data)

@@ -1,0 +1,133 @@
+"""An editor made of the official Python client, whose every exchange is checked."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import acp
+import pytest
+from acp import schema
+from editor.protocol import check, outline
+
+PATIENCE = 60
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch, tmp_path_factory):
+    """No test reads or writes the real home."""
+    if not os.environ.get("TEST_ACP"):
+        pytest.skip("run scripts/test-acp")
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    for kind in ("CONFIG", "DATA", "STATE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
+    return folder
+
+
+class Editor:
+    """Both the client's handlers and its transport, which keeps the raw lines."""
+
+    def __init__(self, process, folder):
+        self.process, self.folder = process, folder
+        self.sent, self.lines = [], []
+        self.answers, self.questions, self.buffers = [], [], {}
+        self.agent = acp.connect_to_agent(self, self)
+        self.id = None
+
+    async def send(self, message):
+        self.sent.append(message)
+        self.process.stdin.write(json.dumps(message).encode() + b"\n")
+
+    async def receive(self):
+        if line := await asyncio.wait_for(self.process.stdout.readline(), PATIENCE):
+            self.lines.append(line)
+            return json.loads(line)
+        return None
+
+    async def close(self):
+        self.process.stdin.close()
+
+    async def session_update(self, session_id, update, **_):
+        pass
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.questions.append(tool_call)
+        answer = self.answers.pop(0)
+        kind = await answer() if callable(answer) else answer
+        if kind == "cancelled":
+            return {"outcome": {"outcome": "cancelled"}}
+        chosen = next(it.option_id for it in options if it.kind == kind)
+        return {"outcome": {"outcome": "selected", "optionId": chosen}}
+
+    async def read_text_file(self, session_id, path, **_):
+        if path not in self.buffers:
+            raise acp.RequestError.resource_not_found(path)
+        return schema.ReadTextFileResponse(content=self.buffers[path])
+
+    async def write_text_file(self, session_id, path, content, **_):
+        self.buffers[path] = content
+        Path(path).write_text(content)
+        return schema.WriteTextFileResponse()
+
+    async def new(self, **options):
+        session = await self.agent.new_session(cwd=str(self.folder), **options)
+        self.id = session.session_id
+        return session
+
+    async def load(self, id):
+        self.id = id
+        return await self.agent.load_session(cwd=str(self.folder), session_id=id, mcp_servers=[])
+
+    async def prompt(self, text, *blocks, answers=()):
+        self.answers = list(answers)
+        prompt = [schema.TextContentBlock(type="text", text=text), *blocks]
+        return (await self.agent.prompt(session_id=self.id, prompt=prompt)).stop_reason
+
+    def updates(self, kind):
+        updates = (json.loads(line).get("params", {}).get("update", {}) for line in self.lines)
+        return [it for it in updates if it.get("sessionUpdate") == kind]
+
+    @property
+    def said(self):
+        return "".join(it["content"]["text"] for it in self.updates("agent_message_chunk"))
+
+    async def until(self, words):
+        async with asyncio.timeout(PATIENCE):
+            while words not in outline(self.lines):
+                await asyncio.sleep(0.01)
+
+    async def leave(self):
+        self.process.stdin.close()
+        code = await asyncio.wait_for(self.process.wait(), PATIENCE)
+        await self.agent.close()
+        return code
+
+
+@pytest.fixture
+async def start(server, tmp_path, home):
+    """Starts the command outside the project, as an editor may."""
+    editors = []
+
+    async def start_one(*arguments, address=True, buffers=False):
+        flags = ["--base-url", server.url] if address else []
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            *[sys.executable, "-m", "yoagent", "acp", *flags, *arguments],
+            stdin=pipe,
+            stdout=pipe,
+            cwd=home,
+            limit=2**24,
+            start_new_session=True,
+        )
+        editors.append(editor := Editor(process, tmp_path))
+        files = schema.FileSystemCapabilities(read_text_file=buffers, write_text_file=buffers)
+        await editor.agent.initialize(acp.PROTOCOL_VERSION, schema.ClientCapabilities(fs=files))
+        return editor
+
+    yield start_one
+    for editor in editors:
+        await editor.leave()
+    for editor in editors:
+        check(editor.sent, editor.lines)

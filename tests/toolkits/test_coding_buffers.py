@@ -1,0 +1,70 @@
+"""The file tools with an editor's buffers."""
+
+import pytest
+
+from yoagent import ToolContext, ToolError
+from yoagent.toolkits import Workspace
+
+
+class Editor:
+    def __init__(self, root):
+        self.texts, self.can_write = {}, True
+        self.workspace = Workspace(root, sandbox=False, buffers=self)
+
+    def read(self, file):
+        if isinstance(text := self.texts.get(file.name), OSError):
+            raise text
+        return text
+
+    def write(self, file, text):
+        self.texts[file.name] = text
+        return self.can_write
+
+    async def call(self, name, **arguments):
+        tool = next(it for it in self.workspace.tools if it.name == name)
+        return await tool.run(arguments, ToolContext())
+
+
+@pytest.fixture
+def editor(tmp_path):
+    return Editor(tmp_path)
+
+
+async def test_a_buffer_that_was_never_saved_is_not_overwritten_unread(editor):
+    editor.texts["new"] = "draft"
+    with pytest.raises(ToolError, match="you have not read it"):
+        await editor.call("write_file", path="new", content="x")
+    await editor.call("read_file", path="new")
+    await editor.call("write_file", path="new", content="x")
+    assert editor.texts["new"] == "x"
+
+
+@pytest.mark.parametrize(("name", "text"), [("missing", ""), (".env", "KEY=1")])
+async def test_an_empty_or_secret_buffer_with_no_file_is_not_read(editor, name, text):
+    editor.texts[name] = text
+    with pytest.raises(ToolError, match="does not exist"):
+        await editor.call("read_file", path=name)
+
+
+async def test_a_file_that_is_not_utf8_keeps_its_bytes(editor, tmp_path):
+    (tmp_path / "a").write_bytes(b"caf\xe9 one")
+    editor.texts["a"] = "caf\ufffd one"
+    await editor.call("edit_file", path="a", old_text="one", new_text="1")
+    assert (tmp_path / "a").read_bytes() == b"caf\xe9 1"
+
+
+async def test_the_disk_keeps_its_line_endings_if_the_editor_cannot_write(editor, tmp_path):
+    (tmp_path / "a").write_bytes(b"\xef\xbb\xbfone\r\n")
+    editor.texts["a"], editor.can_write = "one\n", False
+    assert editor.workspace.unsaved(tmp_path / "a") is None
+    editor.texts["a"] += "two\n"
+    await editor.call("edit_file", path="a", old_text="one", new_text="1")
+    assert (tmp_path / "a").read_bytes() == b"\xef\xbb\xbf1\r\ntwo\r\n"
+
+
+async def test_nothing_is_written_if_the_editor_cannot_be_read(editor, tmp_path):
+    (tmp_path / "a").write_text("one")
+    editor.texts["a"] = OSError("the editor is busy")
+    with pytest.raises(ToolError, match="the editor is busy"):
+        await editor.call("edit_file", path="a", old_text="one", new_text="1")
+    assert (tmp_path / "a").read_text() == "one"
