@@ -140,7 +140,7 @@ def _ratios(contest: Json, last_cells: dict[Row, list[str]], *last_heads: str) -
     return (
         "Over TLS. Times the base, which is the floor unless the row names another: the median of "
         "each round's ratio, with the interquartile range. "
-        f"Rounds: {contest['rounds']}, but at most 3 of `fanout` and 1 of `crowd`."
+        f"Rounds: {contest['rounds']}, but at most 3 of `fanout` and `wrapped`, 1 of `crowd`."
         f"\n\n{body}{_fanout_note(contest)}"
     )
 

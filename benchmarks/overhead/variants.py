@@ -15,13 +15,13 @@ FIELDS = 40
 
 
 async def _paired(client: Any, runs: list[Run], script: Script, pairs: int) -> tuple[float, float]:
-    """The median of each, taken in turns, after one run of each to warm up."""
+    """The median of each, taken in turns."""
     samples: list[list[float]] = [[] for _ in runs]
-    for _ in range(pairs + 1):
+    for _ in range(pairs):
         for taken, run in zip(samples, runs, strict=True):
             client.run = run
             taken.append(await client.play(script))
-    variant, base = (sorted(taken[1:])[pairs // 2] for taken in samples)
+    variant, base = (sorted(taken)[pairs // 2] for taken in samples)
     return variant, base
 
 

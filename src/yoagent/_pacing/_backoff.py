@@ -16,6 +16,7 @@ _CUT = 0.9
 _GROWTH = 0.02  # a second, at first
 _GROWTH_DOUBLES_AFTER = 5.0  # seconds with no 429
 _FASTEST_GROWTH_AFTER = 30.0
+_FIRST_CALM = 12.0
 _MOST_GROWTH_PER_REQUEST = 0.05
 _TOO_MANY_REFUSALS = 5.0
 _FORGIVEN_PER_SUCCESS = 0.25
@@ -86,6 +87,8 @@ class Backoff:
         if self._not_refused:
             latest_first = enumerate(reversed(self._not_refused), 1)
             best = max(count / max(now - sent, _SHORTEST_WAIT) for count, sent in latest_first)
+            if self.rate is None:  # the first figure is low, by the time that refusals take to come
+                self._calm_seconds = _FIRST_CALM
             self.rate = max(best, 1 / max(self.paused_until - self._paused_at, _USUAL_WAIT))
             self._not_refused.clear()
             return

@@ -122,9 +122,12 @@ class _Bucket:
         if self._names.counts_tokens:
             self._learn_price(limit, remaining, ticket, sent, now)
         self._limit, self._remaining, self._as_of, self._read_at = limit, remaining, sent, now
-        # Only when it is nearly empty do a refilling bucket and a fixed window agree on this.
-        if remaining <= _NEARLY_EMPTY * limit and (seconds := _seconds(reset)):
-            self._period = seconds * limit / (limit - remaining)
+        used = (limit - remaining) / limit
+        if used >= _MARGIN and (seconds := _seconds(reset)):
+            # A fixed window that is little used would look like a bucket that fills very slowly.
+            is_nearly_empty = used >= 1 - _NEARLY_EMPTY
+            longest = math.inf if is_nearly_empty else max(self._names.period, self._period)
+            self._period = min(seconds / used, longest)
 
     def _learn_price(
         self, limit: float, remaining: float, ticket: Ticket, sent: Sent, now: float

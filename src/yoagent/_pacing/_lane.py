@@ -15,7 +15,8 @@ from yoagent.providers import StreamConfig
 _QUIET = 60.0  # seconds with no request or response, after which all is forgotten
 # A burst that left before the first headers came back could be refused whole.
 _SCOUTS = 8
-_WAIT_FOR_SCOUTS = 1.0  # seconds
+# They are waited for in steps, so that time in which the event loop was busy counts for little.
+_SCOUT_STEPS, _SCOUT_STEP_SECONDS = 10, 0.1
 _SHORT_PAUSE = 1.0  # seconds. Every request sits out this much
 _FEW_LANES = 64
 
@@ -35,7 +36,7 @@ class Lane:
         self._buckets = Buckets()
         self._used_at = now
         self._scouts = 0
-        self._scouts_due = now + _WAIT_FOR_SCOUTS
+        self._steps_left, self._step_ends = _SCOUT_STEPS, 0.0
 
     @property
     def is_limiting(self) -> bool:
@@ -54,8 +55,11 @@ class Lane:
     def try_admit(self, ticket: Ticket, now: float) -> float:
         if now - self._used_at >= _QUIET:
             self._forget(now)
-        if self._scouts >= _SCOUTS and now < self._scouts_due:
-            return self._scouts_due - now
+        if self._scouts >= _SCOUTS:
+            if self._steps_left and now >= self._step_ends:
+                self._steps_left, self._step_ends = self._steps_left - 1, now + _SCOUT_STEP_SECONDS
+            if now < self._step_ends:
+                return self._step_ends - now
         delay = self._backoff.delay(now)
         if self._buckets:
             delay = max(delay, self._buckets.delay(ticket, now))
@@ -81,7 +85,7 @@ class Lane:
 
     def note_end(self) -> None:
         """A request has had an answer of some kind, so the scouts are back."""
-        self._scouts_due = 0.0
+        self._steps_left, self._step_ends = 0, 0.0
         if self.queue:
             self.queue.advance()
 

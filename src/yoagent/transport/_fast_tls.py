@@ -10,6 +10,8 @@ import importlib
 import importlib.util
 from typing import Any
 
+_BUFFER_BYTES = 2 * (16 * 2**10 + 64)  # two TLS records. The default is 16, for each connection
+
 
 class _Proxy:
     """`target`, with some attributes replaced."""
@@ -29,5 +31,10 @@ def is_installed() -> bool:
 def with_fast_tls(connector: object) -> Any:
     """A stand-in for `connector` whose loop opens connections through aiofastnet."""
     loop, aiofastnet = asyncio.get_running_loop(), importlib.import_module("aiofastnet")
-    create_connection = functools.partial(aiofastnet.create_connection, loop)
+    create_connection = functools.partial(
+        aiofastnet.create_connection,
+        loop,
+        ssl_incoming_bio_size=_BUFFER_BYTES,
+        ssl_outgoing_bio_size=_BUFFER_BYTES,
+    )
     return _Proxy(connector, _loop=_Proxy(loop, create_connection=create_connection))
