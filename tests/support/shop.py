@@ -18,6 +18,7 @@ from yoagent import (
     AgentSpec,
     ApiError,
     Citation,
+    Image,
     ModelConfig,
     NetworkError,
     RetryConfig,
@@ -98,6 +99,7 @@ class Scenes:
             "billing": call("transfer_to_billing"),
             "clerk": call("clerk", task=f"refund {name}"),
             "echo": name,
+            "poster": ["Here.", Image.from_url("https://tea.invalid/poster.png")],
             "look": f"I see {', '.join(attached)}.",
         }.get(scene, [Thinking("A greeting."), f"Hello, prompt {prompts}."])
 

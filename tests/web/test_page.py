@@ -183,6 +183,12 @@ def test_attach_edit_rename_and_delete(page):
     expect(page.locator("#welcome")).to_be_visible()
 
 
+def test_a_picture_that_is_only_an_address_is_a_link(page):
+    say(page, "poster")
+    picture = page.get_by_role("link", name="image/png")
+    expect(picture).to_have_attribute("href", "https://tea.invalid/poster.png")
+
+
 def test_a_models_text_is_never_markup_a_script_or_a_request(page):
     text = [
         "<img src=//a.invalid/1 onerror=alert(1)><script>alert(2)</script>",

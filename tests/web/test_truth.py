@@ -68,6 +68,7 @@ async def test_a_new_message_denies_what_was_pending(client, refunds):
     assert text_of(chunks) == "Never mind." and not any("toolCallId" in it for it in chunks)
     _, chat = await client.call("GET", "/chats/c")
     assert chat["messages"][1]["parts"][-1]["state"] == "output-denied" and refunds() == []
+    assert chat["messages"][1]["metadata"] == {"status": "stopped"}
 
 
 async def test_a_message_that_is_sent_twice_is_answered_once(serve, store):

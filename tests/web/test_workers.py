@@ -42,7 +42,9 @@ async def test_killing_a_worker_loses_no_stored_message(database, tmp_path, refu
                     pass
                 before = await store.session("c", owner="ada").load()
                 workers[0].kill()
-                assert "interrupted" in only(await read(follower), "error")["errorText"]
+                rest = await read(follower)
+                assert "interrupted" in only(rest, "error")["errorText"]
+                assert only(rest, "tool-output-error")["errorText"] == "Interrupted."
 
             assert await store.session("c", owner="ada").load() == before
             _, chat = await other.call("GET", "/chats/c")

@@ -23,6 +23,8 @@ M = TypeVar("M", bound=Message)
 _NOTES = "yoagent.web"  # the key in a message's metadata
 _ENDING = "yoagent.web.ending"
 _HANDOFF = "yoagent.handoff"
+_PAUSES = ("yoagent.pending", "yoagent.paused")
+_STARTED = "yoagent.started"
 _REWIND = "yoagent.rewind"
 _REWOUND_CALLS = "yoagent.rewound_calls"
 _BUDGET_SPENT = "budget.spent"
@@ -62,6 +64,17 @@ class Exchange(Struct):
         """Whether the model has had its last word."""
         last_words = (StopReason.STOP, StopReason.LENGTH, StopReason.REFUSAL)
         return self.ending is not None and self.ending.stop_reason in last_words
+
+    @property
+    def was_left_waiting(self) -> bool:
+        """Whether its last run paused for a decision, and no run has gone on from there."""
+        for message in reversed(self.messages):
+            kind = message.kind if isinstance(message, ExtensionMessage) else None
+            if kind in _PAUSES:
+                return True
+            if kind == _STARTED or isinstance(message, AssistantMessage):
+                return False
+        return False
 
     def may_be_rewrite_of(self, prompt: UserMessage) -> bool:
         """Whether a hook replaced its prompt, and this is as long as the one that was sent."""

@@ -10,7 +10,17 @@ import msgspec
 
 from yoagent.stores import Leases
 from yoagent.web._feed import Feed
-from yoagent.web._updates import INTERRUPTED, Begin, CallReady, Erase, Step, Update
+from yoagent.web._updates import (
+    INTERRUPTED,
+    Ask,
+    Begin,
+    CallReady,
+    Erase,
+    Result,
+    Step,
+    Update,
+    without_erased,
+)
 from yoagent.web._worker import TICK
 
 _Stored: TypeAlias = Callable[[], Awaitable[list[Update]]]
@@ -79,11 +89,19 @@ class Followers:
         return may_go_on and not feed.has_ended
 
 
+def _interrupted_calls(updates: list[Update]) -> list[Update]:
+    """An end for each call that was running, or a page would show it running for ever."""
+    kept = without_erased(updates)
+    settled = {it.id for it in kept if isinstance(it, Result | Ask)}
+    running = [it.id for it in kept if isinstance(it, CallReady) and it.id not in settled]
+    return [Result(call_id, "error", "Interrupted.") for call_id in running]
+
+
 def _after_lost_worker(updates: list[Update]) -> list[Update]:
     """A reply that was still streaming is not in the store, so it is erased."""
     for update in reversed(updates):
         if isinstance(update, CallReady) and not update.is_in_reply:
-            break
+            return [*_interrupted_calls(updates), INTERRUPTED]
         if isinstance(update, Step):
             has_content = not isinstance(updates[-1], Step | Erase)
             return [Erase(), INTERRUPTED] if has_content else [INTERRUPTED]

@@ -95,6 +95,8 @@ class Presenter:
         if is_last and self._agent.pending:
             return [*self.pending(), End("pending")]
         ending = self._exchange.ending
+        if not (ending or is_last) and self._exchange.was_left_waiting:
+            ending = Ending(StopReason.ABORTED)  # by the next prompt
         return [*self._calls.abandon(), self.end(ending) if ending else INTERRUPTED]
 
     def end(self, ending: Ending) -> End:
