@@ -14,11 +14,14 @@ from editor.protocol import check, outline
 PATIENCE = 60
 
 
+def pytest_runtest_setup(item):
+    if not os.environ.get("TEST_ACP"):
+        pytest.skip("run scripts/test-acp")
+
+
 @pytest.fixture(autouse=True)
 def home(monkeypatch, tmp_path_factory):
     """No test reads or writes the real home."""
-    if not os.environ.get("TEST_ACP"):
-        pytest.skip("run scripts/test-acp")
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     for kind in ("CONFIG", "DATA", "STATE"):

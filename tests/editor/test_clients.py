@@ -59,6 +59,9 @@ def check_story(first, reloaded, file, server):
     assert (edit["kind"], edit["content"]) == ("edit", [diff])
     assert edit["locations"] == [{"path": str(file), "line": 2}]
     assert command["content"][0]["content"]["text"] == "```\nrm a.txt\n```"
+    assert json.loads(reloaded[4])["params"]["update"]["content"] == [
+        diff | {"oldText": "two", "newText": "2"}
+    ]
     assert file.read_text() == "one\n2\n"
     edited, denied = results(server)
     assert "Edited" in edited and "the user said no" in denied

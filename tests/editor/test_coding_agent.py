@@ -109,11 +109,13 @@ async def test_modes_rules_trust_and_the_model(start, server, tmp_path):
 
 async def test_attachments_commands_and_the_editors_servers(start, server, tmp_path):
     (tmp_path / "notes.py").write_text(MCP_SERVER)
+    (skill := tmp_path / ".agents/skills/tidy").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: tidy\ndescription: Tidies.\n---\nSweep first.")
     owner = schema.EnvVariable(name="OWNER", value="Ada's")
     notes = schema.McpServerStdio(
         name="my notes", command=sys.executable, args=["notes.py"], env=[owner]
     )
-    down = schema.McpServerStdio(name="down", command=str(tmp_path / "missing"), args=[], env=[])
+    down = schema.McpServerStdio(name="down", command=str(tmp_path / "![a](b)"), args=[], env=[])
     editor = await start()
     await editor.new(mcp_servers=[notes, down])
 
@@ -130,12 +132,17 @@ async def test_attachments_commands_and_the_editors_servers(start, server, tmp_p
         assert part in server.last.body.decode()
     assert "Ada's" in results(server)[0]
 
+    assert r"!\[a](b)" in editor.said and "![a]" not in editor.said  # a warning stays text
+
     [offer] = editor.updates("available_commands_update")
     names = [it["name"] for it in offer["availableCommands"]]
-    assert names == ["compact", "model", "tools", "undo", "my-notes:review"]
+    assert names == ["compact", "model", "tools", "undo", "skill:tidy", "my-notes:review"]
     await editor.prompt("/my-notes:review the tests")
     assert server.last.json["messages"][-1]["content"] == "Please review the tests"
-    server.answer(chat_says("A summary."))
+    server.answer(chat_says("."), chat_says("A summary."))
+    await editor.prompt("/skill:tidy the desk")
+    assert "Sweep first." in server.last.body.decode()
+    assert editor.said.count("The MCP server down") == 1
     for command in ("/tools", "/compact", "/model local:next"):
         assert await editor.prompt(command) == "end_turn"
     for words in ("my_notes__whose", "Compacted ", "The model is local:next"):

@@ -6,7 +6,8 @@ from support.wire import chat_says
 
 APP = '''
 import os, subprocess
-from yoagent import Agent, Limits, ModelConfig, Tool, ToolContext, tool
+from yoagent import Agent, AgentSpec, Limits, ModelConfig, Tool, ToolContext, tool
+from yoagent.toolkits import SubAgentTool
 
 print("loading")
 
@@ -20,7 +21,9 @@ def refund(context: ToolContext, amount: int) -> str:
 
 locate = Tool("locate", "Find the user.", {{"type": "object", "properties": {{}}}})
 model = ModelConfig.parse("local:default", base_url={url!r})
-agent = Agent(model, tools=[refund, locate], deps="Acme", limits=Limits(max_turns=4))
+clerk = AgentSpec(model, name="clerk", description="Refunds.", tools=[refund])
+tools = [refund, locate, SubAgentTool(clerk)]
+agent = Agent(model, tools=tools, deps="Acme", limits=Limits(max_turns=4))
 '''
 
 
@@ -36,10 +39,20 @@ async def test_it_asks_keeps_stdout_clean_and_reloads(start, server, home, tmp_p
     printed = capfd.readouterr().err
     assert all(it in printed for it in ("loading", "printed", "written", "from a child"))
 
+    server.answer(calls("clerk", task="Pay"), calls("refund", amount=9))
+    server.answer(chat_says("Nine paid"), chat_says("."))
+    assert await editor.prompt("Delegate", answers=["allow_once"]) == "end_turn"
+    assert editor.questions[-1].raw_input == {"amount": 9} and "Nine paid" in results(server)[-1]
+    assert editor.updates("tool_call_update")[-1]["status"] == "completed"
+
     server.answer(calls("refund", amount=3))
     assert await editor.prompt("More", answers=["cancelled"]) == "cancelled"
     await editor.load(editor.id)
-    assert [it["content"]["text"] for it in editor.updates("user_message_chunk")] == ["Go", "More"]
+    assert [it["content"]["text"] for it in editor.updates("user_message_chunk")] == [
+        "Go",
+        "Delegate",
+        "More",
+    ]
     server.answer(*(calls("refund", amount=str(it) + "x") for it in range(4)))
     assert await editor.prompt("Loop") == "max_turn_requests"
 

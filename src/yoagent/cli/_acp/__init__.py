@@ -1,10 +1,12 @@
 """`yoagent acp`: an agent for an editor, by the Agent Client Protocol on stdin and stdout."""
 
 import argparse
+import logging
 from contextlib import AsyncExitStack
 
 from yoagent._support.extras import require
 from yoagent._support.threads import run_blocking
+from yoagent.cli._acp._notes import WarningCollector
 from yoagent.cli._acp._wire import Wire
 from yoagent.cli._target import load_agent
 
@@ -18,6 +20,7 @@ async def serve_editor(options: argparse.Namespace) -> int:
         from yoagent.cli._acp._server import Server
 
         agent = await run_blocking(lambda: load_agent(options.target)) if options.target else None
+        logging.getLogger().addHandler(WarningCollector())
         server = Server(wire, options, agent)
         stack.push_async_callback(server.close)
         await server.listen()

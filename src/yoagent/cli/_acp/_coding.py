@@ -2,13 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from yoagent import Agent, Content, Event, RunContext, RunResult, Session
+from yoagent import Agent, ConfigError, Content, Event, RunContext, RunResult, Session
 from yoagent._support.threads import run_blocking
-from yoagent.cli._acp._commands import COMMANDS, command_list
+from yoagent.cli._acp._commands import COMMANDS, SKILL, command_list
 from yoagent.cli._acp._controls import Controls
 from yoagent.cli._acp._editor import Editor, EditorBuffers
 from yoagent.cli._acp._session import EditorSession
@@ -35,11 +35,9 @@ class CodingSession(EditorSession):
         editor: Editor,
         resources: AsyncExitStack,
         conversation: Conversation,
-        notes: list[str],
     ) -> None:
         super().__init__(editor, resources)
         self._conversation, self._controls = conversation, Controls(conversation, editor)
-        self._notes = notes  # for the user, with the first answer
         conversation.extensions.append(_Reporter(self, conversation))
         conversation.permissions.ask = self._ask
 
@@ -63,16 +61,19 @@ class CodingSession(EditorSession):
             open_tools(settings, editor.folder, servers=servers, buffers=buffers)
         )
         for server in toolbox.mcp.toolsets:
-            toolbox.mcp.prompts |= await prompt_commands(server)
+            with suppress(ConfigError):  # it is down, and opening it has given a warning
+                await server.tools()
+                toolbox.mcp.prompts |= await prompt_commands(server)
         conversation = Conversation(settings, model, toolbox, saved)
         conversation.save_as = save_as
         resources.enter_context(closing(conversation))
         resources.push_async_callback(conversation.save_choices)
 
-        notes = [_UNTRUSTED] if any(isinstance(it, UntrustedConfig) for it in project) else []
+        if any(isinstance(it, UntrustedConfig) for it in project):
+            editor.notes.append(_UNTRUSTED)
         if where := address_note(spec, model, settings):
-            notes.append(where)
-        return cls(editor, resources, conversation, notes)
+            editor.notes.append(where)
+        return cls(editor, resources, conversation)
 
     @property
     def agent(self) -> Agent[Any]:
@@ -88,8 +89,6 @@ class CodingSession(EditorSession):
         await self._controls.set(name, value)
 
     async def answer(self, content: list[Content]) -> RunResult[Any] | None:
-        while self._notes:
-            self.transcript.say(self._notes.pop(0))
         conversation, first = self._conversation, content[0]
         name, *rest = first.text.split(maxsplit=1) if first.type == "text" else [""]
         if command := COMMANDS.get(name):
@@ -98,6 +97,8 @@ class CodingSession(EditorSession):
         if prompt := conversation.toolbox.mcp.prompts.get(name):
             filled_in = await prompt.content(prompt.arguments("".join(rest)))
             return await conversation.run(conversation.message([*filled_in, *content[1:]]))
+        if name.startswith(SKILL):
+            content = [*content, conversation.toolbox.skills.attachment(name.removeprefix(SKILL))]
         return await conversation.run(conversation.message(content))
 
     async def _ask(self, question: Question) -> str:
@@ -115,3 +116,5 @@ class _Reporter:
 
     def on_event(self, ctx: RunContext[Any], event: Event) -> None:
         self._transcript.show(event, ctx.tools, self._permissions.change)
+        if event.type == "tool_end":  # an invalid call, which no hook sees, must not inherit it
+            self._permissions.change = None

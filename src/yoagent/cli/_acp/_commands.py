@@ -11,6 +11,8 @@ from yoagent.cli._files import shown_path
 from yoagent.cli._sessions import fenced
 from yoagent.cli._terminal import counted
 
+SKILL = "/skill:"  # and its name
+
 
 class Command(NamedTuple):
     run: Callable[[Conversation, Controls, str], Awaitable[str]]
@@ -51,8 +53,10 @@ COMMANDS = {
 
 
 def command_list(conversation: Conversation) -> list[Json]:
-    """Ours, and then the prompts of MCP servers."""
+    """Ours, the skills, and the prompts of MCP servers."""
     rows = [(name, it.description, it.hint) for name, it in COMMANDS.items()]
+    skills = conversation.toolbox.skills.descriptions
+    rows += [(SKILL + name, description, "a task") for name, description in skills.items()]
     prompts = conversation.toolbox.mcp.prompts
     rows += [(name, it.summary, " ".join(it.prompt.arguments)) for name, it in prompts.items()]
     return [

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ class Editor:
     def __init__(self, wire: Wire, connection: Connection, session_id: str, cwd: Path) -> None:
         self.session_id = session_id
         self.folder = cwd.resolve()
+        self.notes = deque[str]()
+        """Warnings that wait for a turn, outside which an editor may drop text."""
         self._wire, self._connection, self._cwd = wire, connection, cwd
 
     def update(self, kind: str, /, **fields: Any) -> None:
@@ -41,7 +44,7 @@ class Editor:
 
     def name_of(self, path: str | Path) -> str:
         """The absolute path by which the editor knows a file."""
-        file = Path(os.path.normpath(self.folder / os.path.expanduser(path)))
+        file = Path(os.path.normpath(self.folder / os.path.expanduser(str(path).replace("\0", ""))))
         is_inside = file.is_relative_to(self.folder)
         return str(self._cwd / file.relative_to(self.folder) if is_inside else file)
 

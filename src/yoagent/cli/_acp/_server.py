@@ -20,6 +20,7 @@ from yoagent import Agent, Session
 from yoagent.cli._acp._coding import CodingSession
 from yoagent.cli._acp._content import prompt_content
 from yoagent.cli._acp._editor import Editor, EditorBuffers
+from yoagent.cli._acp._notes import collect_warnings
 from yoagent.cli._acp._own_agent import OwnAgentSession
 from yoagent.cli._acp._session import EditorSession
 from yoagent.cli._acp._wire import INTERNAL_ERROR, INVALID_PARAMS, NOT_FOUND, Json, Wire
@@ -119,12 +120,13 @@ class Server:
 
     async def _load(self, request: schema.LoadSessionRequest | schema.ResumeSessionRequest) -> Json:
         id = request.session_id
-        if id not in self._sessions and not (re.fullmatch(r"\w+", id) and self._file(id).is_file()):
+        _folder(request.cwd)  # before one that is open is given up
+        if re.fullmatch(r"\w{1,64}", id) and self._file(id).is_file():
+            if earlier := self._sessions.pop(id, None):
+                await earlier.close()
+            await self._open(id, request)
+        if (session := self._sessions.get(id)) is None:  # one that is not saved stays as it is
             raise RequestError(NOT_FOUND, f"No conversation is saved with the id {id!r}.")
-        _folder(request.cwd)  # before the one that is open is given up
-        if earlier := self._sessions.pop(id, None):
-            await earlier.close()
-        session = await self._open(id, request)
         if isinstance(request, schema.LoadSessionRequest):
             session.transcript.replay(session.agent.messages)
         session.offer_commands()
@@ -178,6 +180,7 @@ class Server:
 
     async def _open(self, id: str, request: Opening) -> EditorSession:
         editor = Editor(self._wire, self._connection, id, _folder(request.cwd))
+        collect_warnings(editor.notes)
         resources = AsyncExitStack()
         try:
             self._sessions[id] = await self._start(editor, resources, request)

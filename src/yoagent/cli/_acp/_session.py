@@ -11,6 +11,7 @@ from acp import RequestError
 from yoagent import Agent, Content, LimitError, RunResult, StopReason, ToolCall
 from yoagent._support.awaitables import uninterrupted
 from yoagent.cli._acp._editor import Editor
+from yoagent.cli._acp._notes import collect_warnings
 from yoagent.cli._acp._transcript import Transcript
 from yoagent.cli._acp._wire import INVALID_PARAMS, INVALID_REQUEST, Json
 from yoagent.toolkits import FileChange
@@ -57,6 +58,8 @@ class EditorSession(ABC):
         """Returns the stop reason, after the turn's last update."""
         if self._turn:
             raise RequestError(INVALID_REQUEST, "A prompt is still running. Cancel it, or wait.")
+        collect_warnings(self.editor.notes)
+        self.transcript.say_notes()
         turn = self._turn = asyncio.create_task(self.answer(content))
         try:
             await asyncio.wait([turn])
@@ -64,6 +67,7 @@ class EditorSession(ABC):
             await self._stop()
             self._turn = None
             self.transcript.end_turn()
+            self.transcript.say_notes()
             self.report_usage()
         return _stop_reason(turn)
 

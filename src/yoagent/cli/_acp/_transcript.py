@@ -1,6 +1,7 @@
 """Shows a conversation in the editor: a run as it happens, and a saved one again."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -43,6 +44,10 @@ class Transcript:
         self._chunk("agent_message_chunk", text_block(f"{text}\n\n"))
         self._message_id = _new_id()
 
+    def say_notes(self) -> None:
+        while self._editor.notes:
+            self.say(_as_markdown(self._editor.notes.popleft()))
+
     def show(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         """`change` is what a call that is starting does to its file."""
         if event.type == "message_start":
@@ -63,12 +68,13 @@ class Transcript:
             self._show_progress(event.tool_call_id, event.text)
         elif event.type == "tool_end":
             self._show_result(event.result)
+            self.say_notes()
         elif event.type == "server_tool_end":
             self.end_call(event.tool_call_id, is_error=event.is_error)
         elif event.type == "provider_retry":  # the protocol cannot take text back
-            self.say(f"\n\nThat reply failed, and is tried again: {one_line(event.error)}")
+            self.say(f"\n\nThat reply failed, and is tried again: {_as_markdown(event.error)}")
         elif event.type == "model_fallback":
-            self.say(f"\n\nGoing on with {event.to_model}: {one_line(event.error)}")
+            self.say(f"\n\nGoing on with {event.to_model}: {_as_markdown(event.error)}")
         elif event.type == "compaction":
             self.say(f"Compacted {event.tokens_before:,} tokens to {event.tokens_after:,}.")
 
@@ -88,7 +94,7 @@ class Transcript:
         """The call as a permission request shows it: whole, as what is approved is what runs."""
         shown = self._announce(call, change, "pending")
         details = shown.diffs or [_as_code(printable("\n".join(in_full(call))))]
-        reason = [_as_content(text_block(printable(why)))] if why else []
+        reason = [_as_content(text_block(_as_markdown(why)))] if why else []
         return {**shown.fields, "content": [*reason, *details]}
 
     def end_call(self, call_id: str, *, is_error: bool, output: Sequence[Json] = ()) -> None:
@@ -106,9 +112,23 @@ class Transcript:
                 self._chunk("agent_thought_chunk", text_block(block.thinking))
             elif block.type == "tool_call":
                 self.end_call(block.id, is_error=True)  # an earlier one that never had a result
-                self._announce(block, None, "pending")
+                self._announce(block, None, "pending").diffs = self._replacements(block)
             for shown in blocks_of([block]):
                 self._chunk("agent_message_chunk", shown)
+
+    def _replacements(self, call: ToolCall) -> list[Json]:
+        """What a saved edit replaced. The rest of the file, as it then was, is not known."""
+        given = call.arguments
+        if call.name != "edit_file" or not isinstance(path := given.get("path"), str):
+            return []
+        more = given["edits"] if isinstance(given.get("edits"), list) else []
+        edits = [it for it in (given, *more) if isinstance(it, dict)]
+        pairs = [(it.get("old_text"), it.get("new_text")) for it in edits]
+        return [
+            {"type": "diff", "path": self._editor.name_of(path), "oldText": old, "newText": new}
+            for old, new in pairs
+            if old and isinstance(old, str) and isinstance(new, str)
+        ]
 
     def _chunk(self, kind: str, block: Json) -> None:
         if block.get("text") != "":
@@ -149,7 +169,7 @@ class _ShownCall:
             "rawInput": call.arguments,
         }
         path = call.arguments.get("path")
-        if call.name not in _ON_ONE_FILE or not isinstance(path, str) or "\0" in path:
+        if call.name not in _ON_ONE_FILE or not isinstance(path, str):
             return
         location: Json = {"path": editor.name_of(path)}
         self.fields["locations"] = [location]
@@ -170,6 +190,11 @@ def _first_difference(old: str, new: str) -> int:
 
 def _new_id() -> str:
     return os.urandom(8).hex()
+
+
+def _as_markdown(line: str) -> str:
+    """It may quote a file's name or a server, which must not become a link, picture or HTML."""
+    return re.sub(r"[\\\[<]", r"\\\g<0>", one_line(line))
 
 
 def _as_content(block: Json) -> Json:
