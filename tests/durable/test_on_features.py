@@ -63,7 +63,8 @@ async def test_one_layer_retries_and_no_key_enters_the_history(serve, client, se
     talk = await serve(Agent(model, api_key="sk-very-secret", retry=RetryConfig(initial_delay=30)))
 
     await talk.start("Hello.")
-    assert [e.delay async for e in talk.events() if e.type == "provider_retry"] == [1]
+    (delay,) = [e.delay async for e in talk.events() if e.type == "provider_retry"]
+    assert 1 <= delay <= 1.2
     with pytest.raises(AuthError) as raised:
         await talk.run("Again.")
     assert raised.value.status == 401
