@@ -17,7 +17,6 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import aiofastnet
 import trustme
 from msgspec import json
 from scenario import FRAGMENT_BYTES, SPARE, SYSTEM_PROMPT, TOOLS, Script
@@ -244,9 +243,9 @@ async def main() -> None:
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path("authority.pem")
-    serve, loop = Server().serve, asyncio.get_running_loop()
+    serve = Server().serve
     listeners = (
-        await aiofastnet.start_server(loop, serve, "127.0.0.1", 0, ssl=tls, backlog=16_384),
+        await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls, backlog=16_384),
         await asyncio.start_server(serve, "127.0.0.1", 0),
     )
     print(*(listener.sockets[0].getsockname()[1] for listener in listeners), flush=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 CONTESTANTS = tomllib.loads((HERE / "contestants.toml").read_text(encoding="utf-8"))
-SERVER_REQUIREMENTS = ["msgspec==0.23.0", "trustme>=1.2", "aiofastnet==1.2.0"]
+SERVER_REQUIREMENTS = ["msgspec==0.23.0", "trustme>=1.2"]
 
 
 def driver_of(name: str) -> str:
