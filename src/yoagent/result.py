@@ -31,14 +31,16 @@ class RunResult(Struct, Generic[OutputT], frozen=True, kw_only=True):
     """The name of the agent that answered, which a hand-off changes."""
     outputs: tuple[OutputT, ...] = ()
     """The value of `output` alone, or nothing if the run gave none."""
+    _earlier_citations: tuple[Citation, ...] = ()  # of the replies that a resumed run goes on from
 
     @property
     def citations(self) -> list[Citation]:
-        """The sources that this run's replies cite. Only those of `text` keep their spans."""
+        """The sources cited since the prompt, across any pause. Those of `text` have spans."""
         replies = self._replies()
         citations = replies.pop().citations if replies and replies[-1].text == self.text else []
         earlier = [citation for reply in replies for citation in reply.citations]
-        return [*(replace(it, start=None, end=None) for it in earlier), *citations]
+        spanless = [replace(it, start=None, end=None) for it in earlier]
+        return [*self._earlier_citations, *spanless, *citations]
 
     @property
     def images(self) -> list[Image]:

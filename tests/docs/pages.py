@@ -56,6 +56,8 @@ REPLIES = {
 class ScriptedModel:
     """Stands in for every protocol. It notes failed tool calls, which no block would show."""
 
+    runs_server_tools = True
+
     def __init__(self):
         self.failures = []
 

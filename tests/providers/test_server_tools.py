@@ -7,17 +7,20 @@ from pathlib import Path
 
 import pytest
 from msgspec import Struct
+from msgspec.structs import replace
 
 import yoagent.providers
 from yoagent import (
     Agent,
     AgentSpec,
+    Allow,
     ApiError,
     AssistantMessage,
     Citation,
     CodeExecution,
     ConfigError,
     CostConfig,
+    CostTier,
     Extension,
     File,
     FileSearch,
@@ -30,6 +33,7 @@ from yoagent import (
     ProviderRegistry,
     ServerTool,
     ServerToolCall,
+    Text,
     Tool,
     UserMessage,
     WebFetch,
@@ -670,3 +674,127 @@ async def test_a_protocol_that_no_registry_knows_names_the_fix():
     assert ModelConfig.from_json(mine.to_json()) == mine
     with pytest.raises(ConfigError, match=r"No provider is registered for mine.*`api`"):
         await complete(mine, "Hi")
+
+
+# Beside fallbacks, custom providers, redaction, approval and prices
+
+
+@pytest.mark.parametrize(
+    ("fallback", "tools"),
+    [(GEMINI, [ONLY]), ("google:gemini-2.5-flash", [WebSearch(), LOOKUP]), ("groq:llama", [ONLY])],
+)
+async def test_a_fallback_that_cannot_take_a_server_tool_is_refused_before_any_request(
+    fallback, tools
+):
+    script = Script(claude_says("Rain."))
+    with pytest.raises(ConfigError, match="WebSearch"):
+        await script.agent(tools=tools, fallback=[model(CHAT_GPT), model(fallback)]).run("Hi")
+    assert script.bodies == []
+
+
+async def test_a_fallback_that_has_the_tool_is_accepted():
+    agent = Script(claude_says("Rain.")).agent(tools=[ONLY], fallback=[model(CHAT_GPT)])
+    assert (await agent.run("Hi")).text == "Rain."
+
+
+async def test_a_custom_provider_gets_server_tools_only_if_it_says_that_it_runs_them():
+    class Own:
+        async def stream(self, config, emit, cancel):
+            return AssistantMessage([Text(config.server_tools[0].name)])
+
+    agent = Agent(ModelConfig.mock(), provider=Own(), tools=[ONLY])
+    with pytest.raises(ConfigError, match="runs_server_tools"):
+        await agent.run("Hi")
+    Own.runs_server_tools = True
+    assert (await agent.run("Hi")).text == "web_search"
+
+
+@pytest.mark.parametrize(
+    ("spec", "definition"),
+    [
+        (CLAUDE, {"allowed_domains": None}),
+        (GPT, {"filters": None}),
+        (GPT, {"filters": {"allowed_domains": ["other.example"]}}),
+        ("groq:groq/compound", {"include_domains": []}),
+    ],
+)
+async def test_a_definition_cannot_replace_a_restriction(spec, definition):
+    search = WebSearch(allowed_domains=["example.com"], definition=definition)
+    with pytest.raises(ConfigError, match="restrictions"):
+        await Script().agent(spec, tools=[search]).run("Hi")
+
+
+async def test_what_a_hook_edits_out_of_a_block_leaves_the_vendors_copy_too():
+    def hidden(block):
+        if isinstance(block, ServerToolCall):
+            return replace(block, arguments={})
+        return replace(block, **{"citations" if isinstance(block, Text) else "sources": ()})
+
+    class Hide(Extension):
+        def after_model(self, ctx, reply):
+            return replace(reply, content=[hidden(block) for block in reply.content])
+
+    script = Script(claude_sends(searching(), found(), cited("Rain.")), claude_says("Yes."))
+    recorder = Recorder()
+    agent = script.agent(tools=[WebSearch()], extensions=[Hide(), recorder])
+    await agent.run("Hi")
+    await agent.run("Sure?")
+    seen = json.dumps(script.bodies) + to_json(agent.messages)
+    assert "oslo" not in seen + "".join(map(to_json, recorder.events))
+
+
+async def test_blocks_that_a_hook_leaves_alone_still_go_back_whole():
+    class Sign(Extension):
+        def after_model(self, ctx, reply):
+            return replace(reply, content=[*reply.content, Text("Signed.")])
+
+    blocks = [searching(), found(), cited("Rain.")]
+    script = Script(claude_sends(*blocks), claude_says("Yes."))
+    agent = script.agent(tools=[WebSearch()], extensions=[Sign()])
+    await agent.run("Hi")
+    await agent.run("Sure?")
+    assert script.bodies[1]["messages"][1]["content"][:3] == blocks
+
+
+async def test_sources_outlast_a_pause_for_approval_but_not_a_new_prompt():
+    @tool(needs_approval=True)
+    def publish() -> str:
+        """Publish."""
+        return "Done."
+
+    asks = {"type": "tool_use", "id": "c1", "name": "publish", "input": {}}
+    first = claude_sends(searching(), found(), cited("Rain."), asks, stop="tool_use")
+    script = Script(first, claude_sends(cited("Wet.")), claude_says("Bye."))
+    tools = [WebSearch(), publish]
+    paused = await script.agent(tools=tools).run("Hi")
+    later = script.agent(tools=tools, messages=messages_from_json(to_json(paused.messages)))
+    for result in await later.resume({"c1": Allow()}), await later.resume():
+        assert [(it.url, it.end) for it in result.citations] == [(PAGE, None), (PAGE, 4)]
+    assert (await later.run("Thanks")).citations == []
+
+
+@pytest.mark.parametrize(
+    ("blocks", "threshold", "is_estimate"),
+    [([searching(), found()], 5, True), ([searching(), found()], 50, False), ([], 5, False)],
+)
+async def test_a_tier_reached_by_summed_rounds_is_an_estimate(blocks, threshold, is_estimate):
+    tier = CostTier(above_prompt_tokens=threshold, input=2, output=2)
+    cost = CostConfig(input=1, output=1, tiers=(tier,))
+    agent = Script(claude_sends(*blocks, "Rain.")).agent(tools=[WebSearch()], cost=cost)
+    assert (await agent.run("Hi")).cost_is_estimate is is_estimate
+
+
+async def test_code_that_claude_ran_makes_the_cost_an_estimate():
+    runs = {"type": "server_tool_use", "id": "s1", "name": "bash_code_execution", "input": {}}
+    ran = {"type": "bash_code_execution_tool_result", "tool_use_id": "s1", "content": {}}
+    script = Script(claude_sends(runs, ran, "4"))
+    agent = script.agent(tools=[CodeExecution()], cost=CostConfig(input=1, output=1))
+    assert (await agent.run("Hi")).cost_is_estimate
+
+
+async def test_a_reply_that_breaks_off_during_a_search_has_an_estimated_cost():
+    cut = claude_sends(searching()).rpartition(b'data: {"type": "message_delta"')[0]
+    agent = Script(cut).agent(tools=[WebSearch()], cost=CostConfig(input=1, output=1))
+    with pytest.raises(NetworkError):
+        await agent.run("Hi")
+    assert agent.messages[-1].cost_is_estimate

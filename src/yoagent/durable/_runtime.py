@@ -96,6 +96,9 @@ class WorkflowRuntime(Runtime):
         if not self._is_sub_agent:
             await self._host.between_turns(checkpoint)
 
+    def check_server_tools(self, config: StreamConfig) -> None:
+        """Left to the activity: what a model has may change, and a replay must not."""
+
     async def call_model(
         self, config: StreamConfig, emit: Callable[[Delta], object], cancel: CancellationToken
     ) -> AssistantMessage:

@@ -130,7 +130,12 @@ async def _call_model(
 
     # A request that was turned away is free, even where the price is unknown.
     cost, is_estimate = reply.cost_usd, False
-    if error is None or deltas.received_bytes or deltas.searches or reply.usage.total_tokens:
+    if (
+        error is None
+        or deltas.received_bytes
+        or deltas.has_server_calls
+        or reply.usage.total_tokens
+    ):
         cost, is_estimate = _price(request, reply, deltas, has_raised=has_raised)
         run.account.spend(Spend(usage=reply.usage, cost_usd=cost, is_estimate=is_estimate))
     reply = replace(
@@ -235,7 +240,7 @@ def _price(
     if reply.cost_usd is not None or prices is None:
         return reply.cost_usd, reply.cost_is_estimate
     # Servers report output at the end, so a reply that broke off has too little of it, or none.
-    broke_off = has_raised and bool(deltas.received_bytes or deltas.searches)
+    broke_off = has_raised and bool(deltas.received_bytes or deltas.has_server_calls)
     if reported.total_tokens and not broke_off:
         # One of our providers has priced a whole reply already, unless its tier has no price.
         is_unpriced = reply.api is not None and not has_raised
@@ -246,4 +251,4 @@ def _price(
     if reported.total_tokens == reported.output:
         estimated = replace(estimated, input=estimate_tokens(request))
     cost = prices.cost_usd(estimated) + search_fees(request.model, deltas.searches)
-    return cost, cost != prices.cost_usd(reported)
+    return cost, cost != prices.cost_usd(reported) or (broke_off and deltas.has_server_calls)

@@ -157,6 +157,11 @@ class DeltaStream:
         return sum(len(block.received) for block in self._blocks.values())
 
     @property
+    def has_server_calls(self) -> bool:
+        """Whether the vendor has begun to run a tool."""
+        return bool(self._server.indexes)
+
+    @property
     def searches(self) -> int:
         """How many web searches the vendor has finished."""
         return self._server.searches

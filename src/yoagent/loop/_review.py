@@ -9,6 +9,7 @@ from yoagent.loop._decisions import Retry
 from yoagent.loop._deltas import DeltaStream, deltas_of
 from yoagent.loop._run import Run
 from yoagent.messages import AssistantMessage, StopReason, Text
+from yoagent.providers._server_blocks import without_stale_copies
 
 _UNUSABLE = "The reply is unusable. The reason may quote it, so after_model withholds that."
 
@@ -62,7 +63,8 @@ async def _ask_hooks(run: Run, reply: AssistantMessage) -> AssistantMessage | Re
 
 def _with_content_of(run: Run, reply: AssistantMessage, new: AssistantMessage) -> AssistantMessage:
     """A hook changes what was said. What it cost, and how it ended, stay as they were."""
-    changed = replace(reply, content=new.content, metadata=new.metadata or reply.metadata)
+    content = without_stale_copies(reply.content, new.content)
+    changed = replace(reply, content=content, metadata=new.metadata or reply.metadata)
     if reply.error_message and new.content != reply.content:  # a refusal may quote its words
         changed = replace(changed, error_message=None)
     check_storable(changed)

@@ -1,10 +1,12 @@
 """`Run`: the parts of one run, each of which owns its own state."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import islice, takewhile
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from yoagent._call_states import PausedSubAgent
 from yoagent.events import Event
@@ -20,7 +22,14 @@ from yoagent.loop._spec import AgentSpec
 from yoagent.loop._stop import Stop
 from yoagent.loop._team import Team
 from yoagent.loop._writer import Writer
-from yoagent.messages import AssistantMessage, ExtensionMessage, Message, StopReason
+from yoagent.messages import (
+    AssistantMessage,
+    Citation,
+    ExtensionMessage,
+    Message,
+    StopReason,
+    UserMessage,
+)
 from yoagent.models import ModelConfig, ModelSettings
 from yoagent.models._settings import checked_settings
 from yoagent.result import RunResult
@@ -139,8 +148,24 @@ class Run:
             pending=pending,
             agent_name=self.team.active.name,
             outputs=typed_outputs if self.output else (text,),
+            _earlier_citations=self._cited_before(messages, ending.reply),
         )
         return self.result
+
+    def _cited_before(
+        self, added: Sequence[Message], answer: AssistantMessage | None
+    ) -> tuple[Citation, ...]:
+        """What earlier runs cited for the prompt that this one goes on with, if it had none."""
+        if any(map(_is_prompt, added)):
+            return ()
+        earlier = islice(reversed(self.history.messages), len(added), None)
+        since_prompt = list(takewhile(lambda message: not _is_prompt(message), earlier))
+        return tuple(
+            citation if reply is answer else replace(citation, start=None, end=None)
+            for reply in reversed(since_prompt)
+            if isinstance(reply, AssistantMessage)
+            for citation in reply.citations
+        )
 
     def _stop_reason(self, reply: AssistantMessage | None, *, is_pending: bool) -> StopReason:
         if isinstance(self.stop.failure, asyncio.CancelledError):
@@ -154,3 +179,7 @@ class Run:
         if reply is None or reply.stop_reason is StopReason.TOOL_USE:
             return StopReason.STOP
         return reply.stop_reason
+
+
+def _is_prompt(message: Message) -> bool:
+    return isinstance(message, UserMessage) and message.source == "user"

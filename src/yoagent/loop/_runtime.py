@@ -28,6 +28,7 @@ from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
 from yoagent.providers import ProviderRegistry, StreamConfig, resolve_api_key
 from yoagent.providers._base import Emit, Streams
+from yoagent.providers._registry import check_server_tools
 from yoagent.providers._repair import portable_id
 from yoagent.tools import Tool, ToolContext, ToolResult
 
@@ -123,6 +124,10 @@ class Runtime:
         choice: to do nothing.
         """
         return choice
+
+    def check_server_tools(self, config: StreamConfig) -> None:
+        """Raise `ConfigError` if `call_model` would refuse this request's server tools."""
+        check_server_tools(self._provider, config)
 
     async def call_model(
         self, config: StreamConfig, emit: Emit, cancel: CancellationToken

@@ -13,6 +13,7 @@ from yoagent.loop._spec import AgentSpec
 from yoagent.loop._stop import exit_as_error
 from yoagent.loop._team import ResolvedPrompt, join_paragraphs
 from yoagent.loop._toolbox import ToolChoice, Toolset, resolve_choice
+from yoagent.messages import UserMessage
 from yoagent.providers import StreamConfig
 from yoagent.tools import ServerTool, Tool
 
@@ -43,6 +44,7 @@ async def make_turn(
             request = await apply_before_model(run, own)
     else:
         draft = await _draft(run, spec, tool_choice)
+        _check_fallbacks(run, spec, draft)
         own = _with_history(run, draft)
         for make_plan in plan_trim, plan_if_full:
             if plan := await make_plan(run, own):
@@ -50,6 +52,18 @@ async def make_turn(
                 own = _with_history(run, draft)
         request = await apply_before_model(run, own)
     return await _turn_of(run, spec, own, request)
+
+
+def _check_fallbacks(run: Run, spec: AgentSpec, draft: StreamConfig) -> None:
+    """Refuse a fallback that lacks a server tool now, and not in the outage that it is for."""
+    for model in spec.fallback if draft.server_tools else ():
+        probe = StreamConfig(
+            model=model,
+            messages=[UserMessage("Hello.", timestamp=0)],
+            tools=draft.tools,
+            server_tools=draft.server_tools,
+        )
+        run.agent_runtime.check_server_tools(probe)
 
 
 async def make_trial_turn(run: Run, tool_choice: ToolChoice, plan: Plan) -> Turn:

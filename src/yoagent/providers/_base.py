@@ -93,6 +93,8 @@ class StreamProvider:
     """If set, a model of another protocol is refused."""
     repairs_history: bool = False
     """True takes the history as it is stored. False takes it repaired, ready to send."""
+    runs_server_tools: bool = False
+    """True promises to offer each of `config.server_tools`, or to refuse it."""
 
     async def stream(
         self, config: StreamConfig, emit: Emit, cancel: CancellationToken

@@ -36,10 +36,15 @@ class Bill:
         self.has_unpriced_use = False
         """Whether a server tool ran whose fee we do not know, such as for a picture."""
 
-    @property
-    def is_estimate(self) -> bool:
-        """Whether `cost_usd` leaves something out."""
-        return self.has_unpriced_use and self._stated_usd is None and self._prices() is not None
+    def is_estimate(self, usage: Usage, *, is_summed: bool) -> bool:
+        """Whether `cost_usd` leaves something out, or may be too high."""
+        prices = self._prices()
+        if prices is None or self._stated_usd is not None:
+            return False
+        # A tier goes by the prompt of one round, which a sum of rounds does not tell.
+        prompt = usage.input + usage.cache_read + usage.cache_write
+        is_in_tier = any(prompt > tier.above_prompt_tokens for tier in prices.tiers)
+        return self.has_unpriced_use or (is_summed and is_in_tier)
 
     def note_tier(self, name: object) -> None:
         """The tier that served the request, which need not be the one that was asked for."""

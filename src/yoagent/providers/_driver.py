@@ -47,8 +47,6 @@ class WireProvider(StreamProvider):
     repairs_history = True
     decoder: ClassVar[type[Decoder]]
     """Reads a response. One is made for each request."""
-    runs_server_tools: ClassVar[bool] = False
-    """True promises that `body` offers each of `config.server_tools`, or refuses it."""
 
     def __init__(self, *, transport: Transport | None = None) -> None:
         self._given_transport = transport
@@ -136,6 +134,11 @@ class WireProvider(StreamProvider):
         finally:
             was_aborted = cancel.cancelled and outcome != "done"
             reply.trace.log(request, "aborted" if was_aborted else outcome, redact)
+
+    def _check_body(self, config: StreamConfig) -> None:
+        """Raise what `body` would raise for this request. Nothing is sent."""
+        config = self.prepare(config)
+        self.body(config, self._history_for(config))
 
     def _build_request(self, config: StreamConfig) -> tuple[Request, History]:
         model = config.model

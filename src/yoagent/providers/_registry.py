@@ -15,6 +15,7 @@ from yoagent.models._quirks.server_tools import needs_responses
 from yoagent.providers._base import Emit, StreamConfig, Streams
 from yoagent.providers._driver import WireProvider
 from yoagent.providers._history import with_repaired_history
+from yoagent.providers._server_tools import missing_tool
 from yoagent.transport import Transport
 
 BUILT_IN: dict[str, tuple[str, str]] = {
@@ -84,6 +85,23 @@ def stream_with(
     cancel: CancellationToken,
 ) -> Awaitable[AssistantMessage]:
     """Send one request through `provider`, or through the one that a registry has for it."""
+    provider, config = _route(provider, config)
+    if not getattr(provider, "repairs_history", False):
+        config = with_repaired_history(config)
+    return provider.stream(config, emit, cancel)
+
+
+def check_server_tools(provider: Streams | ProviderRegistry, config: StreamConfig) -> None:
+    """Raise `ConfigError` if this request's server tools would be refused. Nothing is sent."""
+    provider, config = _route(provider, config)
+    if isinstance(provider, WireProvider):
+        provider._check_body(config)
+
+
+def _route(
+    provider: Streams | ProviderRegistry, config: StreamConfig
+) -> tuple[Streams, StreamConfig]:
+    """The provider that takes this request, and the request as it gets it."""
     if isinstance(provider, ProviderRegistry):
         if config.server_tools and needs_responses(config.model):
             config = config.replace(model=replace(config.model, api=ApiProtocol.OPENAI_RESPONSES))
@@ -94,6 +112,10 @@ def stream_with(
             f"{type(provider).__name__} speaks {protocol}, but {config.model.id} needs "
             f"{config.model.api}. Leave `provider` out, or pass a ProviderRegistry."
         )
-    if not getattr(provider, "repairs_history", False):
-        config = with_repaired_history(config)
-    return provider.stream(config, emit, cancel)
+    if config.server_tools and not getattr(provider, "runs_server_tools", False):
+        fix = (
+            f"Leave it out, or if {type(provider).__name__} does pass on `config.server_tools`, "
+            "give it `runs_server_tools = True`."
+        )
+        raise missing_tool(config.model, config.server_tools[0], fix)
+    return provider, config

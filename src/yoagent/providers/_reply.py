@@ -245,7 +245,7 @@ class Reply:
             stop_reason=stop,
             usage=self.usage,
             cost_usd=self.bill.cost_usd(self.usage),
-            cost_is_estimate=self.bill.is_estimate,
+            cost_is_estimate=self.bill.is_estimate(self.usage, is_summed=self.is_usage_summed),
             error_message=self.redact("\n".join(problems)) if problems else None,
             failure_cause=self._cause_of_error() if stop is StopReason.ERROR else None,
             model=model.id,

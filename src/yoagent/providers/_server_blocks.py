@@ -100,6 +100,33 @@ def without_server_metadata(reply: AssistantMessage) -> AssistantMessage:
     return replace(reply, content=tuple(content))
 
 
+def without_stale_copies(old: Sequence[Content], new: Sequence[Content]) -> tuple[Content, ...]:
+    """An edited reply's blocks, without the vendor's copies of what was changed or removed.
+
+    A call's copy may hold its result, and a result's its query, so both halves lose theirs.
+    """
+    edited = {_call_id(it) for it in old if isinstance(it, SERVER_BLOCKS) and it not in new}
+    cited = [it for it in old if _citations_of(it)]
+
+    def is_stale(block: Content) -> bool:
+        if isinstance(block, SERVER_BLOCKS):
+            copies = (it.provider_metadata for it in old if isinstance(it, SERVER_BLOCKS))
+            is_from_old = block.provider_metadata in copies
+            return is_from_old and (block not in old or _call_id(block) in edited)
+        sources = [_citations_of(it) for it in cited if _has_same_copy(it, block)]
+        return bool(sources) and _citations_of(block) not in sources
+
+    return tuple(replace(it, provider_metadata=None) if is_stale(it) else it for it in new)
+
+
+def _has_same_copy(one: Content, other: Content) -> bool:
+    return one.provider_metadata is not None and one.provider_metadata == other.provider_metadata
+
+
+def _call_id(block: ServerToolCall | ServerToolResult) -> str:
+    return block.id if isinstance(block, ServerToolCall) else block.tool_call_id
+
+
 def in_words(content: Sequence[Content]) -> Sequence[Content]:
     """A reply's blocks, with server calls, their results and citations as plain text."""
     if not any(isinstance(it, SERVER_BLOCKS) or _citations_of(it) for it in content):

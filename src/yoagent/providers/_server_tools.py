@@ -2,11 +2,15 @@
 
 from collections.abc import Container
 
+from yoagent._support import jsonio
 from yoagent.errors import ConfigError
 from yoagent.models import ModelConfig
 from yoagent.providers._base import Json
 from yoagent.providers._extra_body import merged
 from yoagent.tools import ServerTool
+
+_UNRESTRICTING = ("type", "name", "citations", "user_location")
+"""The fields of a web tool's entry that hold no restriction."""
 
 
 def missing_tool(model: ModelConfig, tool: ServerTool, fix: str = "") -> ConfigError:
@@ -28,4 +32,20 @@ def check_restrictions(model: ModelConfig, tool: ServerTool, kept: Container[str
 def tool_entry(tool: ServerTool, /, **fields: object) -> Json:
     """The fields that are not None, with the tool's own `definition` merged in."""
     present = {name: value for name, value in fields.items() if value is not None}
-    return merged(present, tool.definition) if tool.name else dict(tool.definition)
+    if not tool.name:
+        return dict(tool.definition)
+    entry = merged(present, tool.definition)
+    for name in present if tool.restrictions else ():
+        if name not in _UNRESTRICTING and not _keeps(entry.get(name), present[name]):
+            raise ConfigError(
+                f"The `definition` of {tool!r} would replace `{name}`, which holds one of its "
+                "restrictions. Set that in one place only."
+            )
+    return entry
+
+
+def _keeps(whole: object, own: object) -> bool:
+    """Whether merging left all of `own` as it was."""
+    if isinstance(whole, dict) and isinstance(own, dict):
+        return all(_keeps(whole.get(key), value) for key, value in own.items())
+    return jsonio.encode(whole) == jsonio.encode(own)

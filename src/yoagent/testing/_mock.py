@@ -34,6 +34,8 @@ class MockProvider(StreamProvider):
     the request and returns a step. Any other data, such as a dict, is played as JSON text.
     """
 
+    runs_server_tools = True
+
     def __init__(self, script: Iterable[_Step] = ()) -> None:
         is_one_step = isinstance(script, str | Mapping)
         self._script: deque[_Step] = deque([script] if is_one_step else script)

@@ -15,6 +15,7 @@ from yoagent.providers._anthropic.server_tools import (
     sources_of,
     text_of,
 )
+from yoagent.tools import CodeExecution
 from yoagent.wire import (
     WIRE,
     CallDraft,
@@ -234,6 +235,8 @@ class MessagesDecoder(SseDecoder):
         )
         if name == "web_search" and not (has_failed or self._has_search_count):
             self.reply.bill.web_searches += 1
+        if common_name(name) == CodeExecution.name:  # its container is billed by the hour
+            self.reply.bill.has_unpriced_use = True
 
     def _start_unannounced(self, delta: _Delta) -> Draft | None:
         """Some gateways leave out the start of a block."""
