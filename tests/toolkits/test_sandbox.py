@@ -154,6 +154,18 @@ def test_what_would_run_later_cannot_be_changed(machine):
 
 
 @only_bubblewrap
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's folder")
+def test_a_socket_in_another_users_private_folder_stops_no_offline_command(machine):
+    (private := machine.top / "private").mkdir(0o700)
+    with socket.socket(socket.AF_UNIX) as unix:
+        unix.bind(str(private / "s"))
+        unix.listen()
+        os.chown(private, 12345, 12345)
+        probe = f"test -S {private}/s"
+        assert list(machine.failing("true", probe, network=False)) == [probe]
+
+
+@only_bubblewrap
 def test_offline_commands_reach_each_other_and_nothing_else(machine):
     connect = 'python3 -c "import socket; socket.socket(socket.%s).connect(%r)"'
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:

@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import shutil
+import stat
 import subprocess
 import threading
 from collections import Counter
@@ -46,7 +47,7 @@ def _mounts(access: Access, sockets: Sequence[Path]) -> list[str]:
     ways |= dict.fromkeys([*access.read_only, *access.protected], "read")
     ways |= dict.fromkeys(access.hidden, "hide")
     for socket in sockets:
-        ways.setdefault(socket, "hide")
+        ways.setdefault(_closed_folder_above(socket) or socket, "hide")
     # A mount point cannot be renamed. Any other folder could be moved aside and replaced.
     for path in [*access.protected, *access.hidden]:
         for parent in path.parents:
@@ -69,6 +70,20 @@ def _mounts(access: Access, sockets: Sequence[Path]) -> list[str]:
         else:
             mounts += ["--ro-bind", os.devnull, name]
     return mounts + sealed
+
+
+def _closed_folder_above(path: Path) -> Path | None:
+    """Another user's private folder. Root sees into one, but bubblewrap cannot mount inside it."""
+    if os.geteuid() != 0:
+        return None
+    for folder in reversed(path.parents):
+        with suppress(OSError):
+            found = folder.stat()
+            is_our_group = found.st_gid in (os.getegid(), *os.getgroups())
+            may_enter = found.st_mode & (stat.S_IXGRP if is_our_group else stat.S_IXOTH)
+            if found.st_uid != 0 and not may_enter:
+                return folder
+    return None
 
 
 def _way_above(path: Path, ways: dict[Path, str]) -> str | None:
