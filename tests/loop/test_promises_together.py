@@ -73,7 +73,7 @@ def an_approval_starts_the_counts_again(patch):
 
 
 def parallel_sub_agents_do_not_take_turns(patch):
-    patch.setattr(_budget._Requests, "could_cost", lambda *_: False)
+    patch.setattr(_budget.RequestsUnderWay, "could_cost", lambda *_: False)
 
 
 @pytest.mark.parametrize(
