@@ -15,8 +15,8 @@ from yoagent._support.extras import require
 from yoagent.cli._config import Config
 from yoagent.cli._files import private_file
 from yoagent.cli._models import address_note, build_model, default_model
-from yoagent.cli._serve._target import load_agent
 from yoagent.cli._settings import gather_settings
+from yoagent.cli._target import load_agent
 from yoagent.cli._terminal import note, printable
 from yoagent.stores import PostgresStore, SqliteStore, Store
 
