@@ -34,7 +34,7 @@ MODULES = (
 )
 # The top module is too much for one page, so it is split by where each name is defined.
 TOPICS = {
-    "Agent and runs": ("agent", "loop", "result", "context", "cancel"),
+    "Agent and runs": ("agent", "loop", "result", "_bulk", "_pacing", "context", "cancel"),
     "Tools": ("tools",),
     "Messages": ("messages", "_saved"),
     "Events": ("events",),
