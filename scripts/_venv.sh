@@ -21,6 +21,7 @@ ensure_venv() {
         printf '%s\n' "$wanted" >"$stamp"
     fi
     export PATH="$venv/bin:$PATH"
+    unset PYTHONDONTWRITEBYTECODE # or each process that a test starts compiles the library again
 }
 
 find_python() {
