@@ -9,6 +9,7 @@ from durable.agents import MANY_TURNS, assert_moved, fill, settled, spec, texts
 from temporalio import activity, workflow
 
 from yoagent import (
+    Agent,
     Allow,
     Answer,
     ApiError,
@@ -92,16 +93,21 @@ async def test_a_runs_settings_last_as_long_as_the_run(serve):
 
 
 async def test_a_limit_that_was_learnt_from_a_refusal_outlasts_continue_as_new(serve):
-    script, refused = iter([*[call("fill", size=2000)] * 14, "Done."]), []
+    def limited():
+        script, refused = iter([*[call("fill", size=2000)] * 24, "Done."]), []
 
-    def answer(request):
-        if sum(len(message.text) for message in request.messages) > 9000:
-            refused.append(request)
-            return ApiError("Zxq", status=422)
-        return next(script)
+        def answer(request):
+            if sum(len(message.text) for message in request.messages) > 9000:
+                refused.append(request)
+                return ApiError("Zxq", status=422)
+            return next(script)
 
-    talk = await serve(spec(*[answer] * 30))
-    assert (await talk.run("Go.")).text == "Done." and 2 <= len(refused) <= 3
+        return spec(*[answer] * 60), refused
+
+    (plain, expected), (durable, refused) = limited(), limited()
+    await Agent.from_spec(plain).run("Go.")
+    talk = await serve(durable)
+    assert (await talk.run("Go.")).text == "Done." and 2 <= len(refused) == len(expected) <= 4
     await assert_moved(talk)
 
 
