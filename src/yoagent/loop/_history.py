@@ -1,7 +1,7 @@
 """A conversation's messages, what can be read from them, and the store that keeps them."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from logging import getLogger
 from typing import Any
@@ -12,7 +12,7 @@ from yoagent._saved import check_storable, storable
 from yoagent.context import CompactionConfig
 from yoagent.context._view import View
 from yoagent.errors import ConfigError
-from yoagent.messages import AssistantMessage, ExtensionMessage, Message
+from yoagent.messages import AssistantMessage, ExtensionMessage, Message, UserMessage
 from yoagent.models import ModelConfig
 from yoagent.providers import EncoderCache
 from yoagent.session import SessionStore
@@ -37,6 +37,7 @@ class History:
         self._visible_end: int | None = None
         self._call_ids: set[str] | None = None
         self._view: View | None = None
+        self._citing: dict[int, AssistantMessage] | None = None
         self._start_with(messages)
 
     @classmethod
@@ -104,6 +105,17 @@ class History:
             self._call_ids = {it for message in self.messages for it in _call_ids_in(message)}
         return call_id in self._call_ids
 
+    def citing_replies(self) -> Mapping[int, AssistantMessage]:
+        """The replies since the last prompt that cite a source, by position."""
+        if self._citing is None:  # read once, and from then on kept up to date
+            self._citing = {}
+            start = len(self.messages)
+            while start > 0 and not _is_prompt(self.messages[start - 1]):
+                start -= 1
+            for position in range(start, len(self.messages)):
+                self._note_citations(position)
+        return self._citing
+
     def view(self, model: ModelConfig, config: CompactionConfig) -> View:
         """The share of the history that a request to `model` carries."""
         view = self._view
@@ -159,6 +171,7 @@ class History:
 
     def _start_with(self, messages: list[Message]) -> None:
         self.messages = messages
+        self._citing = None
         self.calls = CallTable()
         self.reply_position = start = last_exchange_start(messages)
         """Where the latest reply is, for as long as it has calls to answer."""
@@ -169,7 +182,17 @@ class History:
         for position in range(start, len(messages)):
             self._read(position)
 
+    def _note_citations(self, position: int) -> None:
+        message = self.messages[position]
+        if self._citing is None:
+            return
+        if _is_prompt(message):
+            self._citing.clear()
+        elif isinstance(message, AssistantMessage) and message.citations:
+            self._citing[position] = message
+
     def _read(self, position: int) -> None:
+        self._note_citations(position)
         message = self.messages[position]
         self.calls.read(message)
         if isinstance(message, AssistantMessage):
@@ -196,6 +219,10 @@ def _drop_unstorable_metadata(message: Message) -> None:
         except ConfigError as error:
             logger.warning("%s The message is stored without it.", error)
             del message.metadata[key]
+
+
+def _is_prompt(message: Message) -> bool:
+    return isinstance(message, UserMessage) and message.source == "user"
 
 
 def _since_reset(messages: Sequence[Message]) -> Sequence[Message]:

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, Generic
 
 from yoagent._support.awaitables import resolved
+from yoagent._support.jsonio import to_plain
 from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError, OutputError
 from yoagent.loop._answer_json import find_json
@@ -51,7 +52,9 @@ class Output(Generic[OutputT]):
         self._is_wrapped = schema.get("type") != "object"  # servers need an object at the root
         if self._is_wrapped:
             schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
-        self.schema = schema | {"$defs": definitions} if definitions else schema
+        if definitions:
+            schema = schema | {"$defs": definitions}
+        self.schema: dict[str, Any] = to_plain(schema)  # a copy, since the adapter is shared
         """The JSON Schema that the model is given."""
 
     def parse(self, text: str) -> OutputT:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from itertools import islice, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -28,7 +27,6 @@ from yoagent.messages import (
     ExtensionMessage,
     Message,
     StopReason,
-    UserMessage,
 )
 from yoagent.models import ModelConfig, ModelSettings
 from yoagent.models._settings import checked_settings
@@ -156,14 +154,11 @@ class Run:
         self, added: Sequence[Message], answer: AssistantMessage | None
     ) -> tuple[Citation, ...]:
         """What earlier runs cited for the prompt that this one goes on with, if it had none."""
-        if any(map(_is_prompt, added)):
-            return ()
-        earlier = islice(reversed(self.history.messages), len(added), None)
-        since_prompt = list(takewhile(lambda message: not _is_prompt(message), earlier))
+        first_added = len(self.history.messages) - len(added)
         return tuple(
             citation if reply is answer else replace(citation, start=None, end=None)
-            for reply in reversed(since_prompt)
-            if isinstance(reply, AssistantMessage)
+            for position, reply in self.history.citing_replies().items()
+            if position < first_added
             for citation in reply.citations
         )
 
@@ -179,7 +174,3 @@ class Run:
         if reply is None or reply.stop_reason is StopReason.TOOL_USE:
             return StopReason.STOP
         return reply.stop_reason
-
-
-def _is_prompt(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.source == "user"
