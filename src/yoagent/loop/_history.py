@@ -10,9 +10,9 @@ from yoagent._call_states import CallTable, last_exchange_start
 from yoagent._records import COMPACTION, HANDOFF, RESET, REWIND, REWOUND_CALLS
 from yoagent._saved import check_storable, storable
 from yoagent.context import CompactionConfig
-from yoagent.context._view import View
+from yoagent.context._view import View, is_users
 from yoagent.errors import ConfigError
-from yoagent.messages import AssistantMessage, ExtensionMessage, Message, UserMessage
+from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 from yoagent.models import ModelConfig
 from yoagent.providers import EncoderCache
 from yoagent.session import SessionStore
@@ -110,7 +110,7 @@ class History:
         if self._citing is None:  # read once, and from then on kept up to date
             self._citing = {}
             start = len(self.messages)
-            while start > 0 and not _is_prompt(self.messages[start - 1]):
+            while start > 0 and not is_users(self.messages[start - 1]):
                 start -= 1
             for position in range(start, len(self.messages)):
                 self._note_citations(position)
@@ -186,7 +186,7 @@ class History:
         message = self.messages[position]
         if self._citing is None:
             return
-        if _is_prompt(message):
+        if is_users(message):
             self._citing.clear()
         elif isinstance(message, AssistantMessage) and message.citations:
             self._citing[position] = message
@@ -219,10 +219,6 @@ def _drop_unstorable_metadata(message: Message) -> None:
         except ConfigError as error:
             logger.warning("%s The message is stored without it.", error)
             del message.metadata[key]
-
-
-def _is_prompt(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.source == "user"
 
 
 def _since_reset(messages: Sequence[Message]) -> Sequence[Message]:
