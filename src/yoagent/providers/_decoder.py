@@ -158,6 +158,8 @@ class SseDecoder(Decoder):
 
 def expect(kind: type[_T], value: object) -> _T:
     """Check a field that `parser` leaves untyped. If it does not fit, its event is unreadable."""
+    if type(value) is kind:
+        return value
     if not value:
         return kind()
     try:
@@ -168,8 +170,9 @@ def expect(kind: type[_T], value: object) -> _T:
 
 def objects_in(value: object) -> list[dict[str, Any]]:
     """The JSON objects in a field that holds one or a list of them. Anything else is skipped."""
-    items = value if isinstance(value, list) else [value]
-    return [item for item in items if isinstance(item, dict)]
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
 
 
 def string_or_none(value: object) -> str | None:

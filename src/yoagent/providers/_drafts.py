@@ -34,11 +34,13 @@ class Draft:
         return self.received.decode()
 
     def add(self, fragment: str) -> None:
-        if self._half or not fragment.isascii():
+        try:
+            self.received += (self._half + fragment).encode()
+        except UnicodeEncodeError:
             fragment = self._whole_characters(self._half + fragment)
-        if fragment:
             self.received += fragment.encode()
-            self._emit(self._delta(fragment))
+        if fragment:
+            self._emit(self._delta(fragment, self.index))
 
     def catch_up(self, whole: str) -> None:
         """Add what the fragments so far lack of `whole`, if they are its start."""
@@ -56,7 +58,7 @@ class Draft:
         self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
         return jsonio.well_formed(text.removesuffix(self._half))
 
-    def _delta(self, fragment: str) -> Delta:
+    def _delta(self, fragment: str, index: int, /) -> Delta:
         raise NotImplementedError
 
     def build(self) -> Content:
@@ -67,6 +69,7 @@ class TextDraft(Draft):
     """Text that is still growing."""
 
     __slots__ = ("citations", "sources")
+    _delta = TextDelta
 
     def __init__(self, index: int, emit: Emit) -> None:
         super().__init__(index, emit)
@@ -74,9 +77,6 @@ class TextDraft(Draft):
         """With offsets into this block. A span that is out of range is dropped at the end."""
         self.sources: tuple[Citation, ...] = ()
         """Citations whose span is the whole block, however long it gets."""
-
-    def _delta(self, fragment: str) -> Delta:
-        return TextDelta(fragment, self.index)
 
     def build(self) -> Text:
         text, citations = self.text, self.citations
@@ -90,13 +90,11 @@ class ThinkingDraft(Draft):
     """Thinking that is still growing. Set its `signature` when that comes."""
 
     __slots__ = ("redacted", "signature")
+    _delta = ThinkingDelta
 
     def __init__(self, index: int, emit: Emit) -> None:
         super().__init__(index, emit)
         self.signature = self.redacted = ""
-
-    def _delta(self, fragment: str) -> Delta:
-        return ThinkingDelta(fragment, self.index)
 
     def build(self) -> Thinking:
         return Thinking(
@@ -123,8 +121,8 @@ class CallDraft(Draft):
         """Whether arguments that are not quite JSON are taken, if they have only one reading."""
         emit(ToolCallDelta("", index, tool_call_id=call_id, tool_name=name))
 
-    def _delta(self, fragment: str) -> Delta:
-        return ToolCallDelta(fragment, self.index, tool_call_id=self.id, tool_name=self.name)
+    def _delta(self, fragment: str, index: int, /) -> Delta:
+        return ToolCallDelta(fragment, index, tool_call_id=self.id, tool_name=self.name)
 
     @property
     def input(self) -> str:
@@ -156,8 +154,8 @@ class ServerCallDraft(Draft):
         self.has_started = False
         self._announce = emit
 
-    def _delta(self, fragment: str) -> Delta:
-        return ToolCallDelta(fragment, self.index)  # never emitted: `start` tells of it whole
+    def _delta(self, fragment: str, index: int, /) -> Delta:
+        return ToolCallDelta(fragment, index)  # never emitted: `start` tells of it whole
 
     def start(self, wire: Json | None = None) -> None:
         """Announce it, once. Without `wire`, or `metadata` of its own, it goes back as words."""

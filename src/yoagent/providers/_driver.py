@@ -256,13 +256,18 @@ class _BoundedReader:
             self._next_check = self._size + _SLICE_BYTES
             self._reply.check_size()
             await asyncio.sleep(0)
-        data = self._rest or await self._response.read()
-        self._rest = memoryview(data)[_SLICE_BYTES:] if len(data) > _SLICE_BYTES else None
-        chunk = bytes(data[:_SLICE_BYTES])
+        if self._rest:
+            chunk = self._next_slice(self._rest)
+        elif len(chunk := await self._response.read()) > _SLICE_BYTES:
+            chunk = self._next_slice(memoryview(chunk))
         self._size += len(chunk)
         if self._size > MAX_BODY_BYTES:
             raise over_limit(f"{MAX_BODY_BYTES >> 20} MiB on the wire")
         return chunk
+
+    def _next_slice(self, data: memoryview) -> bytes:
+        self._rest = data[_SLICE_BYTES:] or None
+        return bytes(data[:_SLICE_BYTES])
 
 
 def endpoint(model: ModelConfig, path: str) -> str:

@@ -4,11 +4,13 @@ It works on bytes, so a character may be split between reads, and only CR and LF
 An unfinished event is set aside and not searched again, so time is linear however it arrives.
 """
 
+import functools
+
 from yoagent.errors import ApiError
 
 MAX_EVENT_BYTES = 32 * 2**20  # an inline image is the largest thing that vendors send
 _MAX_STRAY_BYTES = 64 * 2**10
-_MAX_NAMES = 256
+_LONGEST_HEAD = 100  # bytes before `data: `, for an event to be read the short way
 _MAX_KEEP_ALIVES = 500_000  # five days of them, at one a second
 _CR, _LF = b"\r\n"
 _FIELDS = (b":", b"id:", b"retry:")
@@ -17,13 +19,12 @@ _FIELDS = (b":", b"id:", b"retry:")
 class SseParser:
     """Feed it bytes; get each finished event as `(name, data)`."""
 
-    __slots__ = ("_after_cr", "_keep_alives", "_names", "_unfinished", "stray")
+    __slots__ = ("_after_cr", "_keep_alives", "_unfinished", "stray")
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
         self._after_cr = False
         self._keep_alives = 0
-        self._names = {b"": b""}  # each `event:` line seen so far, and the name that it gives
         self.stray = bytearray()
         """Lines that are not SSE. Some servers and proxies report errors that way."""
 
@@ -44,11 +45,12 @@ class SseParser:
             _check_size(max(blocks, key=len))
         unfinished += blocks.pop()
 
-        events, names = [], self._names
+        events = []
         for block in blocks:
             head, _, data = block.partition(b"data: ")
-            if data and head in names and _LF not in data:  # nearly every event has this form
-                events.append((names[head], data))
+            name = _name_in(head) if len(head) <= _LONGEST_HEAD else None
+            if name is not None and data and _LF not in data:  # nearly every event has this form
+                events.append((name, data))
             elif event := self._parse(block):
                 events.append(event)
         self._keep_alives += len(blocks) - len(events)
@@ -63,8 +65,6 @@ class SseParser:
                 data.append(line[5:].removeprefix(b" "))
             elif line.startswith(b"event:"):
                 name = line[6:].strip()
-                if len(self._names) < _MAX_NAMES and len(line) < 100:
-                    self._names[line + b"\n"] = name
             elif line and len(self.stray) < _MAX_STRAY_BYTES and not line.startswith(_FIELDS):
                 self.stray += line[:_MAX_STRAY_BYTES] + b"\n"
         return (name, b"\n".join(data)) if data else None
@@ -72,6 +72,15 @@ class SseParser:
     def flush(self) -> list[tuple[bytes, bytes]]:
         """The event, if any, that the body ended in. It may be cut short."""
         return self.feed(b"\r\r") if self._unfinished else []
+
+
+@functools.lru_cache(maxsize=256)
+def _name_in(head: bytes) -> bytes | None:
+    """The event's name, if what comes before its data is one `event:` line, or nothing."""
+    if not head:
+        return b""
+    is_one_line = head.find(b"\n") == len(head) - 1
+    return head[6:].strip() if is_one_line and head.startswith(b"event:") else None
 
 
 def _check_size(event: bytes | bytearray) -> None:

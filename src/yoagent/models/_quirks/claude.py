@@ -3,6 +3,7 @@
 The sources are the SDK anthropic 2.25.0, and the profiles of pydantic-ai 2.84.0.
 """
 
+import functools
 import re
 
 # Both orders exist: claude-opus-4-8 and claude-3-7-sonnet. A date is no minor version.
@@ -14,6 +15,7 @@ def is_claude(model_id: str) -> bool:
     return "claude" in model_id.lower()
 
 
+@functools.lru_cache(maxsize=64)
 def version_of(model_id: str) -> tuple[int, int] | None:
     """The major and minor version, or None if the id names no version of Claude."""
     match = _VERSION.search(model_id.lower())

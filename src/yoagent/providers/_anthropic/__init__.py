@@ -58,8 +58,9 @@ class AnthropicProvider(WireProvider):
 
 def _is_auth_token(key: str) -> bool:
     """Whether the key is that of ANTHROPIC_AUTH_TOKEN, which is a bearer token, and no other."""
-    token, api_key = (os.environ.get(f"ANTHROPIC_{it}", "") for it in ("AUTH_TOKEN", "API_KEY"))
-    return key == token.strip() and key != api_key.strip()
+    if key != os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip():
+        return False
+    return key != os.environ.get("ANTHROPIC_API_KEY", "").strip()
 
 
 async def _cloud_identity(config: StreamConfig, compat: AnthropicCompat) -> dict[str, str]:

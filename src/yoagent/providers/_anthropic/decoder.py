@@ -121,7 +121,7 @@ class MessagesDecoder(SseDecoder):
 
     def handle(self, event: _Event) -> bool:
         kind, delta = event.type, event.delta
-        if kind == "content_block_delta" and delta:
+        if kind == "content_block_delta" and delta is not None:
             if delta.type in _DELTAS:
                 try:
                     draft = self._open[event.index]
@@ -143,7 +143,8 @@ class MessagesDecoder(SseDecoder):
             self._start_message(event.message)
         elif kind == "message_delta":
             self._count(event.usage)
-            self._note_container(delta and delta.container)
+            if delta and delta.container:
+                self._note_container(delta.container)
             if delta and delta.stop_reason:
                 detail = (delta.stop_details or {}).get("explanation") or ""
                 self.reply.stop(delta.stop_reason, _STOP_REASONS, detail)
@@ -176,7 +177,8 @@ class MessagesDecoder(SseDecoder):
         self._count(message.usage)
         for block in message.content or ():  # a call made by the server's own code comes whole
             self._stop_block(self._start_block(block))
-        self._note_container(message.container)
+        if message.container:
+            self._note_container(message.container)
         if message.stop_reason:
             self.reply.stop(message.stop_reason, _STOP_REASONS)
 
@@ -203,7 +205,7 @@ class MessagesDecoder(SseDecoder):
             call.may_mend = False  # on Messages, arguments that are not JSON end the run
             if block.input:
                 call.initial = jsonio.encode(block.input).decode()
-            if any("tool_id" in caller for caller in objects_in(block.caller)):
+            if block.caller and any("tool_id" in caller for caller in objects_in(block.caller)):
                 call.metadata = {WIRE: {"caller": block.caller}}  # the server's own code made it
             return call
         if block.type.endswith("_tool_use"):
@@ -259,7 +261,8 @@ class MessagesDecoder(SseDecoder):
             self.reply.count(totals)
             bill = self.reply.bill
             bill.note_tier(counts.service_tier)
-            bill.note_stated_cost(msgspec.structs.asdict(counts))
+            if counts.cost is not None:
+                bill.note_stated_cost(msgspec.structs.asdict(counts))
             for uses in objects_in(counts.server_tool_use):
                 if type(searches := uses.get("web_search_requests")) is int:
                     bill.web_searches, self._has_search_count = max(searches, 0), True

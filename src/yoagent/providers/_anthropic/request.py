@@ -67,7 +67,8 @@ def build_body(config: StreamConfig, history: History) -> Json:
     if compat.raw_predict:
         del body["model"]
         body["anthropic_version"] = _VERTEX_VERSION
-    body |= _setting_fields(config, is_thinking=bool(thinking))
+    if config.settings:
+        body |= _setting_fields(config, is_thinking=bool(thinking))
     is_parallel = body.pop("parallel_tool_calls", True)
     # Claude refuses a temperature while it thinks.
     if not thinking and (temperature := options.temperature(config)) is not None:
@@ -143,12 +144,10 @@ class MessageEncoder:
         for message in _with_failed_results_as_text(messages):
             blocks = [encoded for block in message.content if (encoded := self._block(block))]
             if isinstance(message, ToolResultMessage):
-                result = without_none(
-                    type="tool_result",
-                    tool_use_id=message.tool_call_id,
-                    content=blocks,
-                    is_error=message.is_error or None,
-                )
+                call_id = message.tool_call_id
+                result: Json = {"type": "tool_result", "tool_use_id": call_id, "content": blocks}
+                if message.is_error:
+                    result["is_error"] = True
                 add_turn(turns, "user", [result])
             else:
                 add_turn(turns, message.role, blocks)
