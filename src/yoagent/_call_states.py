@@ -71,9 +71,10 @@ _STATE_AFTER_RECORD = {PENDING: State.HELD, PAUSED: State.PAUSED, STARTED: State
 class Call:
     """One call of the latest reply, and how far it has come."""
 
-    __slots__ = ("held", "made", "position", "state", "sub_agent")
+    __slots__ = ("held", "id", "made", "position", "state", "sub_agent")
 
     def __init__(self, made: ToolCall, position: int) -> None:
+        self.id = made.id
         self.made = made
         """The call as the model wrote it."""
         self.position = position
@@ -83,10 +84,6 @@ class Call:
         """What was settled about it when it had to wait, if it ever did."""
         self.sub_agent: PausedSubAgent | None = None
         """Its sub-agent's history, if that has paused."""
-
-    @property
-    def id(self) -> str:
-        return self.made.id
 
     @property
     def shown(self) -> ToolCall:

@@ -10,21 +10,17 @@ from yoagent.errors import AbortedError
 class CancellationToken:
     """Fires once. Poll `cancelled`, await `wait()`, or run awaits inside `scope()`."""
 
-    __slots__ = ("_callbacks", "_cancelled", "_innermost")
+    __slots__ = ("_callbacks", "_innermost", "cancelled")
 
     def __init__(self) -> None:
-        self._cancelled = False
+        self.cancelled = False
+        """Whether the token has fired. Only `cancel()` sets it."""
         self._callbacks: dict[object, Callable[[], object]] = {}
         self._innermost: dict[asyncio.Task[object], _Scope] = {}
 
-    @property
-    def cancelled(self) -> bool:
-        """Whether the token has fired."""
-        return self._cancelled
-
     def cancel(self) -> None:
         """Fire the token. Safe from any thread, and more than once."""
-        self._cancelled = True
+        self.cancelled = True
         for scope in list(self._innermost.values()):
             scope._schedule()
         for key in list(self._callbacks):
@@ -34,13 +30,13 @@ class CancellationToken:
         """Call `callback` once, in the cancelling thread. Returns a function that withdraws it."""
         key = object()
         self._callbacks[key] = callback
-        if self._cancelled:
+        if self.cancelled:
             self._fire(key)
         return lambda: self._callbacks.pop(key, None)
 
     def raise_if_cancelled(self) -> None:
         """Raise `AbortedError` if the token has fired."""
-        if self._cancelled:
+        if self.cancelled:
             raise AbortedError("Aborted.")
 
     def scope(self) -> "_Scope":
@@ -79,7 +75,7 @@ class _Scope:
         self._task, self._cancelling = task, task.cancelling()
         self._outer = token._innermost.get(task)
         token._innermost[task] = self
-        if token._cancelled:  # checked last, so that another thread's cancel cannot slip between
+        if token.cancelled:  # checked last, so that another thread's cancel cannot slip between
             self.__exit__(None, None, None)
             raise AbortedError("Aborted.")
 

@@ -41,7 +41,7 @@ def a_resumed_turn_has_the_agents_own_tools(patch):
     async def make_turn(run, **options):
         turn = await _turn.make_turn(run, **options)
         own = run.team.active.fixed_tools
-        return _turn.Turn(turn.spec, turn.request, own, turn.stand_ins)
+        return _turn.Turn(turn.spec, turn.request, own, turn.stand_ins, turn.view)
 
     patch.setattr(_loop, "make_turn", make_turn)
 

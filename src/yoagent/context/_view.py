@@ -246,7 +246,7 @@ class View:
         """Puts notes in place of the attachments that are left out, and lists the others."""
         left_out: dict[int, str] = {}
         for index, block in enumerate(message.content):
-            if not isinstance(block, Image | File):
+            if not isinstance(block, (Image, File)):
                 continue
             if is_text(block) or not can_read(self.model, block):  # it is sent as text
                 continue

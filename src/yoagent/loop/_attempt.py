@@ -1,7 +1,7 @@
 """The one path to a model: a single attempt at a request, and what it costs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack
 
 from msgspec import Struct
@@ -40,7 +40,7 @@ class Attempt(Struct, frozen=True):
 
 async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
     """The request as the `before_model` hooks leave it."""
-    if not (hooks := run.hooks["before_model"]):
+    if not (hooks := run.hooks.before_model):
         return request
     changed = request
     with run.stop.token.scope():
@@ -52,16 +52,18 @@ async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
         tools=list(changed.tools),
         server_tools=list(changed.server_tools),
         drain=request.drain,
+        on_wait=request.on_wait,
         encoder_cache=request.encoder_cache,
     )
 
 
-async def attempt_reply(run: Run, request: StreamConfig) -> Attempt:
+def attempt_reply(run: Run, request: StreamConfig) -> Awaitable[Attempt]:
     """An attempt at a turn's reply. It starts that message, and the caller must end it.
 
     It raises only before the start, if an `around_model` hook refuses the request.
     """
-    return await _inside_hooks(run, request, run.stop.token, is_seen=True)
+    send = _inside_hooks if run.hooks.around_model else _call_model
+    return send(run, request, run.stop.token, is_seen=True)
 
 
 async def attempt_aside(run: Run, request: StreamConfig, cancel: CancellationToken) -> Attempt:
@@ -88,7 +90,7 @@ def turned_down(attempt: Attempt, error: ProviderError) -> Attempt:
 async def _inside_hooks(
     run: Run, request: StreamConfig, cancel: CancellationToken, *, is_seen: bool
 ) -> Attempt:
-    if not (hooks := run.hooks["around_model"]):
+    if not (hooks := run.hooks.around_model):
         return await _call_model(run, request, cancel, is_seen=is_seen)
     async with AsyncExitStack() as entered:
         with run.stop.token.scope(), exit_as_error():
@@ -116,9 +118,8 @@ async def _call_model(
     error: BaseException | None
     has_raised = False
     try:
-        sent = request.replace(on_wait=run.events.emit)
         with cancel.scope():
-            reply = _checked(await run.agent_runtime.call_model(sent, deltas.add, cancel))
+            reply = _checked(await run.agent_runtime.call_model(request, deltas.add, cancel))
         reply = ids.applied_to(reply, deltas.call_ids)
         error = _error_in(reply)
     except (Exception, asyncio.CancelledError) as raised:
@@ -146,7 +147,7 @@ async def _call_model(
         provider=reply.provider or model.provider,
         timestamp=empty.timestamp,
     )
-    return Attempt(reply, error, had_calls=bool(deltas.call_ids))
+    return Attempt(reply, error, had_calls=deltas.has_calls)
 
 
 class CallIds:

@@ -30,16 +30,13 @@ class CallRecords:
 
     def before_start(self, steps: Mapping[Call, object]) -> list[ExtensionMessage]:
         """What must be stored before any tool of the batch runs."""
-        held = {
-            call.id: self._held_form(call, step.arguments, is_outside=step.is_outside)
-            for call, step in steps.items()
-            if isinstance(step, Hold)
-        }
-        released = [
-            call.id
-            for call, step in steps.items()
-            if isinstance(step, Execute) and call.state is not State.MADE
-        ]
+        held: dict[str, HeldCall] = {}
+        released: list[str] = []
+        for call, step in steps.items():
+            if isinstance(step, Hold):
+                held[call.id] = self._held_form(call, step.arguments, is_outside=step.is_outside)
+            elif isinstance(step, Execute) and call.state is not State.MADE:
+                released.append(call.id)
         records = []
         if held:
             records.append(self._pausing(PENDING, CallsRecord(tool_call_ids=list(held), held=held)))

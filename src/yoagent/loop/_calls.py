@@ -82,7 +82,7 @@ async def _answer_in_batches(
     may_be_skipped = not is_new_reply  # steering never skips a new reply's first batch
     for batch in _batches(run, turn, calls):
         # A consumer sees the reply before a tool's task starts anyway, but not before a hook runs.
-        if may_be_skipped or run.hooks["before_tool"] or run.hooks["on_event"]:
+        if may_be_skipped or run.hooks.before_tool or run.hooks.on_event:
             await run.events.let_others_react()
         steps: dict[Call, Step]
         if may_be_skipped and run.config.inbox.steering:
@@ -162,15 +162,13 @@ async def _carry_out(
     records = CallRecords(run, turn, list(steps))
     already_asked = [inner for call in steps for inner in _approvals_left(call, steps[call])]
     await run.writer.add(*records.before_start(steps))
+    running: deque[Execution] = deque()
     for call, step in steps.items():
         if isinstance(step, Hold):
             _request_approvals(run, call, already_asked)
+        else:
+            running.append(Execution(run, turn, call, step))
 
-    running = deque(
-        Execution(run, turn, call, step)
-        for call, step in steps.items()
-        if not isinstance(step, Hold)
-    )
     for execution in running:
         execution.start()
     await run.stop.let_tasks_run()  # a call that waits for nothing ends now, and needs no wake-up
@@ -182,7 +180,8 @@ async def _carry_out(
         await run.writer.add(*messages)
         results += [message for message in messages if isinstance(message, ToolResultMessage)]
         for execution in ended:
-            _request_approvals(run, execution.call, already_asked)
+            if execution.paused:
+                _request_approvals(run, execution.call, already_asked)
     return results
 
 

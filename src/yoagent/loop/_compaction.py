@@ -38,13 +38,12 @@ _FULL = 0.9  # the share of the window that unseen results may fill before they 
 logger = getLogger("yoagent")
 
 
-async def plan_trim(run: Run, request: StreamConfig) -> Plan | None:
+async def plan_trim(run: Run, view: View, request: StreamConfig) -> Plan | None:
     """Notes for attachments over a limit, and a cut in an abandoned prompt that cannot fit."""
-    if (view := current_view(run)) is None:
-        return None
     overhead, plan = overhead_of(run, request), None
     too_much = over_limits(view, overhead) if view.attachments else set()
-    is_overfull = view.unseen_tokens(overhead) > view.window * _FULL
+    full = view.window * _FULL
+    is_overfull = view.tokens(overhead) > full and view.unseen_tokens(overhead) > full
     if too_much or is_overfull:
         base = view.restated(overhead)
         record = as_notes(view, base, too_much)
@@ -54,10 +53,8 @@ async def plan_trim(run: Run, request: StreamConfig) -> Plan | None:
     return await _recorded(run, "trim", view, plan)
 
 
-async def plan_if_full(run: Run, request: StreamConfig) -> Plan | None:
+async def plan_if_full(run: Run, view: View, request: StreamConfig) -> Plan | None:
     """A compaction, if `request` needs one."""
-    if (view := current_view(run)) is None:
-        return None
     budget, overhead = _budget(view, request), overhead_of(run, request)
     if view.learnt.bytes:
         budget = min(budget, _budget_for_bytes(view, view.learnt.bytes, overhead))
@@ -199,6 +196,7 @@ async def _summarize(run: Run, view: View, plan: Plan) -> str:
         messages=[UserMessage(prompt, source="library", timestamp=run.timestamp())],
         cache=CacheConfig(enabled=False),
         purpose="summary",
+        on_wait=run.events.emit,
     )
     request = await apply_before_model(run, request)
 

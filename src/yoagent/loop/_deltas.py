@@ -1,7 +1,6 @@
 """Passes a reply's deltas on, between the start and end of their blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import cast
 
 import msgspec
 from msgspec.structs import replace
@@ -105,7 +104,16 @@ class DeltaStream:
         settle_id: Gives a call the id that it will have in the history.
     """
 
-    __slots__ = ("_blocks", "_current", "_emit", "_is_closed", "_open", "_server", "_settle_id")
+    __slots__ = (
+        "_blocks",
+        "_call_ids",
+        "_current",
+        "_emit",
+        "_is_closed",
+        "_open",
+        "_server",
+        "_settle_id",
+    )
 
     def __init__(
         self, emit: Callable[[Event], object] | None, settle_id: Callable[[str], str]
@@ -113,6 +121,7 @@ class DeltaStream:
         self._emit: Callable[[Event], object] = emit or (lambda event: None)
         self._settle_id = settle_id
         self._blocks: dict[tuple[type[Delta], int], _Block] = {}
+        self._call_ids: dict[int, str] = {}  # by the index of the block
         self._open: list[_Block] = []
         self._current: _Block | None = None
         self._is_closed = False
@@ -123,12 +132,16 @@ class DeltaStream:
         if block is None or delta.index != block.index or type(delta) is not block.delta_type:
             if self._is_closed:
                 return
-            if isinstance(delta, ServerToolStart | ServerToolEnd):
+            if isinstance(delta, (ServerToolStart, ServerToolEnd)):
                 self._leave_current()
                 self._server.add(delta)
                 return
             block = self._move_to(delta)
-        if fragment := cast("_Fragment", delta).delta:
+        fragment: str = delta.delta  # type: ignore[union-attr]  # a server's call has returned
+        try:
+            if fragment:
+                block.received += fragment.encode()
+        except UnicodeEncodeError:  # half a character, from a custom provider
             block.received += fragment.encode("utf-8", "surrogatepass")
         if type(delta) is ToolCallDelta and delta.tool_call_id != block.call_id:
             delta = replace(delta, tool_call_id=block.call_id)
@@ -162,6 +175,11 @@ class DeltaStream:
         return bool(self._server.indexes)
 
     @property
+    def has_calls(self) -> bool:
+        """Whether a call of one of our tools has begun."""
+        return bool(self._call_ids)
+
+    @property
     def searches(self) -> int:
         """How many web searches the vendor has finished."""
         return self._server.searches
@@ -169,8 +187,7 @@ class DeltaStream:
     @property
     def call_ids(self) -> list[str]:
         """The ids that the deltas gave, in the order of their blocks."""
-        calls = [block for block in self._blocks.values() if block.delta_type is ToolCallDelta]
-        return [block.call_id for block in sorted(calls, key=lambda block: block.index)]
+        return [call_id for _, call_id in sorted(self._call_ids.items())]
 
     def partial_content(self) -> list[Content]:
         """What a failed reply had said. Its calls are left out, so that none can run."""
@@ -187,7 +204,7 @@ class DeltaStream:
         if (block := self._blocks.get(key)) is None:
             block = self._blocks[key] = _Block(*key)
             if isinstance(delta, ToolCallDelta):
-                block.call_id = self._settle_id(delta.tool_call_id)
+                block.call_id = self._call_ids[delta.index] = self._settle_id(delta.tool_call_id)
         if block not in self._open:
             self._leave_current()
             self._start(block, delta.tool_name if isinstance(delta, ToolCallDelta) else "")

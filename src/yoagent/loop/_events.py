@@ -60,6 +60,7 @@ class Events:
         "_started",
         "_stop",
         "_task",
+        "emit",
     )
 
     def __init__(
@@ -72,6 +73,8 @@ class Events:
         self._queue = consumer if isinstance(consumer, EventQueue) else None
         self._sink = consumer.put if isinstance(consumer, EventQueue) else consumer
         self._listeners: Sequence[Hook] = ()
+        self.emit: Callable[[Event], None] = self._emit_to_all
+        """Look it up again after a hand-off, which may bring other listeners."""
         self._started: dict[int, Hook] | None = None
         """Once the run has begun: the listeners that have had `agent_start`, by their context."""
         self._nested: list[Event] | None = None
@@ -82,7 +85,7 @@ class Events:
 
     def listen(self, listeners: Sequence[Hook]) -> None:
         """Tell these of what follows. One that joins after a hand-off first gets `agent_start`."""
-        self._listeners = listeners
+        self._set_listeners(listeners)
         if self._started is None:
             return
         for listener in listeners:
@@ -97,10 +100,14 @@ class Events:
 
     def end(self, event: AgentEnd) -> None:
         """Emit `agent_end`, also to listeners whose agent has handed off."""
-        self._listeners = list((self._started or {}).values())
+        self._set_listeners(list((self._started or {}).values()))
         self.emit(event)
 
-    def emit(self, event: Event) -> None:
+    def _set_listeners(self, listeners: Sequence[Hook]) -> None:
+        self._listeners = listeners
+        self.emit = self._queue.put if self._queue and not listeners else self._emit_to_all
+
+    def _emit_to_all(self, event: Event) -> None:
         if self._sink:
             try:
                 self._sink(event)

@@ -114,7 +114,7 @@ class Execution:
 
         An abort does not interrupt this: a hook that redacts must see every result that is stored.
         """
-        for hook in self._run.hooks["after_tool"]:
+        for hook in self._run.hooks.after_tool:
             changed = await hook(result)
             if isinstance(changed, str):
                 result = replace(result, content=(Text(changed),))

@@ -1,6 +1,6 @@
 """The hooks that apply to an agent in one run, each bound to its extension's context."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from yoagent._support.awaitables import resolved
@@ -38,20 +38,25 @@ class Hook:
 
 
 class Hooks:
-    """Hooks by name, in the order in which they are called."""
+    """An agent's hooks. Each kind is a list, in the order in which they are called."""
 
-    __slots__ = ("_by_name", "holds_deltas", "withholds_progress")
+    __slots__ = ("_all", "holds_deltas", "withholds_progress", *HOOK_RETURNS)
 
-    def __init__(self, hooks: Iterable[Hook]) -> None:
-        self._by_name: dict[str, list[Hook]] = {}
-        for hook in hooks:
-            self._by_name.setdefault(hook.name, []).append(hook)
-        self.holds_deltas = any(hook.may_hide for hook in self["after_model"])
-        self.withholds_progress = any(hook.may_hide for hook in self["after_tool"])
+    on_input: list[Hook]
+    before_model: list[Hook]
+    around_model: list[Hook]
+    after_model: list[Hook]
+    before_tool: list[Hook]
+    after_tool: list[Hook]
+    on_stop: list[Hook]
+    on_event: list[Hook]
 
-    def __getitem__(self, name: str) -> list[Hook]:
-        return self._by_name.get(name, [])
+    def __init__(self, hooks: Sequence[Hook]) -> None:
+        self._all = hooks
+        for name in HOOK_RETURNS:
+            setattr(self, name, [hook for hook in hooks if hook.name == name])
+        self.holds_deltas = any(hook.may_hide for hook in self.after_model)
+        self.withholds_progress = any(hook.may_hide for hook in self.after_tool)
 
     def __iter__(self) -> Iterator[Hook]:
-        for hooks in self._by_name.values():
-            yield from hooks
+        return iter(self._all)

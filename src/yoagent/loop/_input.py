@@ -15,7 +15,7 @@ from yoagent.messages import Message, Text, UserMessage
 async def screen(run: Run, messages: Sequence[Message]) -> list[Message]:
     """The messages as `on_input` leaves them. If it refuses one, this raises."""
     screened = list(messages)
-    for hook in run.hooks["on_input"]:
+    for hook in run.hooks.on_input:
         for index, message in enumerate(screened):
             if not isinstance(message, UserMessage):
                 continue

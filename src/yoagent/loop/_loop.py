@@ -145,7 +145,7 @@ async def _review_answer(run: Run, reply: AssistantMessage) -> Ending | UserMess
 
     Returns how the run ends, or an objection that keeps it going.
     """
-    for hook in run.hooks["on_stop"]:
+    for hook in run.hooks.on_stop:
         with run.stop.token.scope():
             objection = await hook(reply)
         if isinstance(objection, UserMessage):

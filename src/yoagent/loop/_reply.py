@@ -17,7 +17,7 @@ from yoagent.errors import (
 from yoagent.events import ModelFallback, ProviderRetry
 from yoagent.loop._account import label_of
 from yoagent.loop._attempt import Attempt, attempt_reply, attempt_unsent
-from yoagent.loop._compaction import compact, current_view
+from yoagent.loop._compaction import compact
 from yoagent.loop._decisions import Retry
 from yoagent.loop._options import RetryConfig
 from yoagent.loop._review import review_reply, without_unreviewed
@@ -78,7 +78,7 @@ async def _keep_reduction(run: Run, outcome: _Outcome) -> None:
 async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:
     """Asks the current model, and searches for a smaller request if it refuses."""
     turn = await make_turn(run, tool_choice)
-    if error := _over_published_limit(run, turn.request):
+    if error := _over_published_limit(turn):
         return _Outcome(turn, attempt_unsent(run, turn.request, error))
     retries = _Retries(run, turn.spec.retry)
     first = await retries.attempt(turn.request)
@@ -174,9 +174,9 @@ def _is_refused_again(attempt: Attempt, first: ProviderError) -> bool:
     return _is_refused(attempt) and (cause in REFUSALS or cause == first.cause)
 
 
-def _over_published_limit(run: Run, request: StreamConfig) -> ApiError | None:
+def _over_published_limit(turn: Turn) -> ApiError | None:
     """The error for attachments that the user has just sent, and that the model cannot take."""
-    view = current_view(run)
+    view, request = turn.view, turn.request
     if view is None or not view.attachments or not broken_limit(view):
         return None
     # A hook may have scaled the pictures down, or chosen another model.

@@ -19,7 +19,7 @@ async def review_reply(run: Run, reply: AssistantMessage) -> tuple[AssistantMess
 
     A reply that a hook turns down is stored empty, with what it cost. This never raises.
     """
-    if not run.hooks["after_model"]:
+    if not run.hooks.after_model:
         return reply, None
     verdict: AssistantMessage | Retry | None = None
     with run.stop.guard(), run.stop.token.scope():
@@ -50,7 +50,7 @@ def without_unreviewed(run: Run, attempt: Attempt) -> Attempt:
 
 
 async def _ask_hooks(run: Run, reply: AssistantMessage) -> AssistantMessage | Retry:
-    for hook in run.hooks["after_model"]:
+    for hook in run.hooks.after_model:
         verdict = await hook(reply)
         if isinstance(verdict, Retry):
             return verdict

@@ -8,8 +8,8 @@ import random
 import signal
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, Self
 
 from yoagent._pacing import Pacer
@@ -171,20 +171,20 @@ class Runtime:
         return key
 
 
-@contextmanager
-def exits_contained() -> Iterator[None]:
+class exits_contained:
     """Turns the likes of `SystemExit` into an `Exception` of the same name.
 
     As they are, they would stop the event loop, and every other conversation on it.
     """
-    try:
-        yield
-    except (Exception, asyncio.CancelledError):
-        raise
-    except BaseException as error:
-        if isinstance(error, KeyboardInterrupt) and _ctrl_c_raises_here():
-            raise
-        raise stand_in_for(error) from error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or isinstance(error, Exception | asyncio.CancelledError):
+            return
+        if not (isinstance(error, KeyboardInterrupt) and _ctrl_c_raises_here()):
+            raise stand_in_for(error) from error
 
 
 def _ctrl_c_raises_here() -> bool:

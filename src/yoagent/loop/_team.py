@@ -17,7 +17,7 @@ from yoagent.loop._extension import Extension
 from yoagent.loop._hooks import Hook, Hooks
 from yoagent.loop._spec import AgentSpec
 from yoagent.loop._toolbox import Toolset
-from yoagent.tools import Tool
+from yoagent.tools import ServerTool, Tool
 
 if TYPE_CHECKING:
     from yoagent.loop._run import Run
@@ -36,7 +36,7 @@ class ResolvedPrompt(msgspec.Struct, frozen=True):
 class ActiveAgent:
     """An agent, from when it takes over a run until it hands off."""
 
-    __slots__ = ("_instructions", "fixed_tools", "hooks", "name", "toolsets")
+    __slots__ = ("fixed_tools", "hooks", "known_instructions", "name", "server_tools", "toolsets")
 
     def __init__(self, spec: AgentSpec, hooks: Hooks) -> None:
         self.name = spec.name
@@ -45,24 +45,26 @@ class ActiveAgent:
         tools += [target._transfer_tool for target in spec.handoffs]
         self.fixed_tools: Mapping[str, Tool] = {tool.name: tool for tool in tools}
         self.toolsets = [source for source in spec.tools if isinstance(source, Toolset)]
-        self._instructions: ResolvedPrompt | None = None
+        self.server_tools = [source for source in spec.tools if isinstance(source, ServerTool)]
+        self.known_instructions: ResolvedPrompt | None = None
+        """None until `instructions` has been awaited."""
 
     async def instructions(self, spec: AgentSpec, context: RunContext[Any]) -> ResolvedPrompt:
-        if self._instructions is None:
-            self._instructions = await _call_instructions(spec, context)
-        return self._instructions
+        if self.known_instructions is None:
+            self.known_instructions = await _call_instructions(spec, context)
+        return self.known_instructions
 
     def written_instructions(self, spec: AgentSpec) -> tuple[str, str] | None:
         """What its functions have written, if it has any and they have been called."""
-        if self._instructions is None or isinstance(spec.system_prompt, str):
+        if self.known_instructions is None or isinstance(spec.system_prompt, str):
             return None
-        return self._instructions.text, self._instructions.static_prefix
+        return self.known_instructions.text, self.known_instructions.static_prefix
 
     def restore_instructions(self, written: tuple[str, str] | None) -> None:
-        self._instructions = ResolvedPrompt(*written) if written else None
+        self.known_instructions = ResolvedPrompt(*written) if written else None
 
     def forget_instructions(self) -> None:
-        self._instructions = None
+        self.known_instructions = None
 
 
 class Team:
@@ -85,7 +87,8 @@ class Team:
     @property
     def spec(self) -> AgentSpec:
         """The active agent's, as it is now: its model may be changed at any moment."""
-        return self._run.config.spec_named(self.active.name)
+        config, name = self._run.config, self.active.name
+        return config.spec if name == config.spec.name else config.spec_named(name)
 
     def activate(self, name: str | None) -> None:
         """Switch to the agent that a hand-off named. None stands for the first."""
@@ -142,7 +145,7 @@ class Team:
             for name in Extension.hooks_of(extension)
         ]
         self.active = ActiveAgent(spec, Hooks([*own, *self._inherited]))
-        self._run.events.listen(self.active.hooks["on_event"])
+        self._run.events.listen(self.active.hooks.on_event)
 
     def _context_of(self, extension: object) -> RunContext[Any]:
         if id(extension) not in self._contexts:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from yoagent.context._plan import Plan
+from yoagent.context._view import View
 from yoagent.events import Compaction
 from yoagent.loop._attempt import apply_before_model
 from yoagent.loop._compaction import compact, current_view, plan_if_full, plan_to_halve, plan_trim
@@ -15,7 +16,7 @@ from yoagent.loop._team import ResolvedPrompt, join_paragraphs
 from yoagent.loop._toolbox import ToolChoice, Toolset, resolve_choice
 from yoagent.messages import UserMessage
 from yoagent.providers import StreamConfig
-from yoagent.tools import ServerTool, Tool
+from yoagent.tools import Tool
 
 
 class Turn(Struct, frozen=True):
@@ -27,6 +28,8 @@ class Turn(Struct, frozen=True):
     """Those in the request, by name. What is not offered cannot run."""
     stand_ins: frozenset[str]
     """The names of those that a `before_model` hook put there."""
+    view: View | None
+    """What its messages were taken from. None if compaction is off."""
 
 
 async def make_turn(
@@ -40,23 +43,24 @@ async def make_turn(
     if is_resumed:
         with run.history.as_before_reply():
             draft = await _draft(run, spec, tool_choice)
-            own = _with_history(run, draft, end=run.history.reply_position)
+            own, view = _with_history(run, draft, end=run.history.reply_position)
             request = await apply_before_model(run, own)
     else:
         draft = await _draft(run, spec, tool_choice)
-        _check_fallbacks(run, spec, draft)
-        own = _with_history(run, draft)
+        if draft.server_tools:
+            _check_fallbacks(run, spec, draft)
+        own, view = _with_history(run, draft)
         for make_plan in plan_trim, plan_if_full:
-            if plan := await make_plan(run, own):
+            if view and (plan := await make_plan(run, view, own)):
                 await compact(run, plan, own)
-                own = _with_history(run, draft)
+                own, view = _with_history(run, draft)
         request = await apply_before_model(run, own)
-    return await _turn_of(run, spec, own, request)
+    return await _turn_of(run, spec, view, own, request)
 
 
 def _check_fallbacks(run: Run, spec: AgentSpec, draft: StreamConfig) -> None:
     """Refuse a fallback that lacks a server tool now, and not in the outage that it is for."""
-    for model in spec.fallback if draft.server_tools else ():
+    for model in spec.fallback:
         probe = StreamConfig(
             model=model,
             messages=[UserMessage("Hello.", timestamp=0)],
@@ -73,12 +77,14 @@ async def make_trial_turn(run: Run, tool_choice: ToolChoice, plan: Plan) -> Turn
         return await make_turn(run, tool_choice)
     record = plan.record.moved(len(run.history.messages) - plan.history_length)
     with run.history.as_if_compacted(view.under(record)):
-        own = _with_history(run, await _draft(run, spec, tool_choice))
+        own, view = _with_history(run, await _draft(run, spec, tool_choice))
         request = await apply_before_model(run, own)
-    return await _turn_of(run, spec, own, request)
+    return await _turn_of(run, spec, view, own, request)
 
 
-async def _turn_of(run: Run, spec: AgentSpec, own: StreamConfig, request: StreamConfig) -> Turn:
+async def _turn_of(
+    run: Run, spec: AgentSpec, view: View | None, own: StreamConfig, request: StreamConfig
+) -> Turn:
     """`request` is `own` as the hooks left it."""
     tools = own_tools = run.team.offered_tools
     stand_ins: frozenset[str] = frozenset()
@@ -88,19 +94,49 @@ async def _turn_of(run: Run, spec: AgentSpec, own: StreamConfig, request: Stream
         run.team.offer(tools)
     await run.writer.flush()
     run.stop.token.raise_if_cancelled()
-    return Turn(spec, request, tools, stand_ins)
+    return Turn(spec, request, tools, stand_ins, view)
 
 
 async def compact_now(run: Run) -> Compaction | None:
     """Compact although the window is not full. None if there is too little to gain."""
-    request = _with_history(run, await _draft(run, run.team.spec, "auto"))
+    request, _ = _with_history(run, await _draft(run, run.team.spec, "auto"))
     plan = await plan_to_halve(run, request)
     return await compact(run, plan, request) if plan else None
 
 
 async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamConfig:
     """The active agent's request, with no messages yet."""
-    team, agent, output = run.team, run.team.active, run.output
+    agent, output = run.team.active, run.output
+    tools, instructions = agent.fixed_tools, agent.known_instructions
+    if agent.toolsets or instructions is None:
+        tools, instructions = await _ask_for_tools_and_instructions(run, spec)
+    else:
+        run.stop.token.raise_if_cancelled()
+        run.team.offer(tools)
+    return StreamConfig(
+        model=run.agent_runtime.model_for(run.account.model_of(spec)),
+        system_prompt=instructions.text,
+        system_prefix=instructions.static_prefix,
+        tools=list(tools.values()),
+        server_tools=list(agent.server_tools),
+        tool_choice=resolve_choice(tool_choice, tools),
+        output_schema=output.schema if output else None,
+        max_tokens=spec.max_tokens,
+        temperature=spec.temperature,
+        settings=run.settings_for(spec),
+        thinking_level=spec.thinking_level,
+        cache=spec.cache,
+        drain=run.events.drain,
+        on_wait=run.events.emit,
+        encoder_cache=run.history.encoder_cache,
+    )
+
+
+async def _ask_for_tools_and_instructions(
+    run: Run, spec: AgentSpec
+) -> tuple[Mapping[str, Tool], ResolvedPrompt]:
+    """Calls the application's toolsets and functions, which an abort interrupts."""
+    team, agent = run.team, run.team.active
     tools = agent.fixed_tools
     with run.stop.token.scope(), exit_as_error():
         if agent.toolsets:
@@ -110,22 +146,7 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
         instructions = await agent.instructions(spec, team.context)
         if agent.toolsets:
             instructions = await _with_toolset_instructions(run, instructions)
-    return StreamConfig(
-        model=run.agent_runtime.model_for(run.account.model_of(spec)),
-        system_prompt=instructions.text,
-        system_prefix=instructions.static_prefix,
-        tools=list(tools.values()),
-        server_tools=[tool for tool in spec.tools if isinstance(tool, ServerTool)],
-        tool_choice=resolve_choice(tool_choice, tools),
-        output_schema=output.schema if output else None,
-        max_tokens=spec.max_tokens,
-        temperature=spec.temperature,
-        settings=run.settings_for(spec),
-        thinking_level=spec.thinking_level,
-        cache=spec.cache,
-        drain=run.events.drain,
-        encoder_cache=run.history.encoder_cache,
-    )
+    return tools, instructions
 
 
 async def _with_toolset_instructions(run: Run, own: ResolvedPrompt) -> ResolvedPrompt:
@@ -144,18 +165,23 @@ def _with_parts(sources: Sequence[Tool | Toolset]) -> Iterator[Toolset]:
             yield from _with_parts(source.parts)
 
 
-def _with_history(run: Run, draft: StreamConfig, end: int | None = None) -> StreamConfig:
-    """Adds the messages before position `end`, and a tool to read any that were cut."""
+def _with_history(
+    run: Run, draft: StreamConfig, end: int | None = None
+) -> tuple[StreamConfig, View | None]:
+    """Adds the messages before position `end`, and a tool to read any that were cut.
+
+    Returns the view that they come from too, unless compaction is off.
+    """
     config = run.team.spec.compaction
     if config is None:
-        return draft.replace(messages=run.history.messages[:end])
+        return draft.replace(messages=run.history.messages[:end]), None
     view = run.history.view(draft.model, config)
     messages = list(view.messages) if end is None else view.messages_before(end)
     if draft.max_tokens is None and view.learnt.max_tokens:
         draft = draft.replace(max_tokens=view.learnt.max_tokens)
     if not view.hides_results:
-        return draft.replace(messages=messages)
+        return draft.replace(messages=messages), view
     tools = {tool.name: tool for tool in draft.tools}
     tools.setdefault(view.reader.name, view.reader)
     run.team.offer(tools)
-    return draft.replace(messages=messages, tools=list(tools.values()))
+    return draft.replace(messages=messages, tools=list(tools.values())), view

@@ -139,7 +139,8 @@ async def _consult_hooks(
 
     A hook that has not seen the latest edit is asked again. Each may edit once, so this ends.
     """
-    hooks = run.hooks["before_tool"]
+    if not (hooks := run.hooks.before_tool):
+        return arguments, []
     answers: dict[Hook, Allow | Ask | None] = {}
     editors = set(hooks) if may_edit else set()
     to_ask = deque(hooks)
