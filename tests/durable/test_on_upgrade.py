@@ -82,6 +82,23 @@ async def test_an_outside_call_is_answered_and_the_handoff_holds(client, carry):
     assert (result.agent_name, result.text) == ("expert", "Result: Blue.")
 
 
+async def test_todays_rules_apply_from_where_version_0_1_left_off(client, monkeypatch):
+    """That version took an empty reply for an answer, and today's asks again."""
+    talk = Conversation(client, "upgraded", task_queue="upgraded")
+    tools = [fill, tool(fill, name="held", needs_approval=True)]
+    old = DurableAgent(spec(call("fill", size=1), "", call("held", size=1), tools=tools))
+    with monkeypatch.context() as as_0_1:
+        as_0_1.setattr("temporalio.workflow.patched", lambda name: False)
+        async with old.worker(client, task_queue=talk.id):
+            assert (await talk.run("Go.")).text == ""
+            (held,) = (await talk.run("Again.")).pending
+    new = DurableAgent(spec("", "Done.", tools=tools))
+    async with new.worker(client, task_queue=talk.id, max_cached_workflows=0):
+        assert (await talk.resume({held.id: Allow()})).text == "Done."
+    for history in await executions(client, talk.id):
+        await new.replay(history)
+
+
 async def test_a_run_goes_on_under_a_worker_with_another_window(client):
     """The recorded window holds until the conversation has moved."""
     talk = Conversation(client, "wider", task_queue="wider")

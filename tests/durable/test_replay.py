@@ -1,7 +1,7 @@
 """If one of these fails, a change would strand running conversations. See record.py."""
 
 import pytest
-from durable import record_carries
+from durable import record_carries, record_changes
 from durable.agents import fill, spec
 from durable.cluster import HERE
 from durable.record import build
@@ -82,3 +82,9 @@ async def test_a_change_that_would_strand_it_is_noticed():
     with pytest.raises(NondeterminismError):
         for path in PATHS:
             await build(needs_approval=False).replay(load(path))
+
+
+@pytest.mark.parametrize("name", record_changes.CASES)
+async def test_what_version_0_1_did_otherwise_replays(name):
+    history = load(HERE / f"histories/changes/0.1.0-{name}.json")
+    await record_changes.build(record_changes.CASES[name]).replay(history)

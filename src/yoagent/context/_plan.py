@@ -340,8 +340,8 @@ def _halvings(chars: int, least: int) -> Iterator[int]:
         yield chars
 
 
-def _changed(plan: Plan, **limits: int | None) -> Plan:
-    return replace(plan, record=replace(plan.record, **limits))
+def _changed(plan: Plan, **fields: Any) -> Plan:
+    return replace(plan, record=replace(plan.record, **fields))
 
 
 def _size(view: View, plan: Plan) -> int:

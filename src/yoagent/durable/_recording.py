@@ -1,8 +1,8 @@
 """Records in the workflow's history what could differ when that history is replayed.
 
 Two things change between releases while the agent stays the same: what the catalog says of a model,
-and where the loop chooses to compact. Executions that version 0.1 began have neither recorded, and
-work both out again.
+and where the loop chooses to compact. Executions that version 0.1 began have neither recorded. The
+loop acts as that version did up to the place where a later one took over, which a marker shows.
 """
 
 from collections import Counter
@@ -41,8 +41,8 @@ class Recording:
     """What one execution has recorded."""
 
     def __init__(self, calls: Calls) -> None:
-        self.is_on = False
-        """False in an execution that version 0.1 began."""
+        self._is_on = False
+        """False in an execution that version 0.1 began, until a later one takes over."""
         self._calls = calls
         self._has_started = False
         self._facts: dict[str, Json] = {}
@@ -57,8 +57,8 @@ class Recording:
         if self._has_started:
             return
         self._has_started = True
-        self.is_on = workflow.patched(_PATCH)
-        if not self.is_on:
+        self._is_on = workflow.patched(_PATCH)
+        if not self._is_on:
             return
         facts = {
             _key(agent, number): _ModelFacts.of(model)
@@ -69,6 +69,14 @@ class Recording:
             _wire.RECORD, encode(facts), start_to_close_timeout=timedelta(minutes=1)
         )
         self._facts = decode(recorded, dict[str, Json])
+
+    def replays_0_1(self) -> bool:
+        """Whether version 0.1 carried out the workflow task that is under way."""
+        if not self._is_on:
+            # `patched` keeps to its first answer, so each task asks under a name of its own.
+            task = workflow.info().get_current_history_length()
+            self._is_on = workflow.patched(f"{_PATCH}-from-{task}")
+        return not self._is_on
 
     def models_of(self, agent: Blueprint) -> list[ModelConfig]:
         """`agent.models`, with the recorded facts."""
@@ -85,7 +93,7 @@ class Recording:
         Most choices are None, and cost no event. A patch marker says where one was not: in a
         replay, `patched` tells whether the history has that marker.
         """
-        if not self.is_on:
+        if self.replays_0_1():
             return choice
         marker = self._next_marker(kind)
         if choice is None and not workflow.unsafe.is_replaying():

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
-from temporalio import workflow
 
 from yoagent import (
     AgentEnd,
-    AgentSpec,
     AgentStart,
     CancellationToken,
     ConfigError,
@@ -19,8 +17,6 @@ from yoagent import (
     Message,
     Output,
     RunResult,
-    Tool,
-    ToolError,
     agent_loop,
     to_data,
 )
@@ -28,7 +24,7 @@ from yoagent._support.jsonio import to_plain
 from yoagent.durable._blueprint import Registration
 from yoagent.durable._failure import Failure
 from yoagent.durable._runtime import Host, WorkflowRuntime
-from yoagent.durable._wire import Command, Json, RunRecord, load_message
+from yoagent.durable._wire import Command, RunRecord, load_message
 from yoagent.runtime import RunState
 
 
@@ -51,8 +47,6 @@ class CurrentRun:
         """Runs the loop, and fills in the record."""
         registration, command = host.calls.registration, self.command
         spec = registration.agents[0].spec
-        if not host.recording.is_on:
-            spec = _validating_late(spec)
         result: object
         try:
             result = await agent_loop(
@@ -122,31 +116,3 @@ def _as_data(outputs: tuple[object, ...]) -> list[Any]:
         return [to_data(to_plain(value)) for value in outputs]
     except (TypeError, ConfigError):  # a client can still read it by naming the type
         return []
-
-
-def _validating_late(spec: AgentSpec) -> AgentSpec:
-    """The spec for an execution of version 0.1, which started an activity for invalid arguments."""
-    return spec.replace(tools=[_with_late_validation(source) for source in spec.tools])
-
-
-def _with_late_validation(tool: object) -> object:
-    if not isinstance(tool, Tool) or tool.function is None or not tool.does_io:
-        return tool
-
-    def validate(arguments: Json) -> Json:
-        try:
-            return tool.validate(arguments)
-        except ToolError:
-            if workflow.patched("yoagent.validation"):
-                raise
-            return arguments
-
-    return Tool(
-        tool.name,
-        tool.description,
-        tool.parameters,
-        tool.function,  # only to be recognised by: an activity runs the listed tool
-        read_only=tool.read_only,
-        needs_approval=tool.needs_approval,
-        validate=validate,
-    )

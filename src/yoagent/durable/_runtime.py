@@ -92,6 +92,9 @@ class WorkflowRuntime(Runtime):
     async def recorded(self, kind: str, choice: Json | None) -> Json | None:
         return await self._host.recording.choice(kind, choice)
 
+    def replays_0_1(self) -> bool:
+        return self._host.recording.replays_0_1()
+
     async def between_turns(self, checkpoint: Checkpoint) -> None:
         if not self._is_sub_agent:
             await self._host.between_turns(checkpoint)

@@ -138,6 +138,8 @@ async def _call_model(
         or reply.usage.total_tokens
     ):
         cost, is_estimate = _price(request, reply, deltas, has_raised=has_raised)
+        if is_estimate and model.cost and run.runtime.replays_0_1():  # which made no estimates
+            cost, is_estimate = model.cost.cost_usd(reply.usage), False
         run.account.spend(Spend(usage=reply.usage, cost_usd=cost, is_estimate=is_estimate))
     reply = replace(
         reply,
@@ -167,7 +169,7 @@ class CallIds:
 
     def _is_usable(self, call_id: str) -> bool:
         # "a/b" names call b inside the sub-agent of call a, so one decision would serve for both.
-        if not call_id or "/" in call_id:
+        if not call_id or ("/" in call_id and not self._run.runtime.replays_0_1()):
             return False
         return call_id not in self._settled and not self._run.history.has_call_id(call_id)
 

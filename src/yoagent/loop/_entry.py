@@ -131,7 +131,8 @@ async def prepare_turns(
         raise ConfigError("There is no conversation to go on with. Give a prompt.")
     _check_decisions(history, decisions)
 
-    if state is None and history.calls.is_paused and not prompts:
+    is_resumed = state is None and history.calls.is_paused and not prompts
+    if is_resumed and not run.runtime.replays_0_1():  # which began to count again
         state = history.calls.run_state
     if state is not None:
         run.account.go_on_from(state, run.team.spec.model)

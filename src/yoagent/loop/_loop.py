@@ -113,6 +113,8 @@ async def _resume_turn(run: Run, decisions: Decisions, *, has_new_prompt: bool) 
     """Go on with the turn that paused. A new prompt denies what is still undecided."""
     history, calls = run.history, run.history.calls
     if calls.waiting and not (decisions or has_new_prompt):
+        if run.runtime.replays_0_1():  # it listed the tools all the same
+            await make_turn(run, is_resumed=True)
         return
     reply = history.messages[history.reply_position]
     assert isinstance(reply, AssistantMessage)
@@ -126,7 +128,7 @@ async def _resume_turn(run: Run, decisions: Decisions, *, has_new_prompt: bool) 
         results = await answer_paused_calls(run, turn, decisions, is_superseded=has_new_prompt)
 
     await _end_turn(run, reply, results)
-    if has_new_prompt:
+    if has_new_prompt or run.runtime.replays_0_1():  # which counted anew after any pause
         run.account.set_turn(0)
         run.team.active.forget_instructions()  # they were written without it
 
@@ -157,7 +159,8 @@ async def _review_answer(run: Run, reply: AssistantMessage) -> Ending | UserMess
     if (output := run.output) is None:
         return Ending(reply)
     with run.stop.token.scope(), exit_as_error():
-        checked = await check_answer(output, run.team.context, reply)
+        is_0_1 = run.runtime.replays_0_1()
+        checked = await check_answer(output, run.team.context, reply, as_0_1=is_0_1)
     if not isinstance(checked, Retry):
         return Ending(reply, checked)
     tries = run.account.count_correction()

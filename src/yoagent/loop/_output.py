@@ -1,9 +1,12 @@
 """Typed output: the schema for a request, and the checking of an answer."""
 
 import functools
+import re
 from collections.abc import Awaitable, Callable
 from itertools import groupby
 from typing import Any, Generic
+
+import msgspec
 
 from yoagent._support.awaitables import resolved
 from yoagent._support.jsonio import to_plain
@@ -15,6 +18,8 @@ from yoagent.loop._decisions import Retry
 from yoagent.messages import AssistantMessage, ServerToolCall, ServerToolResult, StopReason
 from yoagent.tools._mending import mend
 from yoagent.tools._schema import TypeAdapter
+
+_FENCED_IN_0_1 = r"(?is)```(?:json)?\s*\n(.*?)\n\s*```"
 
 
 class Output(Generic[OutputT]):
@@ -67,6 +72,16 @@ class Output(Generic[OutputT]):
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
 
+    def _parse_as_0_1(self, text: str) -> OutputT:
+        """For a replay. That version sent back all but bare or fenced JSON, and mended nothing."""
+        fenced = [] if text.lstrip().startswith(("{", "[")) else re.findall(_FENCED_IN_0_1, text)
+        try:
+            data = msgspec.json.decode(fenced[0] if len(fenced) == 1 else text)
+            is_bare = self._is_wrapped and not (isinstance(data, dict) and "value" in data)
+            return self._converted({"value": data} if is_bare else data)
+        except RecursionError as error:
+            raise ValueError(str(error)) from None
+
     def _mended_if_need_be(self, data: Any) -> OutputT:
         try:
             return self._converted(data)
@@ -108,7 +123,7 @@ def _answer_in(reply: AssistantMessage) -> str:
 
 
 async def check_answer(
-    output: Output[Any], context: RunContext[Any], reply: AssistantMessage
+    output: Output[Any], context: RunContext[Any], reply: AssistantMessage, *, as_0_1: bool
 ) -> tuple[Any] | Retry:
     """Parse and validate an answer. Returns `(value,)`, or why the model must try again.
 
@@ -119,7 +134,7 @@ async def check_answer(
     if reply.stop_reason is StopReason.LENGTH:
         raise OutputError("The output was cut off. Raise `max_tokens`.", text=reply.text)
     try:
-        value = output.parse(_answer_in(reply))
+        value = output._parse_as_0_1(reply.text) if as_0_1 else output.parse(_answer_in(reply))
     except ValueError as error:
         return Retry(str(error))
     if output.validate is None:

@@ -1,9 +1,12 @@
 """Gets a turn's reply: retrying, searching for a request that fits, and falling back."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from yoagent._hints import stated_window
 from yoagent.context._attachments import broken_limit
 from yoagent.context._plan import Plan
+from yoagent.context._plan_0_1 import plan_after_overflow_as_0_1
 from yoagent.context._record import REFUSALS
 from yoagent.context._view import View, shows_acceptance
 from yoagent.errors import (
@@ -17,7 +20,7 @@ from yoagent.errors import (
 from yoagent.events import ModelFallback, ProviderRetry
 from yoagent.loop._account import label_of
 from yoagent.loop._attempt import Attempt, attempt_reply, attempt_unsent
-from yoagent.loop._compaction import compact
+from yoagent.loop._compaction import compact, current_view, overhead_of
 from yoagent.loop._decisions import Retry
 from yoagent.loop._options import RetryConfig
 from yoagent.loop._review import review_reply, without_unreviewed
@@ -30,6 +33,7 @@ from yoagent.messages import AssistantMessage, StopReason, Text, Thinking, ToolR
 from yoagent.providers import StreamConfig
 
 _TRANSIENT = (RateLimitedError, NetworkError)
+_OVERFLOWS_IN_0_1 = 10
 
 
 class _Outcome(Struct, frozen=True):
@@ -78,10 +82,19 @@ async def _keep_reduction(run: Run, outcome: _Outcome) -> None:
 async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:
     """Asks the current model, and searches for a smaller request if it refuses."""
     turn = await make_turn(run, tool_choice)
-    if error := _over_published_limit(turn):
+    if (error := _over_published_limit(turn)) and not run.runtime.replays_0_1():
         return _Outcome(turn, attempt_unsent(run, turn.request, error))
     retries = _Retries(run, turn.spec.retry)
     first = await retries.attempt(turn.request)
+    for number in range(1, _OVERFLOWS_IN_0_1 + 1):
+        if not (plan := _plan_of_0_1(run, turn, first)):
+            break
+        _announce_retry(run, first, number, _OVERFLOWS_IN_0_1 + 1, delay=0)
+        await compact(run, plan, turn.request)
+        turn = await make_turn(run, tool_choice)
+        first = await retries.attempt(turn.request)
+    if run.runtime.replays_0_1():  # it made no search, and stored no cause
+        return _Outcome(turn, replace(first, reply=replace(first.reply, failure_cause=None)))
     if run.stop.is_stopped or not _is_refused(first):
         return _Outcome(turn, first)
     assert isinstance(first.error, ProviderError)
@@ -106,6 +119,19 @@ async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:
             return _Outcome(tried, attempt, plan)
 
 
+def _plan_of_0_1(run: Run, turn: Turn, attempt: Attempt) -> Plan | None:
+    """In a replay of version 0.1, the compaction with which it answered an overflow."""
+    if not (isinstance(attempt.error, ContextOverflowError) and run.runtime.replays_0_1()):
+        return None
+    if run.stop.is_stopped or (view := current_view(run)) is None:
+        return None
+    overhead, window = overhead_of(run, turn.request), stated_window(str(attempt.error))
+    plan = plan_after_overflow_as_0_1(view, overhead, turn.request.max_tokens, window)
+    if plan is None:
+        _add_advice(attempt.error)
+    return plan
+
+
 class _Retries:
     """An allowance of retries. In a search, the `refusal` that began it is not retried."""
 
@@ -121,7 +147,9 @@ class _Retries:
         run, policy = self._run, self._policy
         self.attempts = 0
         while True:
-            attempt = unless_truncated(request, await attempt_reply(run, request))
+            attempt = await attempt_reply(run, request)
+            if not run.runtime.replays_0_1():
+                attempt = unless_truncated(request, attempt)
             self.attempts += 1
             if run.stop.is_stopped or self._used >= policy.max_retries:
                 return attempt
@@ -134,7 +162,9 @@ class _Retries:
 
     def _delay_after(self, request: StreamConfig, attempt: Attempt) -> float | None:
         """Seconds to wait before asking again. None if that would not help."""
-        error = attempt.error
+        error, is_0_1 = attempt.error, self._run.runtime.replays_0_1()
+        if is_0_1 and not isinstance(error, _TRANSIENT):
+            return None
         if error is None:
             if self._has_seen_empty_reply or not _is_empty_after_result(request, attempt.reply):
                 return None
@@ -146,7 +176,7 @@ class _Retries:
             return None
         is_overflow_as_5xx = isinstance(error, ContextOverflowError) and (error.status or 0) >= 500
         if isinstance(error, _TRANSIENT) or is_overflow_as_5xx:
-            if (error.retry_after or 0.0) > self._policy.max_delay:
+            if (error.retry_after or 0.0) > self._policy.max_delay and not is_0_1:
                 return None  # asking any sooner would only be refused again
             random = self._run.runtime.random()
             return _delay(self._policy, self._used + 1, error.retry_after, random)

@@ -125,6 +125,13 @@ class Runtime:
         """
         return choice
 
+    def replays_0_1(self) -> bool:
+        """Whether this step is being replayed from a history that version 0.1 made.
+
+        The loop then makes the calls that that version made. Once this is False, it stays so.
+        """
+        return False
+
     def check_server_tools(self, config: StreamConfig) -> None:
         """Raise `ConfigError` if `call_model` would refuse this request's server tools."""
         check_server_tools(self._provider, config)

@@ -44,7 +44,7 @@ async def make_turn(
         with run.history.as_before_reply():
             draft = await _draft(run, spec, tool_choice)
             own, view = _with_history(run, draft, end=run.history.reply_position)
-            request = await apply_before_model(run, own)
+            request = own if run.runtime.replays_0_1() else await apply_before_model(run, own)
     else:
         draft = await _draft(run, spec, tool_choice)
         if draft.server_tools:

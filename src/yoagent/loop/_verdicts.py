@@ -150,7 +150,8 @@ async def _consult_hooks(
         if hook in editors and not is_same(wanted, arguments.shown):
             editors.remove(hook)
             arguments = _edited(run, turn, tool, arguments, wanted)
-            to_ask += [other for other in hooks if other is not hook and other not in to_ask]
+            if not run.runtime.replays_0_1():  # which asked each hook once
+                to_ask += [other for other in hooks if other is not hook and other not in to_ask]
     return arguments, [answer for answer in answers.values() if isinstance(answer, Ask)]
 
 
@@ -195,8 +196,11 @@ def _find_tool(turn: Turn, call: Call) -> Tool:
 
 def _validated(run: Run, turn: Turn, tool: Tool, call: Call) -> Arguments:
     held = call.held or HeldCall()
+    given = call.made.arguments if held.source is None else held.source
+    if run.runtime.replays_0_1():  # which left validation to the tool
+        return Arguments(given, given, held.is_edited)
     try:
-        arguments = validate(tool, call.made.arguments if held.source is None else held.source)
+        arguments = validate(tool, given)
     except Exception as error:
         raise _Refused(report_failure(run, turn, tool, error)) from None
     return replace(arguments, is_edited=True) if held.is_edited else arguments
@@ -204,6 +208,8 @@ def _validated(run: Run, turn: Turn, tool: Tool, call: Call) -> Arguments:
 
 def _edited(run: Run, turn: Turn, tool: Tool, arguments: Arguments, wanted: Json) -> Arguments:
     wanted = checked_arguments(wanted, tool.name)
+    if run.runtime.replays_0_1():
+        return Arguments(wanted, wanted, is_edited=True)
     try:
         return edit(tool, arguments, wanted)
     except Exception as error:
