@@ -36,8 +36,8 @@ class Editor:
         self.process, self.folder = process, folder
         self.sent, self.lines = [], []
         self.answers, self.questions, self.buffers = [], [], {}
-        self.agent = acp.connect_to_agent(self, self)
-        self.id = None
+        self.agent = acp.connect_to_agent(self, self, use_unstable_protocol=True)  # for dialogs
+        self.id, self.saves = None, True
 
     async def send(self, message):
         self.sent.append(message)
@@ -64,6 +64,10 @@ class Editor:
         chosen = next(it.option_id for it in options if it.kind == kind)
         return {"outcome": {"outcome": "selected", "optionId": chosen}}
 
+    async def create_elicitation(self, *_, **__):
+        answer = self.answers.pop(0)
+        return await answer() if callable(answer) else answer
+
     async def read_text_file(self, session_id, path, **_):
         if path not in self.buffers:
             raise acp.RequestError.resource_not_found(path)
@@ -71,7 +75,8 @@ class Editor:
 
     async def write_text_file(self, session_id, path, content, **_):
         self.buffers[path] = content
-        Path(path).write_text(content)
+        if self.saves:
+            Path(path).write_text(content)
         return schema.WriteTextFileResponse()
 
     async def new(self, **options):
@@ -113,7 +118,7 @@ async def start(server, tmp_path, home):
     """Starts the command outside the project, as an editor may."""
     editors = []
 
-    async def start_one(*arguments, address=True, buffers=False):
+    async def start_one(*arguments, address=True, buffers=False, dialogs=False):
         flags = ["--base-url", server.url] if address else []
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
@@ -126,7 +131,9 @@ async def start(server, tmp_path, home):
         )
         editors.append(editor := Editor(process, tmp_path))
         files = schema.FileSystemCapabilities(read_text_file=buffers, write_text_file=buffers)
-        await editor.agent.initialize(acp.PROTOCOL_VERSION, schema.ClientCapabilities(fs=files))
+        kinds = {"form": {}, "url": {}} if dialogs else None
+        abilities = schema.ClientCapabilities(fs=files, elicitation=kinds)
+        await editor.agent.initialize(acp.PROTOCOL_VERSION, abilities)
         return editor
 
     yield start_one

@@ -18,8 +18,7 @@ FIRST = [
     *["tool_call_update in_progress", "tool_call_update completed"],
     *["agent_thought: Hm", "agent_message: Do", "agent_message: ne", "usage_update", "end_turn"],
     *["tool_call pending", "session/request_permission"],
-    *["tool_call_update in_progress", "tool_call_update failed"],
-    *["agent_message: Kept", "usage_update", "end_turn"],
+    *["tool_call_update failed", "agent_message: Kept", "usage_update", "end_turn"],
     *["agent_message: Once upon", "usage_update", "cancelled"],
 ]
 RELOADED = [

@@ -8,7 +8,10 @@ import pytest
 from acp import RequestError, schema
 from editor.scripts import calls, results
 
-from support.wire import chat_says
+from yoagent._support.sandbox import available_kind
+
+from support.server import Server
+from support.wire import chat_says, chunk
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(24)).decode()
 MCP_SERVER = '''
@@ -98,13 +101,69 @@ async def test_modes_rules_trust_and_the_model(start, server, tmp_path):
     await editor.agent.set_session_mode(editor.id, "yes")
     assert not await is_written("no.txt")
     with pytest.raises(RequestError, match="not on offer"):
-        await choose("mode", "auto")  # its sandbox has the network
+        await choose("mode", "reckless")
 
     await choose("thinking", "high")
     options = (await choose("model", "local:other")).config_options
     assert [it.current_value for it in options] == ["yes", "local:other", "high"]
+    assert [it.value for it in options[1].options] == ["local:default", "local:other"]  # no key
     assert await is_written("e.txt")
     assert server.last.json["model"] == "other" and len(editor.questions) == 2
+
+
+async def test_a_project_is_trusted_once_its_config_is_shown_and_agreed_to(start, tmp_path):
+    (config := tmp_path / ".yoagent/config.toml").parent.mkdir()
+    config.write_text('deny = ["bash"]')
+    editor = await start()
+    await editor.new()
+    await editor.prompt("/trust")
+    assert editor.said.startswith("No config here")  # all of that one counts anyway
+
+    config.write_text('approval = "yes"')
+    await editor.new()
+    await editor.prompt("/trust", answers=["reject_once"])
+    assert 'approval = "yes"' in editor.questions[0].content[0].content.text
+    assert (await editor.new()).modes.current_mode_id == "ask"
+    await editor.prompt("/trust", answers=["allow_once"])
+    assert (await editor.new()).modes.current_mode_id == "yes"
+    config.write_text('approval = "yes"\nsandbox = false')
+    assert (await editor.new()).modes.current_mode_id == "ask"
+
+
+@pytest.mark.skipif(available_kind() != "bubblewrap", reason="needs bubblewrap")
+async def test_the_network_follows_the_mode(start, server):
+    editor = await start()
+    await editor.new()
+
+    async def allow_and_go_auto():
+        await editor.agent.set_session_mode(editor.id, "auto")
+        return "allow_once"
+
+    def is_said_to_be_offline():
+        return "no network" in server.last.json["tools"][0]["function"]["description"]
+
+    with Server() as ours:
+        connect = calls("bash", command=f": </dev/tcp/127.0.0.1/{ours.url.rpartition(':')[2]}")
+        server.answer(connect, connect, connect, chat_says("."))
+        await editor.prompt("Go", answers=["allow_once", allow_and_go_auto])
+        server.answer(chat_says("."))
+        await editor.prompt("Well?")
+        assert is_said_to_be_offline()
+        await editor.agent.set_session_mode(editor.id, "yes")
+        server.answer(connect, chat_says("."))
+        await editor.prompt("Go")
+    assert [it.startswith("Exit code: 0") for it in results(server)] == [True, False, False, True]
+    assert not is_said_to_be_offline()
+
+
+async def test_without_a_sandbox_only_allow_all_leaves_protected_files_unasked(start, server):
+    editor = await start("--yes", "--no-sandbox", "--allow", "edit(.envrc)")
+    modes = (await editor.new()).modes.available_modes
+    assert [it.id for it in modes] == ["ask", "plan", "yes"]
+    await editor.agent.set_session_mode(editor.id, "ask")
+    server.answer(calls("write_file", path=".envrc", content="x"), chat_says("."))
+    await editor.prompt("Go", answers=["reject_once"])
+    assert "said no" in results(server)[0]
 
 
 async def test_attachments_commands_and_the_editors_servers(start, server, tmp_path):
@@ -136,14 +195,35 @@ async def test_attachments_commands_and_the_editors_servers(start, server, tmp_p
 
     [offer] = editor.updates("available_commands_update")
     names = [it["name"] for it in offer["availableCommands"]]
-    assert names == ["compact", "model", "tools", "undo", "skill:tidy", "my-notes:review"]
+    assert names == [
+        "login",
+        "compact",
+        "model",
+        "tools",
+        "trust",
+        "undo",
+        "skill:tidy",
+        "my-notes:review",
+    ]
     await editor.prompt("/my-notes:review the tests")
     assert server.last.json["messages"][-1]["content"] == "Please review the tests"
     server.answer(chat_says("."), chat_says("A summary."))
     await editor.prompt("/skill:tidy the desk")
     assert "Sweep first." in server.last.body.decode()
     assert editor.said.count("The MCP server down") == 1
-    for command in ("/tools", "/compact", "/model local:next"):
+    for command in ("/tools", "/compact", "/model local:next", "/undo", "/model local:a b"):
         assert await editor.prompt(command) == "end_turn"
-    for words in ("my_notes__whose", "Compacted ", "The model is local:next"):
+    for words in (
+        "my_notes__whose",
+        "Compacted ",
+        "is local:next",
+        "nothing to undo",
+        "takes only",
+    ):
         assert words in editor.said
+
+    page = {"url": "https://example.com/", "title": "![x](y)", "start_index": 0, "end_index": 1}
+    cited = chunk(annotations=[{"type": "url_citation", "url_citation": page}])
+    server.answer(chat_says("So.", cited))
+    await editor.prompt("Says who?")
+    assert "Sources:\n1. !\\[x](y) https://example.com/" in editor.said

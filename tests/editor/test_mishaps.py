@@ -70,6 +70,47 @@ async def test_a_bad_request_gets_an_error_and_the_process_lives(start, server, 
     assert outline(editor.lines)[-3] == "agent_message: Alive"
 
 
+async def test_a_prompt_that_follows_a_cancel_at_once_is_taken(start, server):
+    editor = await start("--yes")
+    await editor.new()
+    server.answer(calls("bash", command="trap '' TERM; echo on; sleep 300"), chat_says("Next"))
+    first = asyncio.create_task(editor.prompt("One"))
+    await editor.until("tool_call_update")
+    await editor.agent.cancel(session_id=editor.id)
+    assert (await editor.prompt("Two"), await first) == ("end_turn", "cancelled")
+    assert outline(editor.lines)[-4:-2] == ["cancelled", "agent_message: Next"]
+
+
+async def test_a_call_that_a_crash_left_open_is_shown_as_interrupted(start, server):
+    editor = await start()
+    await editor.new()
+
+    async def kill():
+        editor.process.kill()
+        await asyncio.Event().wait()
+
+    server.answer(calls("bash", command="true"), chat_says("Back"))
+    with pytest.raises(ConnectionError):
+        await editor.prompt("One", answers=[kill])
+    await editor.process.wait()
+    later = await start()
+    await later.load(editor.id)
+    await later.prompt("Two")
+    seen = len(later.lines)
+    await later.load(editor.id)
+    shown = ["tool_call pending", "tool_call_update failed", "user_message: Two"]
+    assert outline(later.lines[seen + 1 : seen + 4]) == shown
+    assert b"interrupted" in later.lines[seen + 2]
+
+
+async def test_an_agent_that_cannot_be_loaded_is_an_error_to_show(start, home):
+    (home / "app.py").write_text("spec = 1 / 0")
+    editor = await start("app:spec", address=False)
+    with pytest.raises(RequestError, match="ZeroDivisionError"):
+        await editor.new()
+    assert await editor.leave() == 2
+
+
 async def test_a_missing_key_is_an_error_to_show(start, server, home, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     editor = await start(address=False)

@@ -62,7 +62,6 @@ class Conversation:
         self.session = session if config.save else None
         self.save_as: Path | None = None  # for a front end that names the session beforehand
         self._notes: list[UserMessage] = []  # for the model, with the next prompt
-        self._tools = [*map(self.files.watching, workspace.tools), *toolbox.sources]
         self._prompt = system_prompt(workspace, self.instructions, config.system)
         self._check_priced(model)
         self.agent = self._agent(model, session.path_messages() if session else [])
@@ -189,10 +188,11 @@ class Conversation:
         self, model: ModelConfig, messages: list[Message], extra: Sequence[object] = ()
     ) -> Agent:
         config, is_planning = self.settings.config, self.permissions.policy.mode == "plan"
+        tools = [*map(self.files.watching, self.toolbox.workspace.tools), *self.toolbox.sources]
         return Agent(
             model,
             system_prompt=f"{self._prompt}\n\n{_PLAN_MODE}" if is_planning else self._prompt,
-            tools=[*self._tools, WebSearch()] if config.web else self._tools,
+            tools=[*tools, WebSearch()] if config.web else tools,
             thinking_level=ThinkingLevel[(config.thinking or "off").upper()],
             limits=Limits(max_turns=config.max_turns),
             compaction=CompactionConfig(summarize=True),

@@ -39,10 +39,14 @@ class Question(NamedTuple):
     always: Sequence[Rule]
 
     @property
+    def always_in_words(self) -> str:
+        return ", ".join(map(_in_words, self.always))
+
+    @property
     def choices(self) -> list[tuple[str, str]]:
         """Each answer, with its meaning."""
         choices = [("y", "yes")]
-        if rules := ", ".join(map(_in_words, self.always)):
+        if rules := self.always_in_words:
             choices.append(("a", f"always allow {rules}, until you quit"))
             choices.append(("s", "the same, and save that for this project"))
         return [*choices, ("n", "no, or type what to do instead")]

@@ -38,7 +38,7 @@ class Policy:
         self.allow = list(map(parse_rule, config.allow))
         self._ask, self._deny = (list(map(parse_rule, it)) for it in (config.ask, config.deny))
         self._workspace = workspace
-        self._guards_protected = config.sandbox is not False or self.mode != "yes"
+        self._wants_sandbox = config.sandbox is not False
 
     def judge(self, call: ToolCall, tool: Tool) -> Ruling:
         if rule := next(self._applying(self._deny, call), None):
@@ -85,7 +85,8 @@ class Policy:
 
     def _judge_edit(self, call: ToolCall) -> Ruling:
         name = call.arguments["path"]
-        if self._guards_protected and self._workspace.is_protected(name):
+        guards_protected = self._wants_sandbox or self.mode != "yes"
+        if guards_protected and self._workspace.is_protected(name):
             return Consent("What it writes could later run outside the sandbox.")
         if self.mode in ("auto", "yes") or self._allows_path(EDITING, self._real(name)):
             return None

@@ -12,7 +12,7 @@ from yoagent._support.places import PROJECT_FOLDER, config_folder
 from yoagent._support.sandbox import available_kind
 from yoagent.cli._config import Api, Config
 from yoagent.cli._files import folders_down_to, project_root
-from yoagent.cli._mcp._servers import Servers, open_servers
+from yoagent.cli._mcp._servers import Servers, connect, open_servers
 from yoagent.cli._rules import READING, check_can_match, parse_rule
 from yoagent.cli._settings import Settings
 from yoagent.toolkits import Buffers, Skills, Workspace
@@ -38,12 +38,12 @@ async def open_tools(
     folder: Path | None = None,
     *,
     may_ask: bool = False,
-    servers: "Sequence[toolkits.McpServer]" = (),
+    servers: "Sequence[toolkits.McpServer] | None" = None,
     buffers: Buffers | None = None,
 ) -> AsyncIterator[Toolbox]:
     """MCP servers and background jobs stay, with their state, until the block ends.
 
-    `servers` and `buffers` are an editor's.
+    An editor gives its `buffers`, and `servers` in place of those that the config names.
     """
     config, folder = settings.config, folder or Path.cwd()
     workspace = _workspace(config, folder, buffers)
@@ -56,7 +56,10 @@ async def open_tools(
     skills = _skills(config.skills, folder)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(workspace.stop_jobs)
-        mcp = await open_servers(config.mcp, stack, may_ask=may_ask, more=servers)
+        if servers is None:
+            mcp = await open_servers(config.mcp, stack, may_ask=may_ask)
+        else:
+            mcp = await connect(servers, stack, with_prompts=True)
         sources: list[object] = [*imported, *mcp.toolsets]
         imported += mcp.tools
         _check_rules(settings, own + imported, workspace.folders, is_complete=mcp.are_all_up)

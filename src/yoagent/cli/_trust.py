@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -16,14 +17,19 @@ from yoagent.cli._tty import confirm
 
 _CAN_ONLY_TIGHTEN = ("thinking", "max_turns", "context_window", "budget", "ask", "deny")
 
+Confirm = Callable[[str, str], Awaitable[bool]]
+"""Is given a text and a question about it."""
 
-async def project_config(*, trust: bool, may_ask: bool, folder: Path | None = None) -> list[Config]:
+
+async def project_config(
+    *, trust: bool, may_ask: bool, folder: Path | None = None, ask: Confirm = confirm
+) -> list[Config]:
     """Each config from the repository's root down to `folder`, or what counts of it."""
-    folders = folders_down_to(folder or Path.cwd())
-    return [it for base in folders if (it := await _config_of(base, trust, may_ask))]
+    folders, asker = folders_down_to(folder or Path.cwd()), ask if may_ask else None
+    return [it for base in folders if (it := await _config_of(base, trust, asker))]
 
 
-async def _config_of(base: Path, trust: bool, may_ask: bool) -> Config | None:
+async def _config_of(base: Path, trust: bool, ask: Confirm | None) -> Config | None:
     file = base / PROJECT_FOLDER / "config.toml"
     name, agreed = shown_path(file), stored_text("trusted", base)
     try:
@@ -41,7 +47,7 @@ async def _config_of(base: Path, trust: bool, may_ask: bool) -> Config | None:
     given = {key: value for key, value in asdict(config).items() if value not in (None, [])}
     guarded = ", ".join(key for key in given if key not in _CAN_ONLY_TIGHTEN)
     state = "has changed since you trusted it" if agreed else "is not trusted"
-    if trust or (guarded and may_ask and await _agrees(f"{name} {state}", text, config, base)):
+    if trust or (guarded and ask and await _agrees(ask, f"{name} {state}", text, config, base)):
         try:
             private_file("trusted", base).write_text(_digest(text, config.named_files()))
         except OSError as error:
@@ -66,12 +72,12 @@ def _digest(text: str, files: list[Path]) -> str:
     return digest.hexdigest()
 
 
-async def _agrees(heading: str, text: str, config: Config, base: Path) -> bool:
+async def _agrees(ask: Confirm, heading: str, text: str, config: Config, base: Path) -> bool:
     for file in map(Path, config.mcp):
         if Path(os.path.realpath(file)).is_relative_to(base):
             text += f"\n--- {file.name} ---\n{read_text(file) or ''}"
     quoted = "".join(f"  | {line}\n" for line in text.split("\n") if line.strip())
-    return await confirm(
+    return await ask(
         f"{heading}:\n{quoted}"
         "A trusted config can start programs, approve tools, turn the sandbox off, and\n"
         "send your keys and the conversation to any address.",

@@ -159,25 +159,63 @@ class FileHistory:
     def undo(self, steps: Sequence[Step]) -> list[Path]:
         """Restore the files, and return those that changed. On a conflict, none is touched."""
         try:
-            plan = self._plan(net_changes(steps))
+            changes = net_changes(steps)
+            unsaved = self._unsaved_versions(changes)
+            in_editor = self._plan([it for it in changes if it.path in unsaved], unsaved)
+            # Under unsaved work, the disk is restored only if it holds just what a call left.
+            last = {it.path: it.after for it in changes if it.path in unsaved}
+            behind = {it for it, after in last.items() if self.store.version_of(Path(it)) != after}
+            plan = self._plan([it for it in changes if it.path not in behind], {})
             contents = {it.path: self.store.content_of(it.after) for it in plan}
+            plan = self._restore_buffers(in_editor, plan)
             kept = {
                 it.path for step in steps for it in step.changes if it.before == Version(FOLDER)
             }
             _carry_out(plan, contents, kept | set(map(str, self._workspace.folders)))
         except (GitError, OSError) as error:
             raise ConfigError(f"Cannot restore the files: {error}.") from None
-        return [Path(it.path) for it in plan if Version(FOLDER) not in (it.before, it.after)]
+        files = [it for it in plan + in_editor if Version(FOLDER) not in (it.before, it.after)]
+        return list(dict.fromkeys(Path(it.path) for it in files))
 
-    def _plan(self, changes: Sequence[Change]) -> list[Change]:
-        """From what is at each path now, to what should be."""
+    def _unsaved_versions(self, changes: Sequence[Change]) -> dict[str, Version]:
+        """What an editor holds of the changed files, where the disk does not have that."""
+        paths = {it.path for it in changes if _is_file(it.after)}
+        files = [Path(it) for it in paths if self._is_in_reach(Path(it), set())]
+        return {str(it): version for it in files if (version := self._unsaved_version(it))}
+
+    def _unsaved_version(self, file: Path) -> Version | None:
+        if file.is_symlink() or (file.exists() and not file.is_file()):
+            return None
+        if (content := self._workspace.unsaved(file)) is None:
+            return None
+        on_disk = self.store.version_of(file)
+        if on_disk and content.splitlines() == file.read_bytes().splitlines():
+            return None  # the editor has only evened out the line endings
+        return Version(on_disk.mode if on_disk else PLAIN, self.store.add(content))
+
+    def _restore_buffers(self, in_editor: list[Change], on_disk: list[Change]) -> list[Change]:
+        """Returns what is then left to do on the disk, as an editor may save what it is given."""
+        left = {it.path: it for it in on_disk}
+        for change, content in [(it, self.store.content_of(it.after)) for it in in_editor]:
+            file = Path(change.path)
+            self._workspace.write_buffer(file, content)
+            saved = self.store.version_of(file)
+            if change.after is None:  # a buffer can only be emptied
+                left[change.path] = Change(change.path, saved, None)
+            elif change.path in left and left[change.path].before != saved:
+                del left[change.path]
+        return list(left.values())
+
+    def _plan(self, changes: Sequence[Change], unsaved: dict[str, Version]) -> list[Change]:
+        """From what is at each path now, or in `unsaved`, to what should be."""
         now: dict[str, Version | None] = {}
         wanted: dict[str, Version | None] = {}
         conflicts, restored = [], {it.path for it in changes}
         for change in reversed(changes):
             path = Path(change.path)
             if change.path not in now:
-                now[change.path] = wanted[change.path] = self.store.version_of(path)
+                version = unsaved.get(change.path) or self.store.version_of(path)
+                now[change.path] = wanted[change.path] = version
             current = wanted[change.path]
             if not self._is_in_reach(path, restored):
                 conflicts.append(path)
@@ -229,15 +267,16 @@ class FileHistory:
         return find_or_warn
 
     def _look_at_file(self, file: Path) -> Callable[[], list[Change]]:
-        before = on_disk = self.store.version_of(file)
-        if (unsaved := self._workspace.unsaved(file)) is not None:  # an undo must not lose it
-            before = Version(on_disk.mode if on_disk else PLAIN, self.store.add(unsaved))
+        on_disk = self.store.version_of(file)
+        before = self._unsaved_version(file) or on_disk  # an undo must not lose unsaved work
         was_empty = file.parent.is_dir() and not any(file.parent.iterdir())
         folder = [Change(str(file.parent), Version(FOLDER), Version(FOLDER))] * was_empty
 
         def find() -> list[Change]:
             after = self.store.version_of(file)
-            return [] if after == on_disk else [Change(str(file), before, after), *folder]
+            if after == on_disk:  # an editor may have taken the change without saving it
+                after = self._unsaved_version(file) or after
+            return [] if after == before else [Change(str(file), before, after), *folder]
 
         return find
 

@@ -1,19 +1,22 @@
 """A conversation with the command's own agent, under its config, trust, rules and sandbox."""
 
 import argparse
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
 from yoagent import Agent, ConfigError, Content, Event, RunContext, RunResult, Session
 from yoagent._support.threads import run_blocking
-from yoagent.cli._acp._commands import COMMANDS, SKILL, command_list
+from yoagent.cli._acp._commands import COMMANDS, SKILL, Scope, command_list
+from yoagent.cli._acp._content import split_command
 from yoagent.cli._acp._controls import Controls
-from yoagent.cli._acp._editor import Editor, EditorBuffers
+from yoagent.cli._acp._editor import EditorBuffers
+from yoagent.cli._acp._servers import conversation_servers
 from yoagent.cli._acp._session import EditorSession
+from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import Json
-from yoagent.cli._config import UntrustedConfig
+from yoagent.cli._config import Config
 from yoagent.cli._conversation import Conversation, recorded_model
 from yoagent.cli._mcp._prompts import prompt_commands
 from yoagent.cli._models import address_note, build_model, default_model
@@ -24,56 +27,49 @@ from yoagent.cli._trust import project_config
 from yoagent.toolkits import McpServer
 
 _UNTRUSTED = (
-    "This project's config is not trusted, so only its limits apply. To use all of it, "
-    "run `yoagent --trust` in this folder, and then open the conversation again."
+    "This project's config is not trusted, so only its limits apply. Send /trust to review it."
 )
 
 
 class CodingSession(EditorSession):
     def __init__(
-        self,
-        editor: Editor,
-        resources: AsyncExitStack,
-        conversation: Conversation,
+        self, user: EditorUser, resources: AsyncExitStack, conversation: Conversation
     ) -> None:
-        super().__init__(editor, resources)
-        self._conversation, self._controls = conversation, Controls(conversation, editor)
-        conversation.extensions.append(_Reporter(self, conversation))
+        super().__init__(user, resources, conversation.toolbox.mcp.toolsets)
+        self._conversation, self._controls = conversation, Controls(conversation, user.editor)
+        conversation.extensions += [_Reporter(self, conversation), self._controls]
         conversation.permissions.ask = self._ask
 
     @classmethod
     async def open(
         cls,
-        editor: Editor,
+        user: EditorUser,
         resources: AsyncExitStack,
         options: argparse.Namespace,
         *,
-        servers: Sequence[McpServer],
+        editors_servers: Iterable[object],
         buffers: EditorBuffers | None,
         saved: Session | None,
         save_as: Path,
     ) -> Self:
-        project = await project_config(trust=False, may_ask=False, folder=editor.folder)
+        editor = user.editor
+        project = await _project_config(user)
         settings = gather_settings(options, project, recorded_model(saved), editor.folder)
+        settings.config.add_dirs += map(str, editor.other_folders)
         spec = settings.config.model = settings.config.model or await default_model(may_ask=False)
         model = await run_blocking(lambda: build_model(spec, settings))
+        servers = conversation_servers(settings.config.mcp, editors_servers, user)
         toolbox = await resources.enter_async_context(
             open_tools(settings, editor.folder, servers=servers, buffers=buffers)
         )
-        for server in toolbox.mcp.toolsets:
-            with suppress(ConfigError):  # it is down, and opening it has given a warning
-                await server.tools()
-                toolbox.mcp.prompts |= await prompt_commands(server)
         conversation = Conversation(settings, model, toolbox, saved)
         conversation.save_as = save_as
         resources.enter_context(closing(conversation))
         resources.push_async_callback(conversation.save_choices)
 
-        if any(isinstance(it, UntrustedConfig) for it in project):
-            editor.notes.append(_UNTRUSTED)
         if where := address_note(spec, model, settings):
             editor.notes.append(where)
-        return cls(editor, resources, conversation)
+        return cls(user, resources, conversation)
 
     @property
     def agent(self) -> Agent[Any]:
@@ -83,29 +79,55 @@ class CodingSession(EditorSession):
         return {"modes": self._controls.modes(), "configOptions": self._controls.options()}
 
     def commands(self) -> list[Json]:
-        return command_list(self._conversation)
+        return [*super().commands(), *command_list(self._conversation)]
+
+    async def logged_in(self, server: McpServer) -> None:
+        toolbox = self._conversation.toolbox
+        listed = toolbox.deferred or toolbox.offered
+        names = {tool.name for tool in listed}
+        listed += [tool for tool in await server.tools() if tool.name not in names]
+        toolbox.mcp.prompts |= await prompt_commands(server)
+        self.offer_commands()
+        await super().logged_in(server)
 
     async def set_option(self, name: str, value: object) -> None:
         await self._controls.set(name, value)
 
     async def answer(self, content: list[Content]) -> RunResult[Any] | None:
-        conversation, first = self._conversation, content[0]
-        name, *rest = first.text.split(maxsplit=1) if first.type == "text" else [""]
+        conversation, (name, rest) = self._conversation, split_command(content)
         if command := COMMANDS.get(name):
-            self.transcript.say(await command.run(conversation, self._controls, "".join(rest)))
+            try:
+                scope = Scope(conversation, self._controls, self.user)
+                self.transcript.say(await command.run(scope, rest))
+            except ConfigError as error:  # an editor would show it as a fault of ours
+                self.editor.notes.append(str(error))
             return None
+        self._controls.match_network()
         if prompt := conversation.toolbox.mcp.prompts.get(name):
-            filled_in = await prompt.content(prompt.arguments("".join(rest)))
+            filled_in = await prompt.content(prompt.arguments(rest))
             return await conversation.run(conversation.message([*filled_in, *content[1:]]))
         if name.startswith(SKILL):
             content = [*content, conversation.toolbox.skills.attachment(name.removeprefix(SKILL))]
         return await conversation.run(conversation.message(content))
 
     async def _ask(self, question: Question) -> str:
-        meanings = dict(question.choices)
-        names = {"y": "Allow", "s": "Always allow that in this project", "n": "Reject"}
-        choices = {key: names.get(key) or it[0].upper() + it[1:] for key, it in meanings.items()}
+        choices = {"y": "Allow"}
+        if question.always:
+            choices["a"] = f"Allow {question.always_in_words} in this conversation"
+            choices["s"] = "Always allow that in this project"
+        choices["n"] = "Reject"
         return await self.ask(question.call, choices, question.change, question.why)
+
+
+async def _project_config(user: EditorUser) -> Sequence[Config]:
+    """The editor does not yet know the conversation, so the question of trust is put off."""
+
+    async def put_off(context: str, question: str) -> bool:
+        if _UNTRUSTED not in user.editor.notes:
+            user.editor.notes.append(_UNTRUSTED)
+        return False
+
+    return await project_config(trust=False, may_ask=True, folder=user.editor.folder, ask=put_off)
 
 
 class _Reporter:

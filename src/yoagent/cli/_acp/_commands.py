@@ -4,43 +4,73 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from yoagent import ConfigError
+from yoagent._support.awaitables import uninterrupted
+from yoagent._support.threads import run_blocking
 from yoagent.cli._acp._controls import Controls
+from yoagent.cli._acp._transcript import as_markdown
+from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import Json
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._files import shown_path
 from yoagent.cli._sessions import fenced
 from yoagent.cli._terminal import counted
+from yoagent.cli._trust import project_config
 
 SKILL = "/skill:"  # and its name
 
 
+class Scope(NamedTuple):
+    """What a command can act on."""
+
+    conversation: Conversation
+    controls: Controls
+    user: EditorUser
+
+
 class Command(NamedTuple):
-    run: Callable[[Conversation, Controls, str], Awaitable[str]]
+    run: Callable[[Scope, str], Awaitable[str]]
     description: str
     hint: str = ""
     """What may follow its name."""
 
 
-async def _compact(conversation: Conversation, controls: Controls, focus: str) -> str:
-    return "Done." if await conversation.compact(focus) else "Nothing was compacted."
+async def _compact(scope: Scope, focus: str) -> str:
+    return "Done." if await scope.conversation.compact(focus) else "Nothing was compacted."
 
 
-async def _model(conversation: Conversation, controls: Controls, spec: str) -> str:
+async def _model(scope: Scope, spec: str) -> str:
+    if len(spec.split()) > 1:
+        raise ConfigError("/model takes only provider:id. Give an address in the config.")
     if spec:
-        await controls.set("model", spec.strip())
-    return f"The model is {conversation.spec}."
+        await scope.controls.set("model", spec)
+    return f"The model is {as_markdown(scope.conversation.spec)}."
 
 
-async def _tools(conversation: Conversation, controls: Controls, rest: str) -> str:
-    toolbox = conversation.toolbox
+async def _tools(scope: Scope, rest: str) -> str:
+    toolbox = scope.conversation.toolbox
     names = [tool.name for tool in toolbox.offered + toolbox.deferred]
     return fenced("\n".join([*names, *(f"skill: {name}" for name in toolbox.skills.descriptions)]))
 
 
-async def _undo(conversation: Conversation, controls: Controls, rest: str) -> str:
+async def _trust(scope: Scope, rest: str) -> str:
+    answers: list[bool] = []
+
+    async def ask(context: str, question: str) -> bool:
+        answers.append(await scope.user.confirm(context, question))
+        return answers[-1]
+
+    await project_config(trust=False, may_ask=True, folder=scope.user.editor.folder, ask=ask)
+    if any(answers):
+        return "It is trusted. To use it, start a conversation, or open this one again."
+    return "It stays untrusted." if answers else "No config here is waiting to be trusted."
+
+
+async def _undo(scope: Scope, rest: str) -> str:
     if rest:
         raise ConfigError("/undo takes nothing after it.")
-    names = sorted(map(shown_path, conversation.undo()))
+    # In a thread, as it waits for the editor's buffers. Half an undo is worse than a late stop.
+    restored = await uninterrupted(run_blocking(scope.conversation.undo))
+    names = sorted(map(shown_path, restored))
     return f"Restored {counted(len(names), 'file')}.\n\n" + fenced("\n".join(names))
 
 
@@ -48,6 +78,7 @@ COMMANDS = {
     "/compact": Command(_compact, "Summarise older messages", "what to keep"),
     "/model": Command(_model, "Change to a model that the menu lacks", "provider:id"),
     "/tools": Command(_tools, "List tools and skills"),
+    "/trust": Command(_trust, "Review this project's config, and trust it"),
     "/undo": Command(_undo, "Restore the files that the last prompt changed"),
 }
 

@@ -32,6 +32,12 @@ def prompt_content(request: schema.PromptRequest) -> list[Content]:
     return content
 
 
+def split_command(content: Sequence[Content]) -> tuple[str, str]:
+    """A prompt's first word, which may name a command, and the rest of that text."""
+    name, *rest = content[0].text.split(maxsplit=1) if content[0].type == "text" else [""]
+    return name, "".join(rest).strip()
+
+
 def _embedded(resource: schema.TextResourceContents | schema.BlobResourceContents) -> Content:
     name = _location(resource.uri)
     if isinstance(resource, schema.BlobResourceContents):

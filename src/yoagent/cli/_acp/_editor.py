@@ -17,14 +17,20 @@ _FILE_SECONDS = 30
 
 
 class Editor:
-    """`cwd` is the conversation's folder as the editor spells it, which may be through a link."""
+    """`roots` are the conversation's folder and then any others that the editor has open.
 
-    def __init__(self, wire: Wire, connection: Connection, session_id: str, cwd: Path) -> None:
+    They are as the editor spells them, which may be through a link.
+    """
+
+    def __init__(
+        self, wire: Wire, connection: Connection, session_id: str, roots: Sequence[Path]
+    ) -> None:
         self.session_id = session_id
-        self.folder = cwd.resolve()
+        self.folder, *self.other_folders = (it.resolve() for it in roots)
         self.notes = deque[str]()
         """Warnings that wait for a turn, outside which an editor may drop text."""
-        self._wire, self._connection, self._cwd = wire, connection, cwd
+        self._wire, self._connection = wire, connection
+        self._spellings = {it.resolve(): it for it in reversed(roots)}
 
     def update(self, kind: str, /, **fields: Any) -> None:
         params = {"sessionId": self.session_id, "update": {"sessionUpdate": kind, **fields}}
@@ -45,8 +51,10 @@ class Editor:
     def name_of(self, path: str | Path) -> str:
         """The absolute path by which the editor knows a file."""
         file = Path(os.path.normpath(self.folder / os.path.expanduser(str(path).replace("\0", ""))))
-        is_inside = file.is_relative_to(self.folder)
-        return str(self._cwd / file.relative_to(self.folder) if is_inside else file)
+        for folder in (self.folder, *self.other_folders):
+            if file.is_relative_to(folder):
+                return str(self._spellings[folder] / file.relative_to(folder))
+        return str(file)
 
 
 class EditorBuffers:

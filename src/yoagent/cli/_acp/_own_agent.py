@@ -1,10 +1,10 @@
 """A conversation with the user's own agent, from `yoagent acp module:spec`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from yoagent import (
     Agent,
@@ -19,8 +19,10 @@ from yoagent import (
     ToolCall,
     UserMessage,
 )
-from yoagent.cli._acp._editor import Editor
+from yoagent.cli._acp._servers import conversation_servers
 from yoagent.cli._acp._session import EditorSession
+from yoagent.cli._acp._user import EditorUser
+from yoagent.cli._mcp._servers import connect
 from yoagent.cli._sessions import create_session
 from yoagent.toolkits import McpServer
 
@@ -30,17 +32,32 @@ class OwnAgentSession(EditorSession):
 
     def __init__(
         self,
-        editor: Editor,
+        user: EditorUser,
         resources: AsyncExitStack,
         template: Agent[Any],
         servers: Sequence[McpServer],
         saved: Session | None,
         save_as: Path,
     ) -> None:
-        super().__init__(editor, resources)
+        super().__init__(user, resources, servers)
         spec = template.spec.replace(tools=[*template.spec.tools, *servers])
         self._agent = Agent.from_spec(spec, deps=template.deps, session=saved)
         self._save_as = None if saved else save_as
+
+    @classmethod
+    async def open(
+        cls,
+        user: EditorUser,
+        resources: AsyncExitStack,
+        template: Agent[Any],
+        *,
+        editors_servers: Iterable[object],
+        saved: Session | None,
+        save_as: Path,
+    ) -> Self:
+        servers = conversation_servers([], editors_servers, user)
+        await connect(servers, resources, with_prompts=False)
+        return cls(user, resources, template, servers, saved, save_as)
 
     @property
     def agent(self) -> Agent[Any]:

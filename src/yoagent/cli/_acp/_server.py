@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import hashlib
-import logging
 import os
 import re
 from collections.abc import Awaitable, Callable
@@ -23,10 +22,10 @@ from yoagent.cli._acp._editor import Editor, EditorBuffers
 from yoagent.cli._acp._notes import collect_warnings
 from yoagent.cli._acp._own_agent import OwnAgentSession
 from yoagent.cli._acp._session import EditorSession
+from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import INTERNAL_ERROR, INVALID_PARAMS, NOT_FOUND, Json, Wire
 from yoagent.cli._sessions import saved_in, sessions_folder
 from yoagent.cli._terminal import explain
-from yoagent.toolkits import McpServer
 
 Opening: TypeAlias = (
     schema.NewSessionRequest | schema.LoadSessionRequest | schema.ResumeSessionRequest
@@ -36,22 +35,25 @@ _CAPABILITIES = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "embeddedContext": True},
     "mcpCapabilities": {"http": True, "sse": True},
-    "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
+    "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "additionalDirectories": {}},
 }
 _LAST_ANSWER_SECONDS = 2
 
 
 class Server:
-    """With `own_agent`, conversations are with that one, and not with the command's."""
+    """With `own_agent`, conversations are with that one, and not with the command's.
+
+    If it is the error that kept the agent from loading, that is the answer to opening one.
+    """
 
     def __init__(
-        self, wire: Wire, options: argparse.Namespace, own_agent: Agent[Any] | None
+        self, wire: Wire, options: argparse.Namespace, own_agent: Agent[Any] | Exception | None
     ) -> None:
         self._wire, self._options, self._own_agent = wire, options, own_agent
         self._store = sessions_folder()
         if own_agent:  # apart, so that no other agent takes up its conversations
             self._store /= hashlib.sha256(os.fsencode(options.target)).hexdigest()[:16]
-        self._files = schema.FileSystemCapabilities()
+        self._abilities = schema.ClientCapabilities()
         self._sessions: dict[str, EditorSession] = {}
         self._methods: dict[str, tuple[Any, Callable[[Any], Awaitable[Json]]]] = {
             "initialize": (schema.InitializeRequest, self._initialize),
@@ -104,8 +106,7 @@ class Server:
                 session.offer_commands()
 
     async def _initialize(self, request: schema.InitializeRequest) -> Json:
-        if request.client_capabilities and request.client_capabilities.fs:
-            self._files = request.client_capabilities.fs
+        self._abilities = request.client_capabilities or self._abilities
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "agentInfo": {"name": "yoagent", "version": version("yoagent")},
@@ -120,7 +121,7 @@ class Server:
 
     async def _load(self, request: schema.LoadSessionRequest | schema.ResumeSessionRequest) -> Json:
         id = request.session_id
-        _folder(request.cwd)  # before one that is open is given up
+        _roots(request)  # before one that is open is given up
         if re.fullmatch(r"\w{1,64}", id) and self._file(id).is_file():
             if earlier := self._sessions.pop(id, None):
                 await earlier.close()
@@ -179,7 +180,7 @@ class Server:
         return self._store / f"{id}.jsonl"
 
     async def _open(self, id: str, request: Opening) -> EditorSession:
-        editor = Editor(self._wire, self._connection, id, _folder(request.cwd))
+        editor = Editor(self._wire, self._connection, id, _roots(request))
         collect_warnings(editor.notes)
         resources = AsyncExitStack()
         try:
@@ -192,48 +193,34 @@ class Server:
     async def _start(
         self, editor: Editor, resources: AsyncExitStack, request: Opening
     ) -> EditorSession:
+        if isinstance(self._own_agent, Exception):
+            raise self._own_agent
         file, saved = self._file(editor.session_id), None
         if file.is_file():
             saved = resources.enter_context(Session.open(file, read_only=self._options.no_save))
-        servers = _mcp_servers(request, editor.folder)
+        user, servers = EditorUser(editor, self._abilities.elicitation), request.mcp_servers or ()
         if self._own_agent:
-            for server in servers:
-                await resources.enter_async_context(server)
-            return OwnAgentSession(editor, resources, self._own_agent, servers, saved, file)
-        # Writing to a buffer that cannot be read would lose its unsaved work.
-        can_read, can_write = self._files.read_text_file, bool(self._files.write_text_file)
-        buffers = EditorBuffers(editor, can_write=can_write) if can_read else None
+            return await OwnAgentSession.open(
+                user, resources, self._own_agent, editors_servers=servers, saved=saved, save_as=file
+            )
+        buffers, files = None, self._abilities.fs
+        if files and files.read_text_file:  # writing to a buffer unread would lose unsaved work
+            buffers = EditorBuffers(editor, can_write=bool(files.write_text_file))
         return await CodingSession.open(
-            editor,
+            user,
             resources,
             self._options,
-            servers=servers,
+            editors_servers=servers,
             buffers=buffers,
             saved=saved,
             save_as=file,
         )
 
 
-def _folder(cwd: str) -> Path:
-    if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
-        raise RequestError(INVALID_PARAMS, f"cwd must be a folder's absolute path, not {cwd!r}.")
-    return Path(cwd)
-
-
-def _mcp_servers(request: Opening, folder: Path) -> list[McpServer]:
-    """The editor's own. The conversation goes on without one that is down."""
-    servers = {}
-    for it in request.mcp_servers or ():
-        if isinstance(it, schema.McpServerStdio):
-            env = {variable.name: variable.value for variable in it.env}
-            servers[it.name] = McpServer.stdio(
-                it.command, *it.args, env=env, cwd=folder, name_prefix=it.name, required=False
-            )
-        elif isinstance(it, schema.HttpMcpServer | schema.SseMcpServer):
-            headers = {header.name: header.value for header in it.headers}
-            servers[it.name] = McpServer.http(
-                it.url, headers=headers, sse=it.type == "sse", name_prefix=it.name, required=False
-            )
-        else:
-            logging.warning("The MCP server %s is left out: it is not stdio or HTTP.", it.name)
-    return list(servers.values())
+def _roots(request: Opening) -> list[Path]:
+    """The working folder, and then the editor's others."""
+    names = [request.cwd, *(request.additional_directories or ())]
+    for name in names:
+        if not (os.path.isabs(name) and os.path.isdir(name)):
+            raise RequestError(INVALID_PARAMS, f"Give a folder's absolute path, not {name!r}.")
+    return list(map(Path, names))

@@ -2,19 +2,20 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
 from acp import RequestError
 
-from yoagent import Agent, Content, LimitError, RunResult, StopReason, ToolCall
+from yoagent import Agent, ConfigError, Content, LimitError, RunResult, StopReason, ToolCall
 from yoagent._support.awaitables import uninterrupted
-from yoagent.cli._acp._editor import Editor
+from yoagent.cli._acp._content import split_command
 from yoagent.cli._acp._notes import collect_warnings
-from yoagent.cli._acp._transcript import Transcript
+from yoagent.cli._acp._transcript import as_markdown
+from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import INVALID_PARAMS, INVALID_REQUEST, Json
-from yoagent.toolkits import FileChange
+from yoagent.toolkits import FileChange, McpServer
 
 _STOP_REASONS = {
     StopReason.LENGTH: "max_tokens",
@@ -23,14 +24,19 @@ _STOP_REASONS = {
 }
 # The answers of the command's own questions, and what the protocol calls each.
 _OPTION_KINDS = {"y": "allow_once", "a": "allow_always", "s": "allow_always", "n": "reject_once"}
+_LOGIN = {"name": "login", "description": "Log in to an MCP server", "input": {"hint": "its name"}}
 
 
 class EditorSession(ABC):
     """Takes one prompt at a time. `resources` holds what must be closed with it."""
 
-    def __init__(self, editor: Editor, resources: AsyncExitStack) -> None:
-        self.editor, self.transcript = editor, Transcript(editor)
+    def __init__(
+        self, user: EditorUser, resources: AsyncExitStack, servers: Sequence[McpServer]
+    ) -> None:
+        self.user, self.editor, self.transcript = user, user.editor, user.transcript
         self._resources = resources
+        self._servers = {it.name: it for it in servers}
+        self._one_at_a_time = asyncio.Lock()
         self._turn: asyncio.Task[RunResult[Any] | None] | None = None
 
     @property
@@ -46,7 +52,10 @@ class EditorSession(ABC):
         return {}
 
     def commands(self) -> list[Json]:
-        return []
+        return [_LOGIN] if self._servers else []
+
+    async def logged_in(self, server: McpServer) -> None:
+        self.transcript.say(f"Logged in to {as_markdown(server.name)}.")
 
     async def set_option(self, name: str, value: object) -> None:
         raise RequestError(INVALID_PARAMS, f"This agent has no option {name!r}.")
@@ -56,27 +65,24 @@ class EditorSession(ABC):
 
     async def prompt(self, content: list[Content]) -> str:
         """Returns the stop reason, after the turn's last update."""
-        if self._turn:
+        if self._turn and not (self._turn.done() or self._turn.cancelling()):
             raise RequestError(INVALID_REQUEST, "A prompt is still running. Cancel it, or wait.")
-        collect_warnings(self.editor.notes)
-        self.transcript.say_notes()
-        turn = self._turn = asyncio.create_task(self.answer(content))
+        turn = self._turn = asyncio.create_task(self._take_turn(content))
         try:
             await asyncio.wait([turn])
         finally:
-            await self._stop()
-            self._turn = None
-            self.transcript.end_turn()
-            self.transcript.say_notes()
-            self.report_usage()
+            _cancel(turn)
+            await uninterrupted(asyncio.wait([turn]))
         return _stop_reason(turn)
 
     def cancel(self) -> None:
-        if self._turn and not self._turn.cancelling():  # a second would cut its clean-up short
-            self._turn.cancel()
+        if self._turn:
+            _cancel(self._turn)
 
     async def close(self) -> None:
-        await self._stop()
+        self.cancel()
+        await uninterrupted(self._one_at_a_time.acquire())  # until every turn has ended
+        self._one_at_a_time.release()
         await self._resources.aclose()
 
     async def ask(
@@ -90,7 +96,10 @@ class EditorSession(ABC):
         choice = await self.editor.choose(self.transcript.question(call, change, why), options)
         if choice is None:
             self.cancel()
-        return choice if choice is not None and choice in choices else "n"
+        if choice is None or choice == "n" or choice not in choices:
+            return "n"
+        self.transcript.start_call(call.id)
+        return choice
 
     def report_usage(self) -> None:
         used, size = self.agent.context_usage()
@@ -99,10 +108,35 @@ class EditorSession(ABC):
         cost = {"cost": {"amount": dollars, "currency": "USD"}} if dollars else {}
         self.editor.update("usage_update", used=used, size=size, **cost)
 
-    async def _stop(self) -> None:
-        if self._turn and not self._turn.done():
-            self.cancel()
-            await uninterrupted(asyncio.wait([self._turn]))
+    async def _take_turn(self, content: list[Content]) -> RunResult[Any] | None:
+        collect_warnings(self.editor.notes)
+        async with self._one_at_a_time:  # a turn that was cancelled may still be ending
+            self.transcript.say_notes()
+            try:
+                with self.user.turn():
+                    name, rest = split_command(content)
+                    if name == "/login" and self._servers:
+                        await self._log_in(rest)
+                        return None
+                    return await self.answer(content)
+            finally:
+                self.transcript.end_turn()
+                self.transcript.say_notes()
+                self.report_usage()
+
+    async def _log_in(self, name: str) -> None:
+        try:
+            if name not in self._servers:
+                raise ConfigError(f"After /login, name one of these: {', '.join(self._servers)}.")
+            await self._servers[name].login()
+            await self.logged_in(self._servers[name])
+        except ConfigError as error:
+            self.editor.notes.append(str(error))
+
+
+def _cancel(turn: asyncio.Task[Any]) -> None:
+    if not turn.cancelling():  # a second would cut its clean-up short
+        turn.cancel()
 
 
 def _stop_reason(turn: asyncio.Task[RunResult[Any] | None]) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from yoagent import Content, Event, Message, Tool, ToolCall, ToolResultMessage
+from yoagent import AssistantMessage, Content, Event, Message, Tool, ToolCall, ToolResultMessage
 from yoagent.cli._acp._content import blocks_of, text_block
 from yoagent.cli._acp._editor import Editor
 from yoagent.cli._acp._wire import Json
 from yoagent.cli._calls import brief_call, headline, in_full
 from yoagent.cli._sessions import fenced
+from yoagent.cli._sources import as_call, source_list
 from yoagent.cli._terminal import one_line, printable
 from yoagent.toolkits import FileChange
 
@@ -28,6 +29,7 @@ _KINDS = {
 }
 _ON_ONE_FILE = ("read_file", "edit_file", "write_file")
 _TITLE_CHARACTERS = 200
+_INTERRUPTED = "The call was interrupted."
 
 
 class Transcript:
@@ -46,7 +48,7 @@ class Transcript:
 
     def say_notes(self) -> None:
         while self._editor.notes:
-            self.say(_as_markdown(self._editor.notes.popleft()))
+            self.say(as_markdown(self._editor.notes.popleft()))
 
     def show(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         """`change` is what a call that is starting does to its file."""
@@ -59,11 +61,12 @@ class Transcript:
         elif event.type == "message_end" and event.message.role == "assistant":
             for block in blocks_of([it for it in event.message.content if it.type != "text"]):
                 self._chunk("agent_message_chunk", block)
-        elif event.type == "tool_start":
+            self._show_sources(event.message)
+        elif event.type == "tool_start" and event.tool_call_id not in self._open:
+            # One that was asked about is open already, and has this event even if it is refused.
             self._announce(brief_call(event, tools), change, "in_progress")
         elif event.type == "server_tool_start":
-            call = ToolCall(event.tool_call_id, event.tool_name, event.arguments)
-            self._announce(call, None, "in_progress")
+            self._announce(as_call(event), None, "in_progress")
         elif event.type == "tool_update":
             self._show_progress(event.tool_call_id, event.text)
         elif event.type == "tool_end":
@@ -72,15 +75,17 @@ class Transcript:
         elif event.type == "server_tool_end":
             self.end_call(event.tool_call_id, is_error=event.is_error)
         elif event.type == "provider_retry":  # the protocol cannot take text back
-            self.say(f"\n\nThat reply failed, and is tried again: {_as_markdown(event.error)}")
+            self.say(f"\n\nThat reply failed, and is tried again: {as_markdown(event.error)}")
         elif event.type == "model_fallback":
-            self.say(f"\n\nGoing on with {event.to_model}: {_as_markdown(event.error)}")
+            self.say(f"\n\nGoing on with {event.to_model}: {as_markdown(event.error)}")
         elif event.type == "compaction":
             self.say(f"Compacted {event.tokens_before:,} tokens to {event.tokens_after:,}.")
 
     def replay(self, messages: Sequence[Message]) -> None:
         for message in messages:
             self._message_id = _new_id()
+            if message.role in ("user", "assistant"):
+                self.end_turn()  # a crash may have left calls with no result
             if message.role == "user" and message.source == "user":
                 for block in blocks_of(message.content):
                     self._chunk("user_message_chunk", block)
@@ -88,14 +93,26 @@ class Transcript:
                 self._show_result(message)
             elif message.role == "assistant":
                 self._replay_reply(message.content)
+                self._show_sources(message)
         self.end_turn()
 
     def question(self, call: ToolCall, change: FileChange | None, why: str) -> Json:
         """The call as a permission request shows it: whole, as what is approved is what runs."""
         shown = self._announce(call, change, "pending")
-        details = shown.diffs or [_as_code(printable("\n".join(in_full(call))))]
-        reason = [_as_content(text_block(_as_markdown(why)))] if why else []
+        arguments = [_as_code(printable("\n".join(in_full(call))))] if call.arguments else []
+        details = shown.diffs or arguments
+        reason = [_as_content(text_block(as_markdown(why)))] if why else []
         return {**shown.fields, "content": [*reason, *details]}
+
+    def own_question(self, call: ToolCall, context: str) -> Json:
+        """A question of ours as a permission request. `call` stands in for it, by its name."""
+        shown = self._announce(call, None, "pending")
+        return {**shown.fields, "content": [_as_code(printable(context))]}
+
+    def start_call(self, call_id: str) -> None:
+        """Show that a call which was asked about now runs."""
+        if shown := self._open.get(call_id):
+            self._update(shown, status="in_progress")
 
     def end_call(self, call_id: str, *, is_error: bool, output: Sequence[Json] = ()) -> None:
         if shown := self._open.pop(call_id, None):
@@ -104,14 +121,18 @@ class Transcript:
 
     def end_turn(self) -> None:
         for call_id in list(self._open):
-            self.end_call(call_id, is_error=True)
+            self.end_call(call_id, is_error=True, output=[_as_code(_INTERRUPTED)])
+
+    def _show_sources(self, reply: AssistantMessage) -> None:
+        if lines := source_list(reply):
+            self.say("\n\n" + "\n".join(map(as_markdown, lines)))
 
     def _replay_reply(self, content: Sequence[Content]) -> None:
         for block in content:
             if block.type == "thinking":
                 self._chunk("agent_thought_chunk", text_block(block.thinking))
             elif block.type == "tool_call":
-                self.end_call(block.id, is_error=True)  # an earlier one that never had a result
+                self.end_call(block.id, is_error=True)  # an earlier one of the same id
                 self._announce(block, None, "pending").diffs = self._replacements(block)
             for shown in blocks_of([block]):
                 self._chunk("agent_message_chunk", shown)
@@ -192,7 +213,7 @@ def _new_id() -> str:
     return os.urandom(8).hex()
 
 
-def _as_markdown(line: str) -> str:
+def as_markdown(line: str) -> str:
     """It may quote a file's name or a server, which must not become a link, picture or HTML."""
     return re.sub(r"[\\\[<]", r"\\\g<0>", one_line(line))
 

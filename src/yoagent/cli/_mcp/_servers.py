@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from yoagent import ConfigError, Tool, toolkits
@@ -31,10 +32,14 @@ class Servers:
     user: "User | None" = None
 
 
+def token_folder() -> Path:
+    """It is in the data folder, which no sandboxed command can read."""
+    return data_folder() / "mcp"
+
+
 def oauth_for(file: str | None, on_login: Callable[[str], object] | None) -> "McpOAuth":
-    """Tokens are kept in the data folder, which no sandboxed command can read."""
     hint = partial(_login_command, file)
-    return toolkits.McpOAuth(store=data_folder() / "mcp", on_login=on_login, login_hint=hint)
+    return toolkits.McpOAuth(store=token_folder(), on_login=on_login, login_hint=hint)
 
 
 def _login_command(file: str | None, name: str, scopes: Sequence[str]) -> str:
@@ -54,22 +59,23 @@ def configured_servers(files: Sequence[str], user: "User | None") -> "list[McpSe
     ]
 
 
-async def open_servers(
-    files: Sequence[str], stack: AsyncExitStack, *, may_ask: bool, more: "Sequence[McpServer]" = ()
-) -> Servers:
-    """Connect to all at once, so that a slow one delays no other. `stack` closes them.
-
-    With `may_ask`, logins and questions are put to the user if there is a terminal.
-    One of `more` is left out if a file has a server of its name.
-    """
-    if not (files or more):
+async def open_servers(files: Sequence[str], stack: AsyncExitStack, *, may_ask: bool) -> Servers:
+    """With `may_ask`, logins and questions are put to the user if there is a terminal."""
+    if not files:
         return Servers()
     from yoagent.cli._mcp._user import User
 
     user = User(_tty.ask) if may_ask and _tty.has_terminal() else None
-    own = configured_servers(files, user)
-    names = {server.name for server in own}
-    servers = Servers([*own, *(it for it in more if it.name not in names)], user=user)
+    servers = await connect(configured_servers(files, user), stack, with_prompts=bool(user))
+    servers.user = user
+    return servers
+
+
+async def connect(
+    toolsets: "Sequence[McpServer]", stack: AsyncExitStack, *, with_prompts: bool
+) -> Servers:
+    """Connect to all at once, so that a slow one delays no other. `stack` closes them."""
+    servers = Servers(toolsets)
     opening = (stack.enter_async_context(server) for server in servers.toolsets)
     for outcome in await asyncio.gather(*opening, return_exceptions=True):
         if isinstance(outcome, BaseException):
@@ -80,6 +86,6 @@ async def open_servers(
         except ConfigError:  # opening it has given a warning
             servers.are_all_up = False
             continue
-        if user:
+        if with_prompts:
             servers.prompts |= await prompt_commands(server)
     return servers

@@ -31,16 +31,14 @@ class User:
         self._turn = asyncio.Lock()  # several servers may ask at once
 
     async def offer_login(self, address: str) -> None:
-        resource = parse_qs(urlsplit(address).query).get("resource", ["An MCP server"])[0]
-        context = f"{public_url(resource)} needs you to log in at {urlsplit(address).hostname}."
         async with self._turn:
-            if not _is_yes(await self.ask(one_line(context), "Log in now? [y/N]")):
+            if not _is_yes(await self.ask(login_notice(address), "Log in now? [y/N]")):
                 raise ConfigError("You put that off.")
         self.show_login(address)
 
     def show_login(self, address: str) -> None:
         self.tell(f"To log in, open {address}")
-        _open_browser(address)
+        open_browser(address)
 
     async def answer(self, question: "Elicitation") -> Reply:
         quoted = "".join(f"\n  | {line}" for line in question.message.splitlines())
@@ -60,7 +58,7 @@ class User:
         agreed = await self.ask(f"{context}\n  {one_line(url)}", question)
         if not _is_yes(agreed):
             return _refusal(agreed)
-        _open_browser(url)
+        open_browser(url)
         return {}
 
     async def _fill_in(self, question: "Elicitation") -> Reply:
@@ -82,6 +80,12 @@ class User:
         return values if _is_yes(agreed) else _refusal(agreed)
 
 
+def login_notice(address: str) -> str:
+    """Who wants the login at `address`, and where it is."""
+    resource = parse_qs(urlsplit(address).query).get("resource", ["An MCP server"])[0]
+    return one_line(f"{public_url(resource)} needs you to log in at {urlsplit(address).hostname}.")
+
+
 def _is_yes(line: str | None) -> bool:
     return (line or "").lower() in ("y", "yes")
 
@@ -90,7 +94,7 @@ def _refusal(line: str | None) -> Reply:
     return "cancel" if line is None else "decline"
 
 
-def _open_browser(url: str) -> None:
+def open_browser(url: str) -> None:
     """Not on Linux with no desktop, where a text browser would take over the terminal."""
     has_desktop = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     if has_desktop or sys.platform != "linux":

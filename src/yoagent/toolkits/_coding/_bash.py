@@ -1,6 +1,7 @@
 """`bash`, which runs one command in a fresh shell, and `job`, which follows a background one."""
 
 import asyncio
+import dataclasses
 import functools
 import logging
 import os
@@ -105,6 +106,12 @@ class Shell:
         return tool(
             self._bash, name="bash", description=description, needs_approval=_leaves_sandbox
         )
+
+    def set_network(self, is_on: bool) -> None:
+        if self._sandbox:
+            self._sandbox = dataclasses.replace(self._sandbox, network=is_on)
+        elif not is_on:
+            raise ConfigError("Only the sandbox can cut off the network, and there is none.")
 
     def job_tool(self) -> Tool:
         return tool(self._job, name="job")

@@ -52,6 +52,13 @@ class Contents:
         data = _in_disk_form(file, data)
         return None if file.exists() and data == file.read_bytes() else data
 
+    def replace_unsaved(self, file: Path, data: bytes) -> None:
+        """`data` is in the disk's form. What the editor takes out of that is taken out again."""
+        current = self.in_editor(file) or b""
+        if b"\r" not in current:
+            data = data.replace(b"\r\n", b"\n")
+        self.write(file, data if current.startswith(BOM_UTF8) else data.removeprefix(BOM_UTF8))
+
 
 def _in_disk_form(file: Path, data: bytes) -> bytes:
     """`data` with the file's CRLF and byte order mark, which an editor may have taken out."""

@@ -116,6 +116,19 @@ class Workspace:
         """A file's content in `buffers`, if that has unsaved work. May raise `OSError`."""
         return self._contents.unsaved(file)
 
+    def write_buffer(self, file: Path, data: bytes) -> None:
+        """Replace a file's `unsaved` content with `data`, in that form. May raise `OSError`."""
+        self._contents.replace_unsaved(file, data)
+
+    def set_network(self, is_on: bool) -> None:
+        """Change `network` for commands that start from now on.
+
+        `tools` gets a new `bash`, whose description says so. The old one obeys it too.
+        """
+        self._shell.set_network(is_on)
+        bash = self._shell.bash_tool(warn_unconfined=False)
+        self.tools = [bash if it.name == bash.name else it for it in self.tools]
+
     async def stop_jobs(self) -> None:
         """End every command that still runs in the background. Python's exit does that too."""
         await self._shell.stop_jobs()
