@@ -16,6 +16,8 @@
 Every start has its end, on every path. Later releases may add events.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, TypeAlias
 

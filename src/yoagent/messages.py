@@ -1,5 +1,7 @@
 """What a conversation is made of. All of it is frozen, plain data."""
 
+from __future__ import annotations
+
 import enum
 import os
 import time
@@ -257,7 +259,7 @@ class Usage(Struct, frozen=True):
     def __iter__(self) -> Iterator[tuple[str, int]]:
         return ((name, getattr(self, name)) for name in self.__struct_fields__)
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             self.input + other.input,
             self.output + other.output,

@@ -13,16 +13,15 @@ from yoagent.loop import (
     CallContext,
     Checkpoint,
     Decisions,
-    PartialOutput,
     RunOptions,
-    SubAgentResult,
     as_messages,
     deltas_of,
     estimate_tokens,
     gather_tools,
-    run_sub_agent,
     within_limits,
 )
+from yoagent.loop._partial import PartialOutput
+from yoagent.loop._sub_agent import SubAgentResult, run_sub_agent
 from yoagent.providers._repair import INTERRUPTED
 from yoagent.tools._tool import NeedsApproval
 

@@ -198,6 +198,52 @@ async def test_n2_verification_is_on_and_the_environments_authority_is_trusted(
     assert await ask(url) == "Hi"
 
 
+FIRST_RUN = """
+import os, ssl, sys
+loads, make = [], ssl.create_default_context
+ssl.create_default_context = lambda: loads.append(1) or make()
+url, authority, *earlier_imports = sys.argv[1:]
+for name in earlier_imports:
+    __import__(name)
+os.environ["SSL_CERT_FILE"] = authority
+
+from yoagent import Agent, ModelConfig, NetworkError, RetryConfig
+model = ModelConfig.anthropic("m", base_url=url)
+agent = Agent(model, api_key="k", retry=RetryConfig(max_retries=0))
+print(agent.run_sync("a").text, len(loads))
+del os.environ["SSL_CERT_FILE"]
+try:
+    agent.run_sync("b")
+except NetworkError as error:
+    print("is not trusted" in str(error))
+"""
+
+
+@pytest.mark.parametrize(("earlier_imports", "loads"), [([], 1), (["aiohttp"], 2)])
+def test_authorities_are_read_again_only_if_aiohttps_may_be_stale(
+    company, tmp_path, earlier_imports, loads
+):
+    authority, url = company
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    command = [sys.executable, "-c", FIRST_RUN, url, tmp_path / "ca.pem", *earlier_imports]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == (f"Hi {loads}\nTrue\n", "")
+
+
+def test_a_plain_run_leaves_rarely_used_modules_unloaded(server):
+    server.otherwise = claude_says("Hi")
+    program = (
+        "import sys; from yoagent import Agent, ModelConfig\n"
+        f"Agent(ModelConfig.anthropic('m', base_url={server.url!r}), api_key='k').run_sync('a')\n"
+        "print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    loaded = {name.removeprefix("yoagent.") for name in done.stdout.decode().split()}
+    assert "loop._loop" in loaded
+    rare = {"loop._search", "loop._partial", "loop._answer_json", "loop._sub_agent", "_bulk"}
+    assert not loaded & {*rare, "models._saved", "session._session", "providers._chat"}
+
+
 async def test_n2_a_callers_own_authority_or_client(company):
     authority, url = company
     authority.configure_trust(context := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))

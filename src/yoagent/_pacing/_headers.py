@@ -8,12 +8,13 @@ to charge for each token of our estimate.
 import math
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from yoagent._pacing._ticket import Sent, Ticket
 
 _MINUTE, _DAY = 60.0, 86_400.0
-_SPAN = re.compile(r"(?:(\d+)h)?(?:(\d+)m(?!s))?(?:([\d.]+)s?)??(?:([\d.]+)ms)?")
+_SPAN = r"(?:(\d+)h)?(?:(\d+)m(?!s))?(?:([\d.]+)s?)??(?:([\d.]+)ms)?"
 _MARGIN = 0.01  # of the limit, since requests do not arrive in the order in which they were sent
 _NEARLY_EMPTY = 0.1
 _MEMORY = 0.98  # the weight of the earlier responses, against the latest
@@ -22,7 +23,7 @@ _FIRST_DOUBT = 12.0  # the price may be this many times too low at first. Each r
 _FIRST_WEIGHT = 8  # requests that the first response counts for, as the next few are noisy
 
 
-class Names(NamedTuple):
+class Names(Struct, frozen=True):
     """A set of headers. `{}` stands for "limit", "remaining" or "reset"."""
 
     pattern: str
@@ -162,7 +163,7 @@ def _number(text: str | None) -> float | None:
 
 def _seconds(span: str | None) -> float | None:
     """Of a span such as `6m0s`, `20ms` or `11.4`. A time of day needs two clocks to agree."""
-    found = _SPAN.fullmatch(span or "") if len(span or "") < 40 else None
+    found = re.fullmatch(_SPAN, span or "") if len(span or "") < 40 else None
     if not found:
         return None
     parts = zip(found.groups(), (3600, 60, 1, 0.001), strict=True)

@@ -21,7 +21,7 @@ _MEMORY = 0.9  # the weight of the earlier replies, against the latest
 
 
 class RateLimit:
-    """Allowance on the requests of all agents that are given this one object, in any thread.
+    """Limits on the requests of all agents that are given this one object, in any thread.
 
     Requests are spaced evenly, and wait in the order in which they came. None lifts a limit.
 

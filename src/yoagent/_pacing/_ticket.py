@@ -1,14 +1,16 @@
 """`Ticket`: one request, as the gates see it."""
 
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from yoagent.context._estimate import message_tokens, text_tokens, tool_tokens
 from yoagent.events import RateLimitWait
 from yoagent.providers import StreamConfig
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True):
     """A lane's running totals. The tokens are our estimates."""
 
     requests: int = 0

@@ -25,7 +25,12 @@ def proxy_for(origin: str) -> str | None:
 
 def tls_context() -> ssl.SSLContext:
     """A shared context that trusts the system's authorities, or those in `SSL_CERT_*`."""
-    return _load_authorities(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    return _load_authorities(*authority_variables())
+
+
+def authority_variables() -> tuple[str | None, str | None]:
+    """The values that decide what a default context, made now, would trust."""
+    return os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
 
 
 # Both look-ups are slow. The variables are arguments only so that a change is noticed.

@@ -17,43 +17,36 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 REDACTED = "[redacted]"
 
-_SECRET_VARIABLE = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK)S?(?![A-Z])"
+# `re` compiles each on first use. A run that goes well needs none, and they would slow the import.
+_SECRET_VARIABLE = (
+    r"(?i)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK)S?(?![A-Z])"
     r"|_(PASS|PWD|PW|PAT|AUTH|AUTHORIZATION|DSN|JWT|COOKIES?|CREDS|CONNECTION_?STRING)$"
-    r"|^(SSHPASS|PASS|REDISCLI_AUTH|BW_SESSION|OP_SESSION.*|OTEL_.*_HEADERS)$",
-    re.IGNORECASE,
+    r"|^(SSHPASS|PASS|REDISCLI_AUTH|BW_SESSION|OP_SESSION.*|OTEL_.*_HEADERS)$"
 )
-_COUNT_OF_TOKENS = re.compile(r"TOKENS|(MAX|MIN|NUM)_.*TOKEN|TOKEN_[A-Z]", re.IGNORECASE)
-_SECRET_VALUE = re.compile(
+_COUNT_OF_TOKENS = r"(?i)TOKENS|(MAX|MIN|NUM)_.*TOKEN|TOKEN_[A-Z]"
+_SECRET_VALUE = (
     r"://[^/?#\s:@]*:[^?#\s]+@|https?://[\w-]{20,}@"  # a password, or a token as the user
     r"|(?i:\b(password|pwd|passwd|secret|token|api_?key|accountkey|sig)=[^\s;&])"
     r"|hooks\.slack\.com/|/webhooks?/\S{16}|webhook\.office\.com/|PRIVATE KEY-----"
     r"|\beyJ[\w-]{8,}\.eyJ|\b(Bearer|Basic) [\w.=+/-]{16}|\b(AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|(?<![\w/.-])(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AIza|pypi-)[\w-]{16}"
 )
-_SECRET_FILE = re.compile(
-    r"(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
+_SECRET_FILE = (
+    r"(?i)(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
     r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
     r"|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p12|pfx|jks|keystore|ppk|kdbx)"
     r"|.+\.tfstate(\.backup)?|\.?(secrets?|credentials)\.(json|ya?ml|toml|ini)"
-    r"|(service[-_]account|client_secret).*\.json",
-    re.IGNORECASE,
+    r"|(service[-_]account|client_secret).*\.json"
 )
-_SECRET_FIELD = re.compile(
-    r"((?<!cache_)keys?(.?id)?|token|secrets?|pass(word|wd|phrase)|auth|authorization|bearer|jwt"
-    r"|sig|signature|credentials?|cookies?|headers|^code)$",
-    re.IGNORECASE,
+_SECRET_FIELD = (
+    r"(?i)((?<!cache_)keys?(.?id)?|token|secrets?|pass(word|wd|phrase)|auth|authorization|bearer"
+    r"|jwt|sig|signature|credentials?|cookies?|headers|^code)$"
 )
-_SECRET_WORD = re.compile(
-    r"auth|key|token|secret|pass|session|signature|credential|jwt|cookie", re.IGNORECASE
-)
+_SECRET_WORD = r"(?i)auth|key|token|secret|pass|session|signature|credential|jwt|cookie"
 # Headers and query parameters whose values help to explain an error.
-_PLAIN_NAME = re.compile(
-    r"accept.*|content-.*|host|user-agent|.*(version|beta|date|referer|title|project)",
-    re.IGNORECASE,
-)
+_PLAIN_NAME = r"(?i)accept.*|content-.*|host|user-agent|.*(version|beta|date|referer|title|project)"
 # Up to the last @ before the query, since a password may hold an unescaped slash or @.
-_USERINFO = re.compile(r"(?<=://)([^/?#:]*:(?!\d+/)[^?#]*|[^/?#]*)@")
+_USERINFO = r"(?<=://)([^/?#:]*:(?!\d+/)[^?#]*|[^/?#]*)@"
 
 _SHORTEST_SECRET = 4  # replacing a shorter one would garble the text, and give the secret away
 _SHORTEST_SUSPECT = 12  # a value this long may be a key, whatever its name
@@ -63,7 +56,7 @@ def is_secret_variable(name: str) -> bool:
     """Whether an environment variable, or a command's option, is named like a secret."""
     if name.startswith("GIT_CONFIG_KEY_"):  # names a setting, and git fails without it
         return False
-    return bool(_SECRET_VARIABLE.search(name))
+    return bool(re.search(_SECRET_VARIABLE, name))
 
 
 def secret_variables(variables: Mapping[str, str]) -> set[str]:
@@ -71,10 +64,9 @@ def secret_variables(variables: Mapping[str, str]) -> set[str]:
     names = set()
     for name, value in variables.items():
         is_switch = value.lower() in ("", "0", "1", "true", "false")
-        is_count = value.isdecimal() and _COUNT_OF_TOKENS.search(name)
-        if (is_secret_variable(name) and not (is_switch or is_count)) or _SECRET_VALUE.search(
-            value
-        ):
+        is_count = value.isdecimal() and re.search(_COUNT_OF_TOKENS, name)
+        is_named_so = is_secret_variable(name) and not (is_switch or is_count)
+        if is_named_so or re.search(_SECRET_VALUE, value):
             names.add(name)
     # A copy of a secret is one too. A path, such as that of a key file, is no secret to copy.
     values = [variables[name] for name in names]
@@ -84,22 +76,22 @@ def secret_variables(variables: Mapping[str, str]) -> set[str]:
 
 def is_secret_file(name: str) -> bool:
     """Whether a file is named like one that holds keys or passwords. `.env.example` is not."""
-    return bool(_SECRET_FILE.fullmatch(name))
+    return bool(re.fullmatch(_SECRET_FILE, name))
 
 
 def is_secret_field(name: str) -> bool:
     """Whether a JSON field or a query parameter is named like a secret. `max_tokens` is not."""
-    return bool(_SECRET_FIELD.search(name))
+    return bool(re.search(_SECRET_FIELD, name))
 
 
 def may_be_secret(name: str) -> bool:
     """Whether anything in the name of a header, a parameter or a setting suggests a secret."""
-    return bool(_SECRET_WORD.search(name)) or is_secret_field(name) or is_secret_variable(name)
+    return bool(re.search(_SECRET_WORD, name)) or is_secret_field(name) or is_secret_variable(name)
 
 
 def public_url(url: str) -> str:
     """`url` without its user, password, fragment and any parameter named like a secret."""
-    base, _, query = _USERINFO.sub("", url, count=1).partition("#")[0].partition("?")
+    base, _, query = re.sub(_USERINFO, "", url, count=1).partition("#")[0].partition("?")
     names = {pair: unquote_plus(pair.partition("=")[0]) for pair in query.split("&") if pair}
     kept = [pair for pair, name in names.items() if not is_secret_field(name)]
     return f"{base}?{'&'.join(kept)}" if kept else base
@@ -144,7 +136,7 @@ class Redactor:
 
     def add_url(self, url: str) -> None:
         """Hide the password of `url`, and each query value that may be a credential."""
-        if userinfo := _USERINFO.search(url):
+        if userinfo := re.search(_USERINFO, url):
             user, _, password = userinfo[1].partition(":")
             secret = password if len(password) > 1 else user  # `key:` and `key:X` are common
             self.add(secret)
@@ -184,7 +176,7 @@ class Redactor:
 def _may_be_credential(name: str, value: str) -> bool:
     if may_be_secret(name):
         return True
-    return len(value) >= _SHORTEST_SUSPECT and not _PLAIN_NAME.fullmatch(name)
+    return len(value) >= _SHORTEST_SUSPECT and not re.fullmatch(_PLAIN_NAME, name)
 
 
 def _escaped_forms(text: str) -> set[str]:

@@ -21,13 +21,11 @@ from yoagent.loop._inbox import Inbox
 from yoagent.loop._keys import ApiKey, ApiKeys
 from yoagent.loop._options import Limits, RetryConfig
 from yoagent.loop._output import Output
-from yoagent.loop._partial import PartialOutput
 from yoagent.loop._prompt import Prompt, as_messages
 from yoagent.loop._run import Run
 from yoagent.loop._runtime import Checkpoint, Runtime
 from yoagent.loop._spec import AgentOptions, AgentSpec, RunOptions
 from yoagent.loop._stream import RunStream
-from yoagent.loop._sub_agent import SubAgentResult, run_sub_agent
 from yoagent.loop._toolbox import ToolChoice, Tools, Toolset, gather_tools
 from yoagent.loop._window import context_usage, estimate_tokens
 
@@ -50,7 +48,6 @@ __all__ = [
     "Limits",
     "LoopConfig",
     "Output",
-    "PartialOutput",
     "Prompt",
     "Retry",
     "RetryConfig",
@@ -60,7 +57,6 @@ __all__ = [
     "RunStream",
     "Runtime",
     "Steps",
-    "SubAgentResult",
     "ToolChoice",
     "Tools",
     "Toolset",
@@ -75,6 +71,5 @@ __all__ = [
     "prepare_compaction",
     "prepare_turns",
     "request_reply",
-    "run_sub_agent",
     "within_limits",
 ]

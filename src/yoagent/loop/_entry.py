@@ -1,5 +1,7 @@
 """The start and end of a run: checking what was asked, and turning how it ended into a result."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeAlias

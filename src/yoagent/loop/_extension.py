@@ -1,5 +1,7 @@
 """`Extension`: the one way to hook into a run."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager

@@ -25,7 +25,6 @@ from yoagent.loop._decisions import Retry
 from yoagent.loop._options import RetryConfig
 from yoagent.loop._review import review_reply, without_unreviewed
 from yoagent.loop._run import Run
-from yoagent.loop._search import MAX_REQUESTS, Search
 from yoagent.loop._toolbox import ToolChoice
 from yoagent.loop._truncation import unless_truncated
 from yoagent.loop._turn import Turn, make_trial_turn, make_turn
@@ -34,6 +33,7 @@ from yoagent.providers import StreamConfig
 
 _TRANSIENT = (RateLimitedError, NetworkError)
 _OVERFLOWS_IN_0_1 = 10
+_MAY_BE_THE_REQUEST = REFUSALS | {FailureCause.UNAVAILABLE}
 
 
 class _Outcome(Struct, frozen=True):
@@ -98,6 +98,10 @@ async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:
     if run.stop.is_stopped or not _is_refused(first):
         return _Outcome(turn, first)
     assert isinstance(first.error, ProviderError)
+    if first.error.cause not in _MAY_BE_THE_REQUEST:
+        return _Outcome(turn, first)
+    from yoagent.loop._search import MAX_REQUESTS, Search  # most processes never need it
+
     search = Search.after(run, turn.request, first.error, retries.attempts)
     if search is None:
         return _Outcome(turn, first)

@@ -30,7 +30,7 @@ Handoffs: TypeAlias = "Iterable[AgentSpec] | Callable[[], Iterable[AgentSpec]]"
 ToolErrors: TypeAlias = Literal["show", "hide", "raise"]
 ToolExecution: TypeAlias = Literal["parallel", "sequential"] | int
 
-_HANDOFF_NAME = re.compile(r"[A-Za-z0-9_-]{1,52}")  # with the prefix, a legal name for a tool
+_HANDOFF_NAME = r"[A-Za-z0-9_-]{1,52}"  # with the prefix, a legal name for a tool
 
 
 class RunOptions(TypedDict, total=False):
@@ -219,7 +219,7 @@ class AgentSpec:
         for target in targets:
             if not isinstance(target, AgentSpec):
                 raise ConfigError(f"`handoffs` takes AgentSpecs, not {target!r:.80}.")
-            if not _HANDOFF_NAME.fullmatch(target.name or ""):
+            if not re.fullmatch(_HANDOFF_NAME, target.name or ""):
                 raise ConfigError(
                     f"Cannot hand off to an agent named {target.name!r}. Give it a `name` of up to "
                     "52 ASCII letters, digits, _ and -."

@@ -9,7 +9,6 @@ from yoagent.errors import ConfigError
 from yoagent.events import Event, MessageEnd, MessageStart, TextDelta
 from yoagent.loop._entry import Steps, drive
 from yoagent.loop._events import EventQueue
-from yoagent.loop._partial import PartialOutput
 from yoagent.loop._run import Run
 from yoagent.result import RunResult
 
@@ -41,6 +40,8 @@ class RunStream(Generic[OutputT]):
         It reads the run's events, so use it in place of `async for event in run`. Values are not
         validated, and they start again after a retry.
         """
+        from yoagent.loop._partial import PartialOutput
+
         events = aiter(self)
         assert self._run
         run, partial = self._run, None

@@ -8,7 +8,7 @@ from yoagent.models._quirks.capacity import may_cut_prompts
 from yoagent.providers import StreamConfig
 
 _LEAST_COUNT = 1_000  # no server has a smaller window, so a lower count is not of our request
-_WORD = re.compile(r"\w{1,12}")
+_WORD = r"\w{1,12}"
 
 
 def unless_truncated(request: StreamConfig, attempt: Attempt) -> Attempt:
@@ -18,7 +18,7 @@ def unless_truncated(request: StreamConfig, attempt: Attempt) -> Attempt:
     if attempt.error or counted < _LEAST_COUNT or not may_cut_prompts(request.model):
         return attempt
     texts = [request.system_prompt, *(message.text for message in request.messages)]
-    words = sum(len(_WORD.findall(text)) for text in texts)
+    words = sum(len(re.findall(_WORD, text)) for text in texts)
     if counted >= 0.9 * words:
         return attempt
     error = ContextOverflowError(

@@ -8,7 +8,6 @@ from msgspec import Struct
 from yoagent._support.media import TEXT_TYPES, is_recording
 from yoagent.errors import ConfigError
 from yoagent.messages import File, Image
-from yoagent.models import _saved
 from yoagent.models._addresses import ADDRESS_VARIABLES
 from yoagent.models._catalog import current_ids
 from yoagent.models._compat import AnthropicCompat, GoogleCompat, OpenAiCompat
@@ -79,11 +78,15 @@ class ModelConfig(Presets):
 
     def to_json(self) -> str:
         """This config, without its headers or anything named like a key in its URL or body."""
+        from yoagent.models import _saved
+
         return _saved.save(self)
 
     @classmethod
     def from_json(cls, text: str | bytes, **fields: Unpack[PresetOptions]) -> Self:
         """A config saved by `to_json` or by the Rust crate. Keywords replace what was saved."""
+        from yoagent.models import _saved
+
         try:
             saved = msgspec.convert(_saved.load(text), cls)
         except (ValueError, RecursionError) as error:

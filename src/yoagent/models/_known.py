@@ -1,6 +1,8 @@
 """What the catalog and the user's price file say about one model at one provider."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from yoagent.models._catalog import Entry, find, predecessor
 from yoagent.models._prices import Override, overrides
@@ -12,7 +14,7 @@ ROOM_TO_REASON = 32_000
 """The least output limit for a reasoning model, whose thinking counts against it."""
 
 
-class Known(NamedTuple):
+class Known(Struct, frozen=True):
     fields: dict[str, Any]
     """Fields of a `ModelConfig`, from the catalog."""
     max_output: int | None

@@ -1,5 +1,7 @@
 """The provider interface, and the request that a provider is given."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, Self, TypeAlias
 

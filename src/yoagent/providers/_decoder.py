@@ -1,5 +1,7 @@
 """The base classes of decoders, which turn a response's bytes into a `Reply` with no I/O."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
@@ -46,7 +48,7 @@ class Decoder:
 class SseDecoder(Decoder):
     """A decoder of server-sent JSON events. A subclass gives `parser` and `handle`."""
 
-    parser: ClassVar["msgspec.json.Decoder[Any]"]
+    parser: ClassVar[msgspec.json.Decoder[Any]]
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)

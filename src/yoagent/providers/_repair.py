@@ -42,7 +42,7 @@ Sendable = UserMessage | AssistantMessage | ToolResultMessage
 M = TypeVar("M", bound=Sendable)
 
 INTERRUPTED = "The call was interrupted. It may have partly run: check before you repeat it."
-_ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_ILLEGAL_IN_NAME = r"[^A-Za-z0-9_-]"
 _UNFINISHED = (StopReason.ERROR, StopReason.ABORTED)
 _MADE = "[Made an attachment.]"
 _MOVED = "[The attachment that you made:]"
@@ -213,7 +213,7 @@ class Repair:
             call_id, legal = portable_id(jsonio.encode((call.id, attempt))), True
             attempt += 1
         self.call_ids.add(call_id)
-        name = _ILLEGAL_IN_NAME.sub("_", call.name)[:64] or "_"  # a model may make one up
+        name = re.sub(_ILLEGAL_IN_NAME, "_", call.name)[:64] or "_"  # a model may make one up
         return (
             call
             if (call_id, name) == (call.id, call.name)

@@ -13,7 +13,7 @@ from yoagent._support import jsonio
 
 _T = TypeVar("_T")
 
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")
+_SURROGATE = rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]"
 _STREAMED_FIELDS = frozenset(
     {"arguments", "content", "delta", "input", "partial_json", "reasoning", "reasoning_content"}
     | {"refusal", "summary", "text", "thinking"}
@@ -22,7 +22,7 @@ _STREAMED_FIELDS = frozenset(
 
 def parse_with_surrogates(parser: "msgspec.json.Decoder[_T]", data: bytes) -> _T | None:
     """The event that `parser` refused, or None if that had another cause."""
-    if not _SURROGATE.search(data):
+    if not re.search(_SURROGATE, data):
         return None
     try:
         plain = _cleaned(jsonio.decode_with_surrogates(data))

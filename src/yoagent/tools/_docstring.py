@@ -5,8 +5,8 @@ import re
 
 _PARAMETERS = ("args", "arguments", "parameters", "params", "keyword args", "keyword arguments")
 _OTHERS = ("returns", "return", "yields", "raises", "example", "examples", "note", "notes")
-_GOOGLE_ENTRY = re.compile(r"(?:[-*] )?`?(\w+)`?\s*(?:\(.*?\))?\s*:\s*(.*)")
-_NUMPY_ENTRY = re.compile(r"(\w+)\s*(?::.*)?()")
+_GOOGLE_ENTRY = r"(?:[-*] )?`?(\w+)`?\s*(?:\(.*?\))?\s*:\s*(.*)"
+_NUMPY_ENTRY = r"(\w+)\s*(?::.*)?()"
 _SPHINX_ENTRY = re.compile(r":(?:param|arg|parameter) (?:[^:]* )?(\w+):\s*(.*)")
 
 
@@ -15,7 +15,7 @@ def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
     lines = inspect.cleandoc(docstring).splitlines()
     description: list[str] = []
     parameters: dict[str, list[str]] = {}
-    entry: re.Pattern[str] | None = None  # how entries look, inside a parameter section
+    entry: str | None = None  # how entries look, inside a parameter section
     entry_indent: int | None = None
     current: list[str] | None = None  # the entry that deeper lines continue
 
@@ -35,7 +35,7 @@ def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
             entry
             and entry_indent in (None, indent)
             and not (underlined or (indent == 0 and title in _OTHERS))
-            and entry.fullmatch(text)
+            and re.fullmatch(entry, text)
         ):
             current = parameters[match[1]] = [match[2]]
             entry_indent = indent

@@ -1,6 +1,5 @@
 """`ToolResult`, and how whatever a tool returns becomes its blocks."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -82,7 +81,9 @@ def _without_blocks(value: Any, attachments: list[Image | File]) -> Any:
         return _model_without_blocks(value, attachments)
     if isinstance(value, msgspec.Struct):
         value = {it.encode_name: getattr(value, it.name) for it in msgspec.structs.fields(value)}
-    elif dataclasses.is_dataclass(value):
+    elif hasattr(type(value), "__dataclass_fields__"):
+        import dataclasses  # slow to import, unless its users have done so
+
         value = {it.name: getattr(value, it.name) for it in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return {key: _without_blocks(item, attachments) for key, item in value.items()}

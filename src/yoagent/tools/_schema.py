@@ -21,7 +21,7 @@ from yoagent.tools._unions import UNIONS, Rewriter, StandIn
 Json = dict[str, Any]
 
 _PREFIX = "#/$defs/"
-_SCALARS = (str, int, bool)
+_SCALARS: dict[Any, str] = {str: "string", int: "integer", bool: "boolean"}
 _DROPPED = ("title", "discriminator")  # one only costs tokens, the other points into `$defs`
 
 
@@ -50,6 +50,8 @@ class TypeAdapter:
         self.schema = self._resolved(schema)
 
     def _msgspec_schema(self) -> Json:
+        if type(self._kind) is type and self._kind in _SCALARS:
+            return {"type": _SCALARS[self._kind]}
         rewriter = Rewriter()
         self._kind = rewriter.rewrite(self._kind)
         members = [member for stand_in in rewriter.stand_ins for member in stand_in.members]

@@ -5,15 +5,15 @@ A record (a dataclass, TypedDict or struct) that holds such a union gets a stand
 reads a copy of the record's fields and then builds the real thing.
 """
 
-import dataclasses
 import typing
 from collections import Counter
 from collections.abc import Callable
 from types import UnionType
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import NODEFAULT, UNSET
+from msgspec.structs import replace
 
 Convert = Callable[[Any, Any, bool], Any]
 """Gives a value a type. The flag says whether to be strict, or to let "3" pass as 3."""
@@ -22,7 +22,7 @@ UNIONS = (typing.Union, UnionType)
 _TAG = "type"
 
 
-class _Field(NamedTuple):
+class _Field(msgspec.Struct, frozen=True):
     name: str
     kind: Any
     default: Any
@@ -146,7 +146,7 @@ class Rewriter:
         record = _Record(f"{kind.__name__}{len(self.stand_ins)}", (), {"original": kind})
         self._records[kind, is_tagged] = record  # first, because its fields may lead back to it
         self.stand_ins.append(record)
-        fields = [field._replace(kind=self.rewrite(field.kind)) for field in _fields_of(kind)]
+        fields = [replace(field, kind=self.rewrite(field.kind)) for field in _fields_of(kind)]
         tag = _tag_of(kind, fields, is_needed=is_tagged)
         record.tag = tag.name if tag else None
         record.fields = [tag, *fields] if tag else fields
@@ -173,10 +173,13 @@ def _is_record(kind: Any) -> bool:
     if not isinstance(kind, type):
         return False
     is_typed_dict = hasattr(kind, "__required_keys__")
-    return is_typed_dict or dataclasses.is_dataclass(kind) or issubclass(kind, msgspec.Struct)
+    is_dataclass = hasattr(kind, "__dataclass_fields__")
+    return is_typed_dict or is_dataclass or issubclass(kind, msgspec.Struct)
 
 
 def _fields_of(kind: Any) -> list[_Field]:
+    import dataclasses  # slow to import, and most tools take no record
+
     hints = typing.get_type_hints(kind, include_extras=True)
     if issubclass(kind, msgspec.Struct):
         return [

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -36,4 +37,8 @@ class AiohttpTransport:
 
 @functools.cache
 def _client() -> ModuleType:
-    return importlib.import_module("yoagent.transport._client")
+    was_imported = "aiohttp" in sys.modules
+    client = importlib.import_module("yoagent.transport._client")
+    if not was_imported:
+        client.note_aiohttp_is_fresh()
+    return client

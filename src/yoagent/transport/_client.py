@@ -9,13 +9,21 @@ from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from yoagent._support.http import origin_of
-from yoagent._support.network import proxy_for, tls_context
+from yoagent._support.network import authority_variables, proxy_for, tls_context
 from yoagent._support.secrets import Redactor
 from yoagent.errors import ConfigError, NetworkError
 from yoagent.transport._base import Request, Response
 from yoagent.transport._pool import Checkout, checkout, shared_session
 
 _LARGE_BODY = 128 * 2**10
+
+_aiohttp_trusts: tuple[str | None, str | None] | None = None
+
+
+def note_aiohttp_is_fresh() -> None:
+    """aiohttp has just read the authorities, at its import. Reading them again takes some 20 ms."""
+    global _aiohttp_trusts
+    _aiohttp_trusts = authority_variables()
 
 
 async def send(
@@ -26,7 +34,7 @@ async def send(
     proxy = None
     if session is None:
         session, proxy = await shared_session(), proxy_for(origin)
-        if origin.startswith("https") and not ssl:
+        if origin.startswith("https") and not ssl and authority_variables() != _aiohttp_trusts:
             ssl = tls_context()
     # Errors are raised `from None` because aiohttp's own carry the request's headers.
     try:

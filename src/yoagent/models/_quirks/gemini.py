@@ -10,19 +10,19 @@ from yoagent.models._compat import GoogleCompat
 from yoagent.models._config import ModelConfig, compat_of
 from yoagent.models._enums import ThinkingLevel
 
-_VERSION = re.compile(r"gemini-(\d{1,2})(?!\d)")
-_NEWEST = re.compile(r"gemini-(flash|pro)-latest")
-_TAKES_MINIMAL = re.compile(r"gemini-3((\.[056])?-flash|\.\d+-flash-lite)")
+_VERSION = r"gemini-(\d{1,2})(?!\d)"
+_NEWEST = r"gemini-(flash|pro)-latest"
+_TAKES_MINIMAL = r"gemini-3((\.[056])?-flash|\.\d+-flash-lite)"
 _NEVER_THINKS = r"gemma-?[1-3](?!\d)|gemini-(1\.|2\.0(?!.*thinking)|2\.5-flash-image)"
 _BUDGETS = {"MINIMAL": 1_024, "LOW": 1_024, "MEDIUM": 8_192, "HIGH": 24_576}
 
 
 def _major_version(model: ModelConfig) -> int | None:
     name = model.id.lower()
-    if match := _VERSION.search(name):
+    if match := re.search(_VERSION, name):
         return int(match[1])
     # An id that tells nothing, such as a gateway's alias, is dated by the way it thinks.
-    return 3 if _NEWEST.search(name) or compat_of(model, GoogleCompat).thinking_level else None
+    return 3 if re.search(_NEWEST, name) or compat_of(model, GoogleCompat).thinking_level else None
 
 
 def is_gemini_3(model: ModelConfig) -> bool:
@@ -50,6 +50,6 @@ def thinking_config(model: ModelConfig, level: ThinkingLevel) -> dict[str, Any] 
         by_level = is_gemini_3(model)
     if not by_level:
         return {"includeThoughts": True, "thinkingBudget": _BUDGETS[name]}
-    if name == "MINIMAL" and not _TAKES_MINIMAL.search(model.id.lower()):
+    if name == "MINIMAL" and not re.search(_TAKES_MINIMAL, model.id.lower()):
         name = "LOW"
     return {"includeThoughts": True, "thinkingLevel": name}

@@ -1,7 +1,8 @@
 """Model ids: the maker's name under what hosts add to it, and the family that it is in."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 # us.anthropic.claude-…, ft:gpt-…; then :free, -v1:0, and a snapshot's date.
 _PREFIX = re.compile(r"^(ft:|([a-z-]+\.){1,2}(?=[a-z]))")
@@ -31,7 +32,7 @@ def spellings(model_id: str) -> list[str]:
     return list(dict.fromkeys([*names, *(_SUFFIX.sub("", it, count=1) for it in names)]))
 
 
-class Lineage(NamedTuple):
+class Lineage(Struct, frozen=True):
     """A bare id in parts: `gpt`, (6, 1) and `-sol`."""
 
     family: str
