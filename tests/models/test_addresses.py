@@ -134,6 +134,17 @@ async def test_vertex_goes_through_its_gateway(monkeypatch, path, id, maker):
     assert sent.url.startswith(f"{models}/{id}:stream")
 
 
+async def test_claude_on_vertex_prefers_the_gateway_of_anthropics_sdk(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_VERTEX_BASE_URL", f"{GATEWAY}/claude/v1")
+    monkeypatch.setenv("GOOGLE_VERTEX_BASE_URL", f"{GATEWAY}/gemini")
+    claude = await sent_by(ModelConfig.vertex("claude-opus-9", project="p", location="eu"))
+    gemini = await sent_by(ModelConfig.vertex("gemini-9", project="p", location="eu"))
+    assert claude.url.startswith(
+        f"{GATEWAY}/claude/v1/projects/p/locations/eu/publishers/anthropic/"
+    )
+    assert gemini.url.startswith(f"{GATEWAY}/gemini/v1/projects/p/")
+
+
 def test_a_vertex_gateway_that_is_no_url_is_named(monkeypatch):
     monkeypatch.setenv("GOOGLE_VERTEX_BASE_URL", "gateway")
     with pytest.raises(ConfigError, match="GOOGLE_VERTEX_BASE_URL must be a URL"):

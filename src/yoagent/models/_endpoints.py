@@ -27,13 +27,17 @@ def azure_url(resource: str | None = None) -> str:
     return url
 
 
-def vertex_url(project: str | None = None, location: str | None = None) -> str:
+def vertex_url(
+    project: str | None = None, location: str | None = None, *, is_claude: bool = False
+) -> str:
     variables = ("GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
     project = _setting("Vertex", "project", project, variables, _PROJECT)
     location = _setting("Vertex", "location", location, ("GOOGLE_CLOUD_LOCATION",))
     path = f"/v1/projects/{project}/locations/{location}/publishers/google/models"
-    if value := _variable("GOOGLE_VERTEX_BASE_URL"):
-        gateway = checked_url("GOOGLE_VERTEX_BASE_URL", value)
+    has_own_gateway = is_claude and _variable("ANTHROPIC_VERTEX_BASE_URL")
+    variable = "ANTHROPIC_VERTEX_BASE_URL" if has_own_gateway else "GOOGLE_VERTEX_BASE_URL"
+    if value := _variable(variable):
+        gateway = checked_url(variable, value)
         return gateway._replace(path=gateway.path.rstrip("/").removesuffix("/v1") + path).geturl()
     if location == "global":
         host = "aiplatform.googleapis.com"

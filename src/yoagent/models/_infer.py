@@ -12,7 +12,7 @@ from yoagent.models._compat import (
     Compat,
     OpenAiCompat,
 )
-from yoagent.models._endpoints import CLOUD_URLS, claude_url
+from yoagent.models._endpoints import CLOUD_URLS, claude_url, vertex_url
 from yoagent.models._enums import ApiProtocol, as_protocol
 from yoagent.models._fields import Fields
 from yoagent.models._known import ROOM_TO_REASON, apply_override, look_up
@@ -60,7 +60,7 @@ def infer_fields(
     fields |= {**given, "id": id, "provider": provider} | ({"name": name} if name else {})
 
     api = as_protocol(fields["api"])
-    fields["base_url"] = fields.get("base_url") or _default_url(vendor_name, provider, place)
+    fields["base_url"] = fields.get("base_url") or _default_url(vendor_name, provider, api, place)
     if vendor_name in ("azure", "vertex") and api is ApiProtocol.ANTHROPIC_MESSAGES:
         fields["base_url"] = claude_url(vendor_name, fields["base_url"], place.get("resource"))
     fields.setdefault("compat", _compat(api, bare, settings))
@@ -76,7 +76,9 @@ def _output_limit(model: dict[str, Any], limit: int, max_output: int | None) -> 
     return limit
 
 
-def _default_url(vendor_name: str, provider: str, place: Mapping[str, str | None]) -> str:
+def _default_url(vendor_name: str, provider: str, api: str, place: Mapping[str, str | None]) -> str:
+    if vendor_name == "vertex":
+        return vertex_url(**place, is_claude=api is ApiProtocol.ANTHROPIC_MESSAGES)
     if cloud_url := CLOUD_URLS.get(vendor_name):
         return cloud_url(**place)
     vendor = VENDORS.get(vendor_name, ANY_SERVER)
