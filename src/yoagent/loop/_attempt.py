@@ -171,7 +171,7 @@ class CallIds:
         # "a/b" names call b inside the sub-agent of call a, so one decision would serve for both.
         if not call_id or ("/" in call_id and not self._run.runtime.replays_0_1()):
             return False
-        return call_id not in self._settled and not self._run.history.has_call_id(call_id)
+        return call_id not in self._settled and call_id not in self._run.history.call_ids
 
     def applied_to(self, reply: AssistantMessage, streamed: Sequence[str]) -> AssistantMessage:
         """The reply with the ids that its deltas gave, and the stop reason that its calls imply."""

@@ -1,17 +1,18 @@
 """A conversation's messages, what can be read from them, and the store that keeps them."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from logging import getLogger
 from typing import Any
 
 from yoagent._call_states import CallTable, last_exchange_start
-from yoagent._records import COMPACTION, HANDOFF, RESET, REWIND, REWOUND_CALLS
+from yoagent._records import COMPACTION, HANDOFF, RESET, REWIND
 from yoagent._saved import check_storable, storable
 from yoagent.context import CompactionConfig
-from yoagent.context._view import View, is_users
+from yoagent.context._view import View
 from yoagent.errors import ConfigError
+from yoagent.loop._indexes import CallIdIndex, CitationIndex
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 from yoagent.models import ModelConfig
 from yoagent.providers import EncoderCache
@@ -35,9 +36,7 @@ class History:
         self._store: Any = store
         self._saving: asyncio.Task[Any] | None = None
         self._visible_end: int | None = None
-        self._call_ids: set[str] | None = None
         self._view: View | None = None
-        self._citing: dict[int, AssistantMessage] | None = None
         self._start_with(messages)
 
     @classmethod
@@ -100,22 +99,6 @@ class History:
         finally:
             self._visible_end = None
 
-    def has_call_id(self, call_id: str) -> bool:
-        if self._call_ids is None:  # read from the whole history, so not until it is needed
-            self._call_ids = {it for message in self.messages for it in _call_ids_in(message)}
-        return call_id in self._call_ids
-
-    def citing_replies(self) -> Mapping[int, AssistantMessage]:
-        """The replies since the last prompt that cite a source, by position."""
-        if self._citing is None:  # read once, and from then on kept up to date
-            self._citing = {}
-            start = len(self.messages)
-            while start > 0 and not is_users(self.messages[start - 1]):
-                start -= 1
-            for position in range(start, len(self.messages)):
-                self._note_citations(position)
-        return self._citing
-
     def view(self, model: ModelConfig, config: CompactionConfig) -> View:
         """The share of the history that a request to `model` carries."""
         view = self._view
@@ -171,34 +154,21 @@ class History:
 
     def _start_with(self, messages: list[Message]) -> None:
         self.messages = messages
-        self._citing = None
+        self.call_ids, self.citations = CallIdIndex(messages), CitationIndex(messages)
         self.calls = CallTable()
         self.reply_position = start = last_exchange_start(messages)
         """Where the latest reply is, for as long as it has calls to answer."""
         self.agent_name = self.replying_agent_name = _agent_before(messages, start)
         """Whom the last hand-off named, now and when that reply was made."""
-        self._call_ids = None
         self.drop_caches()
         for position in range(start, len(messages)):
             self._read(position)
 
-    def _note_citations(self, position: int) -> None:
-        message = self.messages[position]
-        if self._citing is None:
-            return
-        if is_users(message):
-            self._citing.clear()
-        elif isinstance(message, AssistantMessage) and message.citations:
-            self._citing[position] = message
-
     def _read(self, position: int) -> None:
-        self._note_citations(position)
         message = self.messages[position]
         self.calls.read(message)
         if isinstance(message, AssistantMessage):
             self.reply_position, self.replying_agent_name = position, self.agent_name
-            if self._call_ids is not None:
-                self._call_ids.update(self.calls.by_id)
         elif isinstance(message, ExtensionMessage):
             if message.kind == HANDOFF:
                 self.agent_name = _handed_to(message)
@@ -234,14 +204,6 @@ def _without_rewound(messages: Sequence[Message]) -> list[Message]:
         else:
             kept.append(message)
     return kept
-
-
-def _call_ids_in(message: Message) -> list[str]:
-    if isinstance(message, AssistantMessage):
-        return [call.id for call in message.tool_calls]
-    if isinstance(message, ExtensionMessage) and message.kind == REWOUND_CALLS:
-        return list(message.data["toolCallIds"])
-    return []
 
 
 def _agent_before(messages: Sequence[Message], end: int) -> str | None:

@@ -157,7 +157,7 @@ class Run:
         first_added = len(self.history.messages) - len(added)
         return tuple(
             citation if reply is answer else replace(citation, start=None, end=None)
-            for position, reply in self.history.citing_replies().items()
+            for position, reply in self.history.citations.replies().items()
             if position < first_added
             for citation in reply.citations
         )
