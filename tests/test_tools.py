@@ -215,3 +215,13 @@ async def test_a_misspelt_field_is_refused_at_any_depth():
 
     with pytest.raises(ToolError, match=r"`points\[0\].color` is unknown.*x, colour"):
         await tool(f).run({"points": [{"x": 1, "color": "red"}]})
+
+
+def test_an_edit_of_one_tools_schema_lasts_and_changes_no_other_tool():
+    def f(city: str): ...
+
+    edited, earlier = tool(f), tool(f)
+    edited.parameters["properties"]["city"]["description"] = "A capital."
+    assert edited._schema["properties"]["city"] == {"type": "string", "description": "A capital."}
+    for other in earlier, tool(f):
+        assert other.parameters["properties"]["city"] == {"type": "string"}

@@ -74,5 +74,5 @@ def message_tokens(message: Message) -> int:
 
 
 def tool_tokens(tools: Iterable[Tool]) -> int:
-    described = [(tool.name, tool.description, tool.parameters) for tool in tools]
+    described = [(tool.name, tool.description, tool._schema) for tool in tools]
     return 2 * _FRAMING * len(described) + len(jsonio.encode(described)) // BYTES_PER_TOKEN

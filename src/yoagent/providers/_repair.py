@@ -100,7 +100,7 @@ class Repair:
         """Whether a server call has no result yet, so that what comes next decides its form."""
         self._hash = None
         if binds_thinking(config.model.id):
-            tools: list[object] = [(it.name, it.description, it.parameters) for it in config.tools]
+            tools: list[object] = [(it.name, it.description, it._schema) for it in config.tools]
             tools += [(it.name, asdict(it)) for it in config.server_tools]
             parts = system_parts(config)  # the same words in other blocks are another prefix
             system = parts if len(parts) > 1 else config.system_prompt

@@ -37,7 +37,8 @@ class FunctionTool(Tool, Generic[P, R]):
     In a class it is a method: reading it from an instance gives a tool that is bound to it.
     """
 
-    __slots__ = ("_bound", "_function", "_signature")
+    __slots__ = ("_bound", "_function", "_parameters", "_signature")
+    _parameters: dict[str, Any]
 
     def __init__(self, function: Callable[P, R], options: _Options) -> None:
         self._function: Any = function
@@ -50,7 +51,7 @@ class FunctionTool(Tool, Generic[P, R]):
         self._signature = signature = signature_of(described)
         inferred: Any = {"name": signature.name, "description": signature.description}
         super().__init__(
-            parameters=to_plain(signature.schema),  # a copy, so that editing it changes no other
+            parameters=signature.schema,
             execute=self._run_function,
             validate=signature.validate,
             **inferred | options,
@@ -67,9 +68,27 @@ class FunctionTool(Tool, Generic[P, R]):
         if (bound := self._bound.get(id(target))) is None:
             bound = self._bound[id(target)] = copy.copy(self)
             bound._function, bound._bound = self._function.__get__(instance, owner), None
-            bound.parameters = to_plain(self.parameters)
+            bound.parameters = to_plain(self._schema)
             bound._execute = bound._run_function
         return bound
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Copied when it is first asked for, so that editing it changes no other tool.
+
+        Until then it is shared, because a server wraps the same functions for every request.
+        """
+        if self._parameters is self._signature.schema:
+            self._parameters = to_plain(self._parameters)
+        return self._parameters
+
+    @parameters.setter
+    def parameters(self, schema: dict[str, Any]) -> None:
+        self._parameters = schema
+
+    @property
+    def _schema(self) -> dict[str, Any]:
+        return self._parameters
 
     @property
     def __name__(self) -> str:

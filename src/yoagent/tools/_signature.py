@@ -72,7 +72,7 @@ class Signature:
                 self._context = name
             else:
                 self._add(name, kind, parameter.default, described.get(name, ""))
-        self.schema = self._build_schema()
+        self.schema: dict[str, Any] = to_plain(self._build_schema())
 
     def _resolve(self, name: str, annotation: Any, source: Any) -> Any:
         if annotation is _EMPTY:

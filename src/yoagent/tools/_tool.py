@@ -82,6 +82,11 @@ class Tool:
         return self._execute
 
     @property
+    def _schema(self) -> dict[str, Any]:
+        """`parameters`, for code that only reads it: other tools may share this object."""
+        return self.parameters
+
+    @property
     def is_outside(self) -> bool:
         """Whether the application answers its calls, because it has no function."""
         return self._execute is None

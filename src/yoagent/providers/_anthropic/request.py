@@ -124,7 +124,7 @@ def _encode_tools(config: StreamConfig) -> list[Json]:
 
 
 def _encode_tool(tool: Tool) -> Json:
-    return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+    return {"name": tool.name, "description": tool.description, "input_schema": tool._schema}
 
 
 class MessageEncoder:

@@ -117,6 +117,6 @@ def _encode_tool(tool: Tool) -> Json:
     spec = without_none(
         name=tool.name,
         description=tool.description.strip() or None,  # an empty one is refused
-        inputSchema={"json": tool.parameters},
+        inputSchema={"json": tool._schema},
     )
     return {"toolSpec": spec}

@@ -108,7 +108,7 @@ def _marked(message: Json, mark: Json) -> Json:
 
 
 def _encode_tool(tool: Tool) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    function = {"name": tool.name, "description": tool.description, "parameters": tool._schema}
     return {"type": "function", "function": function}
 
 

@@ -100,7 +100,7 @@ def _calling_config(config: StreamConfig) -> Json:
 def _encode_tools(tools: Sequence[Tool]) -> list[Json]:
     # Not `parameters`, which takes only a subset of JSON Schema.
     declarations = [
-        {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters}
+        {"name": t.name, "description": t.description, "parametersJsonSchema": t._schema}
         for t in tools
     ]
     return [{"functionDeclarations": declarations}] if declarations else []

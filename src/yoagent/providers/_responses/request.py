@@ -128,7 +128,7 @@ def _encode_tool(tool: Tool) -> Json:
         "type": "function",
         "name": tool.name,
         "description": tool.description,
-        "parameters": tool.parameters,
+        "parameters": tool._schema,
         "strict": False,  # or the model must fill in every optional parameter
     }
 
