@@ -10,6 +10,7 @@ Json = dict[str, Any]
 PEERS = ("pydantic-ai", "openai-agents", "strands", "langchain", "agno")
 OWN_WORKLOADS = ("typed", "wrapped", "load")  # these compare yoagent with itself
 OWN_CONTESTANT = "yoagent-pydantic"
+_HEADS = {"yoagent-fast": "With `fast`"}
 
 
 class Row(NamedTuple):
@@ -59,8 +60,8 @@ def rows_of(contest: Json) -> list[Row]:
 
 def markdown(results: Json) -> str:
     contests, machine = results["contests"], results["machine"]
-    writers = {"main": _against_floor, "peers": _against_peers}
-    parts = [writers[key](contest) for key, contest in contests.items()]
+    parts = [_caption(contests), _table(contests["main"], contests.get("peers"))]
+    parts += filter(None, map(_fanout_note, contests.values()))
     parts += [
         f"Failed: {name} on `{workload}`: {reason}"
         for contest in contests.values()
@@ -74,16 +75,73 @@ def markdown(results: Json) -> str:
     return "\n\n".join(parts)
 
 
-def _against_floor(contest: Json) -> str:
-    def judged(row: Row) -> list[str]:
-        if row.target is None:
-            return ["", ""]
-        ours = [name for name in ("yoagent", "yoagent-fast") if name in contest["samples"]]
-        found = filter(None, (_result(row, contest, name) for name in ours))
-        verdicts = dict.fromkeys(result.verdict(row.target) for result in found)
-        return [f"{row.target:g}{_unit(row)}", " / ".join(verdicts)]
+def _caption(contests: Json) -> str:
+    text = (
+        "Over TLS. Times the base, which is the floor unless the row names another: the median of "
+        f"each round's ratio, with the interquartile range. Rounds: {_rounds(contests['main'])}."
+    )
+    if peers := contests.get("peers"):
+        text += (
+            " The peers have rounds of their own, with the floor and yoagent, and their columns "
+            f"and the ratio to the best of them come from those: {_rounds(peers)}."
+        )
+    return text
 
-    return _ratios(contest, {row: judged(row) for row in rows_of(contest)}, "Target", "Result")
+
+def _rounds(contest: Json) -> str:
+    fewer = [
+        f"{count} of `{workload}`"
+        for workload, count in contest["most_rounds"].items()
+        if count < contest["rounds"] and workload in contest["workloads"]
+    ]
+    return f"{contest['rounds']}, but {', '.join(fewer)}" if fewer else str(contest["rounds"])
+
+
+def _table(main: Json, peers: Json | None) -> str:
+    names = [name for name in main["samples"] if name not in ("floor", OWN_CONTESTANT)]
+    head = ["Workload", "Base", *(_HEADS.get(name, name) for name in names), "Target"]
+    if peers:
+        head += [*PEERS, "yoagent to the best peer", "Target"]
+    lines = []
+    for row in rows_of(main):
+        line = [*_own_cells(row, main, names), _judged(row, main)]
+        if peers and row in rows_of(peers):
+            if row.title(peers) != row.title(main):  # the peers were given less to do
+                lines.append(line)
+                line = [*_own_cells(row, peers, names), ""]
+            line += _peer_cells(row, peers)
+        lines.append(line)
+    return table(head, (line + [""] * (len(head) - len(line)) for line in lines))
+
+
+def _own_cells(row: Row, contest: Json, names: list[str]) -> list[str]:
+    def cell(name: str) -> str:
+        result = _result(row, contest, name)
+        return f"{result}{_unit(row)}" if result else row.absence(contest, name)
+
+    bases = _bases(row, contest)
+    base = f"{figure(median(bases))} {row.unit}" if bases else "failed"
+    return [f"`{row.workload}`: {row.title(contest)}", base, *map(cell, names)]
+
+
+def _judged(row: Row, contest: Json) -> str:
+    """The target, and the verdict without and with `fast`. One stands for both if they agree."""
+    if row.target is None:
+        return ""
+    found = filter(None, (_result(row, contest, name) for name in ("yoagent", "yoagent-fast")))
+    verdicts = dict.fromkeys(result.verdict(row.target) for result in found)
+    return f"{row.target:g}{_unit(row)}: {' / '.join(verdicts) or 'not measured'}"
+
+
+def _peer_cells(row: Row, contest: Json) -> list[str]:
+    ratios = {name: row.ratio(contest, name) for name in PEERS}
+    cells = [figure(it.median) if it else row.absence(contest, name) for name, it in ratios.items()]
+    finished = [name for name in PEERS if row.values(contest, name)]
+    best = min(finished, key=lambda name: median(row.values(contest, name)), default=None)
+    if not best or not (ratio := row.ratio(contest, "yoagent", best)):
+        return [*cells, "failed"]
+    target = row.peer_target
+    return [*cells, str(ratio), f"{target:.2f}: {ratio.verdict(target)}" if target else ""]
 
 
 def _result(row: Row, contest: Json, name: str) -> Ratio | None:
@@ -106,46 +164,8 @@ def _unit(row: Row) -> str:
     return f" {row.unit}" if row.workload == "crowd" else ""
 
 
-def _against_peers(contest: Json) -> str:
-    def judged(row: Row) -> list[str]:
-        finished = [name for name in PEERS if row.values(contest, name)]
-        best = min(finished, key=lambda name: median(row.values(contest, name)), default=None)
-        if not best or not (ratio := row.ratio(contest, "yoagent", best)):
-            return ["", "", "failed"]
-        target = row.peer_target
-        outcome = [f"{target:.2f}", ratio.verdict(target)] if target else ["", ""]
-        return [f"{ratio} of {best}", *outcome]
-
-    cells = {row: judged(row) for row in rows_of(contest)}
-    return _ratios(contest, cells, "yoagent to the best peer", "Target", "Result")
-
-
-def _ratios(contest: Json, last_cells: dict[Row, list[str]], *last_heads: str) -> str:
-    names = [name for name in contest["samples"] if name not in ("floor", OWN_CONTESTANT)]
-
-    def cell(row: Row, name: str) -> str:
-        result = _result(row, contest, name)
-        return f"{result}{_unit(row)}" if result else row.absence(contest, name)
-
-    def cells(row: Row) -> list[str]:
-        floor = _bases(row, contest)
-        return [
-            f"`{row.workload}`: {row.title(contest)}",
-            f"{figure(median(floor))} {row.unit}" if floor else "failed",
-            *(cell(row, name) for name in names),
-            *last_cells.get(row, ()),
-        ]
-
-    body = table(["Workload", "Base", *names, *last_heads], map(cells, rows_of(contest)))
-    return (
-        "Over TLS. Times the base, which is the floor unless the row names another: the median of "
-        "each round's ratio, with the interquartile range. "
-        f"Rounds: {contest['rounds']}, but at most 3 of `fanout` and `wrapped`, 1 of `crowd`."
-        f"\n\n{body}{_fanout_note(contest)}"
-    )
-
-
 def _fanout_note(contest: Json) -> str:
+    """A client that falls behind reads many deltas at once, which saves it CPU."""
     walls = [
         f"{name} {figure(median(sample['wall_s'] for sample in samples['fanout']))} s"
         for name, samples in contest["samples"].items()
@@ -154,6 +174,6 @@ def _fanout_note(contest: Json) -> str:
     if not walls:
         return ""
     return (
-        "\n\nIn `fanout`, a client that falls behind reads many deltas at once, which saves it "
-        f"CPU. The replies last about 3.4 s; the time taken was: {', '.join(walls)}."
+        f"In `fanout` of {contest['agents']:,}, whose replies last about 3.4 s, the time taken "
+        f"was: {', '.join(walls)}."
     )
