@@ -1,5 +1,6 @@
 """Undo restores what the agent changed, and nothing else."""
 
+import asyncio
 import os
 from pathlib import Path
 from unittest import mock
@@ -13,7 +14,7 @@ from yoagent._support.git import GitError
 from yoagent._support.places import data_folder
 from yoagent._support.sandbox import available_kind
 from yoagent.cli._snapshots import Change, Store, Version
-from yoagent.cli._undo import steps_in
+from yoagent.cli._undo import Restored, steps_in
 
 from support.wire import chat_says, claude_says
 
@@ -62,9 +63,34 @@ async def test_the_users_own_edits_stay(server, project):
     async with headless(server, project) as driver:
         await driver.run(bash("sed -i 's/line 2$/theirs/' text"), answers=[edit_meanwhile])
         shell(project, "sed -i 's/line 17/mine/' text; echo later > later")
-        assert driver.conversation.undo() == [project / "text"]
+        assert driver.conversation.undo().files == [project / "text"]
     assert (project / "text").read_text() == LINES.replace("line 17", "mine")
     assert (project / "staged").read_text() == "while asked" and (project / "later").exists()
+
+
+async def test_what_the_user_wrote_while_a_command_ran_is_kept(server, project):
+    async def type_meanwhile():
+        while not (project / "build/started").exists():
+            await asyncio.sleep(0.01)
+        shell(project, "echo mine | tee -a text src/idea src/lost; touch build/typed")
+
+    waits = bash("touch build/started; until [ -e build/typed ]; do sleep 0.01; done")
+    before = tree_of(project / "src")
+    async with headless(server, project, "--yes", "--no-save") as driver:
+        overwrites = bash("echo theirs > text; rm src/lost")
+        await asyncio.gather(driver.run(waits, overwrites), type_meanwhile())
+        _, restored = driver.conversation.rewind(1)
+    assert (project / "text").read_text() == LINES and tree_of(project / "src") == before
+    kept = {it.name: it.read_text() for it in restored.copies.rglob("*") if it.is_file()}
+    mine = {"text.~1~": f"{LINES}mine\n", "idea": "mine\n", "lost": "mine\n"}
+    assert kept == {"text": "theirs\n", **mine}
+    assert restored.copies.name in restored.note_on_copies
+
+
+async def test_the_file_tools_own_changes_need_no_copies(server, project):
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(write("new"), bash("true"))
+        assert driver.conversation.undo() == Restored([project / "new"], copies=None)
 
 
 @pytest.mark.parametrize("mine", ["sed -i s/theirs/mine/ text", "echo mine >> new", "rm text"])
@@ -146,7 +172,7 @@ async def test_copies_go_once_they_have_not_been_needed_for_thirty_days(server, 
         second = driver.conversation.steps()
     age_snapshots(20)
     async with headless(server, tmp_path / "used") as driver:
-        assert driver.conversation.files.undo(second) == [tmp_path / "used/lasting"]
+        assert driver.conversation.files.undo(second).files == [tmp_path / "used/lasting"]
         with pytest.raises(ConfigError, match="kept for 30 days"):
             driver.conversation.files.undo(first)
     assert len(list((data_folder() / "snapshots").glob("*/objects"))) == 1
@@ -168,7 +194,7 @@ async def test_one_failed_snapshot_is_reported_and_the_next_is_taken(server, tmp
         with mock.patch.object(Store, "snapshot", side_effect=GitError("no room")):
             await driver.run(bash("touch a"))
         await driver.run(bash("touch b"))
-        assert "no room" in caplog.text and driver.conversation.undo() == [tmp_path / "b"]
+        assert "no room" in caplog.text and driver.conversation.undo().files == [tmp_path / "b"]
 
 
 def test_the_first_format_of_a_step_is_read():
@@ -181,7 +207,7 @@ def test_the_first_format_of_a_step_is_read():
 async def test_a_command_that_timed_out_can_be_undone(server, tmp_path):
     async with headless(server, tmp_path, "--yes", "--no-sandbox", "--no-save") as driver:
         await driver.run(bash("touch a; sleep 60", timeout=1))
-        assert driver.conversation.undo() == [tmp_path / "a"]
+        assert driver.conversation.undo().files == [tmp_path / "a"]
 
 
 @pytest.mark.skipif(available_kind() != "bubblewrap", reason="needs bubblewrap")

@@ -31,7 +31,15 @@ from yoagent.cli._policy import Policy
 from yoagent.cli._sessions import create_session
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._tools import Toolbox
-from yoagent.cli._undo import FileHistory, Step, steps_in, undo_notes, undo_record, undone_by
+from yoagent.cli._undo import (
+    FileHistory,
+    Restored,
+    Step,
+    steps_in,
+    undo_notes,
+    undo_record,
+    undone_by,
+)
 from yoagent.extensions import Budget, LoopDetector
 
 _CHOICES = "command.choices"  # a record of a model or level that was chosen after the last prompt
@@ -113,23 +121,23 @@ class Conversation:
         undone = {step_id for message in messages for step_id in undone_by(message)}
         return [step for step in steps_in(messages[since:]) if step.id not in undone]
 
-    def undo(self) -> list[Path]:
+    def undo(self) -> Restored:
         """Restore the files that the latest prompt to change any did. The conversation stays."""
         for position, _ in reversed(self._prompts()):
             if steps := self.steps(since=position):
                 restored = self.files.undo(steps)
-                self._go_on_from(self._messages(), [undo_record(steps, restored)])
+                self._go_on_from(self._messages(), [undo_record(steps, restored.files)])
                 return restored
         raise ConfigError("There is nothing to undo.")
 
-    def rewind(self, prompts: int, *, keep_files: bool = False) -> tuple[UserMessage, list[Path]]:
+    def rewind(self, prompts: int, *, keep_files: bool = False) -> tuple[UserMessage, Restored]:
         """Take back that many prompts. Returns the earliest, and the files that were restored."""
         said = self._prompts()
         if not 1 <= prompts <= len(said):
             raise ConfigError(f"Prompts that can be taken back: {len(said)}.")
         position, message = said[-prompts]
         steps = [] if keep_files else self.steps(since=position)
-        restored = self.files.undo(steps) if steps else []
+        restored = self.files.undo(steps) if steps else Restored()
         messages = self._messages()
         kept, taken_back = messages[:position], messages[position:]
         # What was spent stays spent, and an earlier prompt that was undone stays undone.

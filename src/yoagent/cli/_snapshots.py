@@ -19,7 +19,7 @@ from yoagent._support.places import PROJECT_FOLDER
 LINK, PROGRAM, PLAIN, FOLDER = "120000", "100755", "100644", "040000"
 
 _DAY = 24 * 60 * 60
-_KEPT_DAYS = 30
+KEPT_DAYS = 30
 _LARGEST_FILE = 32 * 2**20
 _MOST_FILES, _MOST_BYTES = 100_000, 2**30
 _CLOCK_SLACK_NS = 20_000_000  # the clock that stamps files is coarse
@@ -86,7 +86,7 @@ class Store:
         if not (version and version.blob):
             return b""
         if not self.holds(version):
-            raise git.GitError(f"their copies are gone, as they are kept for {_KEPT_DAYS} days")
+            raise git.GitError(f"their copies are gone, as they are kept for {KEPT_DAYS} days")
         return self._git("cat-file", "blob", version.blob)
 
     def holds(self, version: Version) -> bool:
@@ -169,7 +169,7 @@ def forget_old_versions(repositories: Path) -> None:
     if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
         return
     stamp.touch()
-    oldest = now - _KEPT_DAYS * _DAY
+    oldest = now - KEPT_DAYS * _DAY
     for repository in repositories.iterdir():
         with suppress(OSError):  # it is the stamp, or another process is sweeping too
             files = {it: it.stat().st_mtime for it in repository.rglob("*") if it.is_file()}

@@ -32,10 +32,12 @@ from yoagent._support.files import write_atomically
 from yoagent._support.git import GitError
 from yoagent._support.places import data_folder
 from yoagent._support.threads import run_blocking
-from yoagent.cli._files import private_folder, shown_path
+from yoagent.cli._copies import keep_copies
+from yoagent.cli._files import private_folder, shown_path, with_tilde
 from yoagent.cli._rules import EDITING
 from yoagent.cli._snapshots import (
     FOLDER,
+    KEPT_DAYS,
     LINK,
     PLAIN,
     PROGRAM,
@@ -59,6 +61,25 @@ class Step(Struct, frozen=True):
     version: int
     id: str
     changes: list[Change]
+    is_command: bool = True
+    """Whether it is all that changed while a command ran, whoever changed it."""
+
+
+class Restored(Struct, frozen=True):
+    """What an undo did."""
+
+    files: Sequence[Path] = ()
+    copies: Path | None = None
+    """The folder that holds what it took away of commands' changes."""
+
+    @property
+    def note_on_copies(self) -> str:
+        if self.copies is None:
+            return ""
+        return (
+            "If you edited a file while a command ran, that was undone too. "
+            f"What was removed is kept for {KEPT_DAYS} days in {with_tilde(self.copies)}"
+        )
 
 
 def steps_in(messages: Iterable[Message]) -> Iterator[Step]:
@@ -143,7 +164,7 @@ class FileHistory:
             except ToolError as error:  # a command that timed out may have changed files
                 result = ToolResult(str(error), is_error=True)
             if changes := await uninterrupted(run_blocking(find_changes)):
-                step = Step(_FORMAT, os.urandom(6).hex(), changes)
+                step = Step(_FORMAT, os.urandom(6).hex(), changes, is_command=not path)
                 result.metadata = {**result.metadata, _KEY: jsonio.to_plain(step)}
             return result
 
@@ -156,8 +177,8 @@ class FileHistory:
             validate=tool.validate,
         )
 
-    def undo(self, steps: Sequence[Step]) -> list[Path]:
-        """Restore the files, and return those that changed. On a conflict, none is touched."""
+    def undo(self, steps: Sequence[Step]) -> Restored:
+        """Restore the files. On a conflict, none is touched."""
         try:
             changes = net_changes(steps)
             unsaved = self._unsaved_versions(changes)
@@ -167,6 +188,8 @@ class FileHistory:
             behind = {it for it, after in last.items() if self.store.version_of(Path(it)) != after}
             plan = self._plan([it for it in changes if it.path not in behind], {})
             contents = {it.path: self.store.content_of(it.after) for it in plan}
+            doubtful = _of_unknown_author(steps, in_editor + plan)
+            copies = keep_copies(self.store, self._project, doubtful)
             plan = self._restore_buffers(in_editor, plan)
             kept = {
                 it.path for step in steps for it in step.changes if it.before == Version(FOLDER)
@@ -175,7 +198,7 @@ class FileHistory:
         except (GitError, OSError) as error:
             raise ConfigError(f"Cannot restore the files: {error}.") from None
         files = [it for it in plan + in_editor if Version(FOLDER) not in (it.before, it.after)]
-        return list(dict.fromkeys(Path(it.path) for it in files))
+        return Restored(list(dict.fromkeys(Path(it.path) for it in files)), copies)
 
     def _unsaved_versions(self, changes: Sequence[Change]) -> dict[str, Version]:
         """What an editor holds of the changed files, where the disk does not have that."""
@@ -297,6 +320,15 @@ class FileHistory:
         if not self._failures:
             logging.warning("/undo will miss some changes: %s.", error)
         self._failures += 1
+
+
+def _of_unknown_author(
+    steps: Sequence[Step], plan: Sequence[Change]
+) -> list[tuple[str, Version | None]]:
+    """The versions that may hold an edit that the user made while a command ran, newest first."""
+    left = [(it.path, it.after) for step in steps if step.is_command for it in step.changes]
+    paths = {path for path, _ in left}
+    return [*((it.path, it.before) for it in plan if it.path in paths), *reversed(left)]
 
 
 def _is_folder_only(change: Change, current: Version | None) -> bool:

@@ -70,8 +70,9 @@ async def _undo(scope: Scope, rest: str) -> str:
         raise ConfigError("/undo takes nothing after it.")
     # In a thread, as it waits for the editor's buffers. Half an undo is worse than a late stop.
     restored = await uninterrupted(run_blocking(scope.conversation.undo))
-    names = sorted(map(shown_path, restored))
-    return f"Restored {counted(len(names), 'file')}.\n\n" + fenced("\n".join(names))
+    names = sorted(map(shown_path, restored.files))
+    said = f"Restored {counted(len(names), 'file')}.\n\n" + fenced("\n".join(names))
+    return f"{said}\n\n{fenced(restored.note_on_copies)}" if restored.copies else said
 
 
 COMMANDS = {

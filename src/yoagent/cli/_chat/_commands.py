@@ -17,7 +17,7 @@ from yoagent.cli._sessions import find_session, latest_sessions, numbered
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._snapshots import FOLDER
 from yoagent.cli._terminal import counted, table
-from yoagent.cli._undo import net_changes
+from yoagent.cli._undo import Restored, net_changes
 from yoagent.providers import resolve_api_key
 
 if TYPE_CHECKING:
@@ -164,9 +164,11 @@ def _rewind(chat: "Chat", arguments: list[str]) -> None:
     chat.transcript.say(f"Took back {counted(int(given), 'prompt')}. {_restored(restored)}")
 
 
-def _restored(files: list[Path]) -> str:
+def _restored(restored: Restored) -> str:
+    files = restored.files
     names = ", ".join(sorted(map(shown_path, files))[:8]) + ", ..." * (len(files) > 8)
-    return f"Restored {counted(len(files), 'file')}: {names}" if files else "No file was changed."
+    said = f"Restored {counted(len(files), 'file')}: {names}" if files else "No file was changed."
+    return f"{said}\n{restored.note_on_copies}".rstrip()
 
 
 def _plan(chat: "Chat", arguments: list[str]) -> None:
