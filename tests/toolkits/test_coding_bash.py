@@ -140,6 +140,56 @@ async def test_a_recursive_grep_shows_no_nested_env_secret_or_private_key(tmp_pa
     assert "PORT=80" in output and "BEGIN" in output and "hunter2" not in output
 
 
+SECRET_FILES = {
+    "secrets.yaml": "db:\n  port: 5432\n  wifi: hunter2\n  notes: |\n    the hunter2 one\n",
+    "a/credentials.json": '{"user":"me","login":"hunter2"}',
+    "a/.secrets.toml": "[mail]\r\nlogin = 'hunter2' # was hunter2b\r\n",
+    "a/b/terraform.tfstate": '{\n  "type": "aws_db_instance",\n  "value": "hunter2"\n}\n',
+    ".env": "PORT=80\nMAILER=hunter2\n# OLD=hunter2\nPIN_CODE=4hunter2\n",
+    ".npmrc": "//registry.example/:_authToken=hunter2\n",
+    ".pgpass": "localhost:5432:shop:me:hunter2\n",
+    "master.key": "hunter2hunter2hunter2",
+    "private/list.csv": "me,hunter2\n",
+}
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", False])
+async def test_no_kind_of_secret_file_shows_in_output_and_commands_can_use_them(
+    tmp_path, bash, sandbox
+):
+    if sandbox and not works(sandbox):
+        pytest.skip(f"{sandbox} does not work here")
+    for name, text in SECRET_FILES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode())
+    (tmp_path / "main.tf").write_text("resource aws_db_instance db\n")
+    options = {"sandbox": sandbox, "secret_files": ["private/**"]}
+    for command in "grep -rn . .", f"cat {' '.join(SECRET_FILES)} main.tf":
+        output = await bash(command, **options)
+        assert "hunter2" not in output
+        assert "wifi: [redacted]" in output and "port: 5432" in output
+        assert "resource aws_db_instance db" in output
+    assert await bash('. ./.env; echo "${#MAILER}"', **options) == "Exit code: 0\n7"
+
+
+async def test_a_long_value_of_a_secret_file_is_redacted_apart_from_its_line(tmp_path, bash):
+    (tmp_path / "secrets.yaml").write_text("stripe: 'correct horse battery'\n")
+    (tmp_path / "a.tfstate").write_text('{"password":"staple-staple-1","id":"i-0123456789"}')
+    output = await bash("cut -d \\' -f 2 secrets.yaml; cut -d '\"' -f 4,8 a.tfstate")
+    assert output == 'Exit code: 0\n[redacted]\n[redacted]"i-0123456789'
+
+
+@pytest.mark.skipif(not works("bubblewrap"), reason="needs bubblewrap")
+async def test_a_login_that_git_ignores_is_unreadable_and_a_tests_key_is_not(tmp_path, bash):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    for folder in "deploy", "tests":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "id_rsa").write_text("hunter2")
+    (tmp_path / ".gitignore").write_text("deploy/\n")
+    assert "aHVudGVyMg" not in await bash("base64 deploy/id_rsa")
+    assert await bash("git add -A && wc -c < tests/id_rsa") == "Exit code: 0\n7"
+
+
 async def test_f1_timeout_kills_a_pipeline_that_ignores_term(bash, all_ended):
     with pytest.raises(ToolError, match="(?s)^Timed out after 0.5 s.*\nstarted$"):
         await bash(STUBBORN, bash_timeout=0.5)

@@ -105,20 +105,20 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str] = (), *, shortest: int = _SHORTEST_SECRET) -> None:
         self._shortest = shortest
-        self._forms: frozenset[str] = frozenset()
-        self.longest = 0
+        self._forms = frozenset(form for secret in secrets for form in self._forms_of(secret))
+        self.longest = max(map(len, self._forms), default=0)
         """The length of the longest form. Read this far past a limit to see a secret across it."""
-        for secret in secrets:
-            self.add(secret)
 
     def add(self, secret: str) -> None:
         """Hide `secret`, and what follows a scheme's name in it, as in `Bearer abc`."""
+        if forms := self._forms_of(secret):
+            self._forms |= forms  # a new set, because another thread may be reading the old
+            self.longest = max(self.longest, *map(len, forms))
+
+    def _forms_of(self, secret: str) -> set[str]:
         secret = secret.strip()
-        for text in {secret, secret.rpartition(" ")[2]}:
-            if len(text) >= self._shortest:
-                forms = _escaped_forms(text)
-                self._forms |= forms  # a new set, because another thread may be reading the old
-                self.longest = max(self.longest, *map(len, forms))
+        texts = [it for it in {secret, secret.rpartition(" ")[2]} if len(it) >= self._shortest]
+        return {form for text in texts for form in _escaped_forms(text)}
 
     def include(self, other: "Redactor") -> None:
         """Hide all that `other` hides."""

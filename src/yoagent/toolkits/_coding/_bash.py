@@ -18,10 +18,12 @@ from yoagent import AbortedError, ConfigError, Tool, ToolContext, ToolError, Too
 from yoagent._support import platforms
 from yoagent._support.awaitables import uninterrupted
 from yoagent._support.sandbox import Sandbox
+from yoagent._support.threads import run_blocking
 from yoagent.toolkits._coding._confinement import ProtectedFiles, explain_denial
 from yoagent.toolkits._coding._environment import Environment
 from yoagent.toolkits._coding._folders import Folders
 from yoagent.toolkits._coding._job import Job
+from yoagent.toolkits._coding._secret_files import find_secret_files, logins_among
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 
@@ -135,8 +137,8 @@ class Shell:
             background: Return at once, with an id for the job tool. For servers and watchers.
             unsandboxed: Ask the user to let it run outside the sandbox. Only after a denial.
         """
+        env, sandbox = await run_blocking(self._prepare)
         context.cancel.raise_if_cancelled()
-        env, sandbox = Environment(self._env, self._folders.all), self._sandbox
         started = _Command(command, _shell(), self._folders, env, None if unsandboxed else sandbox)
         if background:
             job_id = self._keep(started)
@@ -187,6 +189,13 @@ class Shell:
             with suppress(TimeoutError):
                 await command.wait(context, timeout, for_all=True)
         return command.report(_state(command.job))
+
+    def _prepare(self) -> tuple[Environment, Sandbox | None]:
+        """The next command's environment and sandbox, for the secret files that there are now."""
+        files, sandbox = find_secret_files(self._folders), self._sandbox
+        if sandbox and sandbox.kind == "bubblewrap":  # Landlock would close their folders too
+            sandbox = dataclasses.replace(sandbox, hidden=logins_among(files, self._folders))
+        return Environment(self._env, files), sandbox
 
     def _keep(self, command: _Command) -> str:
         """The id is random, so that one conversation cannot guess another's."""
