@@ -1,7 +1,7 @@
 import pytest
 
 from yoagent import ConfigError, ModelConfig
-from yoagent._support.http import origin_of
+from yoagent._support.http import normal_origin, origin_of
 from yoagent._support.secrets import Redactor, is_secret_variable, may_be_secret
 
 
@@ -36,3 +36,19 @@ def test_a_bad_address_is_refused_without_its_secret(url):
     with pytest.raises(ConfigError, match="no HTTP address") as raised:
         origin_of(url)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "origin"),
+    [
+        (" HTTPS://me:pw@Api.Example:443/v1?a=b", "https://api.example"),
+        ("http://api.example:080/", "http://api.example"),
+        ("http://api.example:443", "http://api.example:443"),
+        ("https://[::1]:8443/v1", "https://[::1]:8443"),
+        ("https://api.example@other.example", "https://other.example"),
+        ("https://api.example:port", "https://api.example:port"),
+        ("", ""),
+    ],
+)
+def test_an_origin_has_one_spelling(url, origin):
+    assert normal_origin(url) == origin

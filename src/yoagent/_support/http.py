@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from yoagent.errors import ConfigError
 
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
 
 class Readable(Protocol):
     """A response body that arrives in chunks."""
@@ -31,6 +33,21 @@ def origin_of(url: str) -> str:
         shown = "The URL" if "@" in query else repr(base.rpartition("@")[2])
         raise ConfigError(f"{shown} is no HTTP address. Write it as http(s)://host[:port]/path.")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+@functools.lru_cache(maxsize=32)
+def normal_origin(url: str) -> str:
+    """An origin in one spelling, for comparing: in lower case, and with no default port.
+
+    Text that is no HTTP address comes back as it is, so it equals only itself.
+    """
+    try:
+        parts = urlsplit(origin_of(url.strip()))
+    except ConfigError:
+        return url
+    host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname
+    is_default = parts.port in (None, _DEFAULT_PORTS[parts.scheme])
+    return f"{parts.scheme}://{host}" + ("" if is_default else f":{parts.port}")
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,12 +1,11 @@
 """Explicit API keys. Each belongs to one origin, and goes to no other."""
 
-import functools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TypeAlias
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from yoagent._support.http import normal_origin
 from yoagent.errors import ConfigError
 from yoagent.models import ModelConfig
 
@@ -16,7 +15,6 @@ ApiKeys: TypeAlias = ApiKey | Mapping[str, ApiKey]
 """One key, or keys by provider name or by origin, such as `"https://gateway.example"`."""
 
 _ANY_PROVIDER = ""
-_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 class Keyring(Struct, frozen=True):
@@ -35,8 +33,9 @@ class Keyring(Struct, frozen=True):
         named = keys if isinstance(keys, Mapping) else {provider: keys}
         if not all(isinstance(key, str) or callable(key) for key in named.values()):
             raise ConfigError("`api_key` takes a string, a function, or a mapping to those.")
+        by_origin = {normal_origin(name): key for name, key in named.items() if "://" in name}
         return cls(
-            {(_ANY_PROVIDER, _origin(name)): key for name, key in named.items() if "://" in name},
+            {(_ANY_PROVIDER, origin): key for origin, key in by_origin.items()},
             {name: key for name, key in named.items() if "://" not in name},
         )
 
@@ -45,11 +44,11 @@ class Keyring(Struct, frozen=True):
         bound, unbound = dict(self.bound), dict(self.unbound)
         for model in models:
             if model.provider in unbound:
-                bound[model.provider, _origin(model.base_url)] = unbound.pop(model.provider)
+                bound[model.provider, normal_origin(model.base_url)] = unbound.pop(model.provider)
         return Keyring(bound, unbound)
 
     def key_for(self, model: ModelConfig) -> ApiKey | None:
-        origin = _origin(model.base_url)
+        origin = normal_origin(model.base_url)
         for place in (model.provider, origin), (_ANY_PROVIDER, origin):
             if place in self.bound:
                 return self.bound[place]
@@ -63,14 +62,3 @@ class Keyring(Struct, frozen=True):
 
     def __repr__(self) -> str:
         return "<Keyring>"
-
-
-@functools.lru_cache(maxsize=32)
-def _origin(url: str) -> str:
-    """Scheme, host and port in one spelling. It takes any text: a mock has no address."""
-    try:
-        parts = urlsplit(url.strip().lower())
-    except ValueError:
-        return url
-    host = parts.netloc.rpartition("@")[2].removesuffix(_DEFAULT_PORTS.get(parts.scheme, ""))
-    return f"{parts.scheme}://{host}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from yoagent import ConfigError, NetworkError
-from yoagent._support.http import origin_of
+from yoagent._support.http import normal_origin
 from yoagent.toolkits._openapi._http import exchange, shown_url
 from yoagent.toolkits._openapi._parsing import MAX_BYTES, parse, plain_copy
 from yoagent.toolkits._openapi._spec import Spec
@@ -69,7 +69,7 @@ async def fetch_spec(
     url: str, headers: Mapping[str, str], transport: Transport, timeout: float, needs: Needs | None
 ) -> Spec:
     async def fetch(address: str) -> Any:
-        sent = dict(headers) if origin_of(address) == origin_of(url) else {}
+        sent = dict(headers) if normal_origin(address) == normal_origin(url) else {}
         request, name = Request(method="GET", url=address, headers=sent), shown_url(address)
         try:
             async with asyncio.timeout(timeout):

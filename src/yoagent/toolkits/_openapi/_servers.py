@@ -6,11 +6,9 @@ from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
 from yoagent import ConfigError
-from yoagent._support.http import is_in_the_clear, origin_of
+from yoagent._support.http import is_in_the_clear, normal_origin, origin_of
 from yoagent.toolkits._openapi._spec import Unusable
 from yoagent.toolkits._openapi._values import as_dict, as_list, as_text
-
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def server_url(servers: Any, base: str, chosen: Mapping[str, str]) -> str:
@@ -71,29 +69,24 @@ class Recipients:
 
     def __init__(self, home: str, hosts: str | Collection[str], base_url: str | None) -> None:
         hosts = [hosts] if isinstance(hosts, str) else hosts
-        self._origins = {_origin(home), *itertools.chain.from_iterable(map(_origins, hosts))}
-        self._given = _origin(base_url) if base_url else None
+        self._origins = {normal_origin(home), *itertools.chain.from_iterable(map(_origins, hosts))}
+        self._given = normal_origin(base_url) if base_url else None
 
     def is_exposed(self, url: str) -> bool:
         """Whether a credential would travel in the clear without the caller having chosen so."""
-        return is_in_the_clear(url) and _origin(url) != self._given
+        return is_in_the_clear(url) and normal_origin(url) != self._given
 
     def objection(self, url: str) -> str | None:
         """Why `url` gets no credentials, if so."""
         if self.is_exposed(url):
             return f"it is served by {origin_of(url)}, over plain http"
-        if _origin(url) not in self._origins:
+        if normal_origin(url) not in self._origins:
             return f"it is served by {origin_of(url)}. Name that in credential_hosts to allow it"
         return None
 
 
-def _origins(host: str) -> list[tuple[str, str | None, int]]:
+def _origins(host: str) -> list[str]:
     if "*" in host:
         raise ConfigError(f"credential_hosts takes no wildcard, as in {host!r}. Name each host.")
     urls = [host] if "://" in host else [f"https://{host}", f"http://{host}"]
-    return [_origin(url) for url in urls]
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(origin_of(url))
-    return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]
+    return [normal_origin(origin_of(url)) for url in urls]
