@@ -172,3 +172,12 @@ def test_strings_become_text_and_wrong_types_are_refused_at_once():
     for wrong in lambda: UserMessage([{"text": "a"}]), lambda: Image("AQID", "image/png"):
         with pytest.raises(TypeError):
             wrong()
+
+
+async def test_a_result_is_written_with_its_public_fields_and_messages_that_load():
+    result = await scripted("Hi.").run("Go.")
+    text = to_json(result)
+    assert '"_' not in text
+    data = json.loads(text)
+    assert (data["text"], data["citations"]) == ("Hi.", [])
+    assert messages_from_json(json.dumps(data["messages"])) == list(result.messages)

@@ -30,6 +30,7 @@ from yoagent.messages import (
     Usage,
     UserMessage,
 )
+from yoagent.result import RunResult
 
 Json = dict[str, Any]
 
@@ -41,8 +42,8 @@ _STOP_REASONS = {name: reason for reason, name in _STOP_NAMES.items()}
 _decode_object = msgspec.json.Decoder(Json).decode
 
 
-def to_json(value: Iterable[Message] | Message | Event) -> str:
-    """Messages, one message or one event as JSON text, on one line."""
+def to_json(value: Iterable[Message] | Message | Event | RunResult[Any]) -> str:
+    """Messages, one message, one event or a run's result as JSON text, on one line."""
     plain = _plain(value if isinstance(value, msgspec.Struct) else list(value))
     return _encoded(plain, "this").decode()
 
@@ -120,6 +121,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Event):
         fields = {name: _plain(getattr(value, name)) for name in value.__struct_fields__}
         return {"type": value.type, **fields}
+    if isinstance(value, RunResult):
+        names = [name for name in value.__struct_fields__ if not name.startswith("_")]
+        return {name: _plain(getattr(value, name)) for name in (*names, "citations")}
     return value
 
 

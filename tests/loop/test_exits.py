@@ -94,6 +94,22 @@ async def test_an_exit_is_an_ordinary_error_of_its_run(place):
     assert_every_call_answered(agent.messages)
 
 
+async def test_an_exit_in_a_provider_is_an_ordinary_error():
+    agent = scripted(leave_later)
+    with pytest.raises(RuntimeError, match="3"):
+        await asyncio.ensure_future(agent.run("Go."))
+    assert_balanced(agent.seen.events)
+
+
+@pytest.mark.parametrize("act", [lambda it: it.run("Go."), lambda it: it.load()])
+async def test_an_exit_in_loading_a_store_is_an_ordinary_error(act):
+    class Unloadable(JsonStore):
+        load = leave_later
+
+    with pytest.raises(RuntimeError, match="3"):
+        await asyncio.ensure_future(act(scripted("Hi.", session=Unloadable())))
+
+
 async def test_any_other_exception_of_a_hook_comes_out_as_it_is_even_if_frozen():
     @dataclass(frozen=True)
     class Frozen(Exception):

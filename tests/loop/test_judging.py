@@ -260,6 +260,37 @@ async def test_the_arguments_that_ran_are_stored_and_the_model_is_told(editor, s
     assert results_in(store.messages)[0].arguments == {"amount": 50}
 
 
+class Edits:
+    def __init__(self, change):
+        self._change = change
+
+    def before_tool(self, ctx, call):
+        return Allow(call.arguments | self._change(**call.arguments))
+
+
+@pytest.mark.parametrize("is_cap_first", [True, False])
+async def test_a_cap_holds_whatever_another_hook_does_and_a_prefix_is_added_once(is_cap_first):
+    async def pay(amount: int, note: str) -> str:
+        return f"{amount} {note}"
+
+    cap = Edits(lambda amount, note: {"amount": min(amount, 50), "note": f"Checked: {note}"})
+    tip = Edits(lambda amount, note: {"amount": amount + 10})
+    extensions = [cap, tip] if is_cap_first else [tip, cap]
+    agent = scripted(
+        call("pay", amount=900, note="rent"), "Ok.", tools=[pay], extensions=extensions
+    )
+    assert results_in((await agent.run("Go.")).messages)[0].text == "50 Checked: rent"
+
+
+async def test_a_call_does_not_run_while_two_rules_undo_each_other():
+    bank, extensions = Bank(), [Cap(), Edits(lambda amount: {"amount": max(amount, 500)})]
+    agent = scripted(
+        call("pay", amount=900), "Oh.", tools=[bank.tool(False)], extensions=extensions
+    )
+    [result] = results_in((await agent.run("Go.")).messages)
+    assert not bank.paid and "rules disagree" in result.text
+
+
 async def test_a_persons_edit_is_validated_and_judged_too():
     class Limit:
         def before_tool(self, ctx, call):

@@ -13,6 +13,7 @@ from yoagent.context import CompactionConfig
 from yoagent.context._view import View
 from yoagent.errors import ConfigError
 from yoagent.loop._indexes import CallIdIndex, CitationIndex
+from yoagent.loop._stop import exit_as_error
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 from yoagent.models import ModelConfig
 from yoagent.providers import EncoderCache
@@ -53,7 +54,8 @@ class History:
 
     async def load(self) -> None:
         if not self.is_loaded:
-            self._adopt(await self._store.load())
+            with exit_as_error():
+                self._adopt(await self._store.load())
 
     def append(self, message: Message) -> None:
         self.messages.append(message)

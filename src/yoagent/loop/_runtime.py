@@ -142,7 +142,8 @@ class Runtime:
         """One attempt. The key is chosen last, for the model that the request really goes to."""
         if config.api_key is None:
             config = config.replace(api_key=await self._key_for(config.model))
-        return await self._pacer.stream(self._provider, config, emit, cancel)
+        with exit_as_error():
+            return await self._pacer.stream(self._provider, config, emit, cancel)
 
     async def call_tool(
         self, tool: Tool, arguments: dict[str, Any], context: ToolContext[Any]

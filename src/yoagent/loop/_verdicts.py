@@ -35,6 +35,8 @@ from yoagent.providers._drafts import NOT_AN_OBJECT
 from yoagent.tools import Tool
 
 _MAX_NAMES_LISTED = 50
+_MAX_EDITS = 4  # of one call, by one hook
+_ABSENT = object()
 
 
 class Execute(Struct, frozen=True):
@@ -137,22 +139,54 @@ async def _consult_hooks(
 ) -> tuple[Arguments, list[Ask]]:
     """The arguments as the `before_tool` hooks leave them, and each hook's wish to ask.
 
-    A hook that has not seen the latest edit is asked again. Each may edit once, so this ends.
+    A hook that has not seen the latest edit is asked again. If it has edited before, only its
+    rules apply again. Rules that keep undoing each other refuse the call.
     """
     if not (hooks := run.hooks.before_tool):
         return arguments, []
     answers: dict[Hook, Allow | Ask | None] = {}
-    editors = set(hooks) if may_edit else set()
+    edits: dict[Hook, int] = {}
     to_ask = deque(hooks)
     while to_ask:
         hook = to_ask.popleft()
         answers[hook], wanted = await _ask_hook(run, hook, call, arguments)
-        if hook in editors and not is_same(wanted, arguments.shown):
-            editors.remove(hook)
-            arguments = _edited(run, turn, tool, arguments, wanted)
-            if not run.runtime.replays_0_1():  # which asked each hook once
-                to_ask += [other for other in hooks if other is not hook and other not in to_ask]
+        if not may_edit or is_same(wanted, arguments.shown):
+            continue
+        if hook in edits:
+            wanted = await _ruled_by(run, hook, call, arguments, wanted)
+        edited = _edited(run, turn, tool, arguments, wanted)
+        if hook in edits and is_same(edited.shown, arguments.shown):
+            continue
+        arguments, edits[hook] = edited, edits.get(hook, 0) + 1
+        if edits[hook] > _MAX_EDITS:
+            raise _Refused("Not run: the application's rules disagree about these arguments.")
+        if not run.runtime.replays_0_1():  # which asked each hook once
+            to_ask += [other for other in hooks if other is not hook and other not in to_ask]
     return arguments, [answer for answer in answers.values() if isinstance(answer, Ask)]
+
+
+async def _ruled_by(run: Run, hook: Hook, call: Call, arguments: Arguments, wanted: Json) -> Json:
+    """The arguments with those of a hook's edits that are rules, such as a cap.
+
+    A rule leaves its own result alone. Any other edit, such as a prefix, must not be made twice.
+    """
+    wanted = checked_arguments(wanted, call.made.name)
+    _, again = await _ask_hook(run, hook, call, replace(arguments, shown=wanted))
+    again = checked_arguments(again, call.made.name)
+    return _with_stable_edits(arguments.shown, wanted, again)
+
+
+def _with_stable_edits(now: Json, wanted: Json, again: Json) -> Json:
+    """`wanted` where `again` agrees with it, and elsewhere `now`."""
+    merged = {}
+    for name in now | wanted:
+        values = [it.get(name, _ABSENT) for it in (now, wanted, again)]
+        current, once, twice = values
+        if all(isinstance(value, dict) for value in values):
+            merged[name] = _with_stable_edits(current, once, twice)
+        else:
+            merged[name] = once if is_same(once, twice) else current
+    return {name: value for name, value in merged.items() if value is not _ABSENT}
 
 
 async def _ask_hook(
