@@ -105,10 +105,11 @@ def _parse(file_name: str, text: str) -> FileSecrets:
     lines: dict[str, str] = {}
     pairs: list[tuple[str, str]] = _JSON_PAIR.findall(text)
     key_lines: list[tuple[str, str]] = []
+    has_private_key = "PRIVATE KEY-----" in text
     for line in map(str.strip, text.split("\n")):
         if _KEY_LINE.fullmatch(line) and "=" not in line.rstrip("="):
             lines[line] = REDACTED
-            key_lines += [("", line)] if "PRIVATE KEY-----" in text else []
+            key_lines += [("", line)] if has_private_key else []
         elif setting := _SETTING.match(line):
             name, value = setting[1], _unquoted(line[setting.end() :])
             pairs.append((name, value))
