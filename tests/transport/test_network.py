@@ -240,7 +240,7 @@ def test_a_plain_run_leaves_rarely_used_modules_unloaded(server):
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     loaded = {name.removeprefix("yoagent.") for name in done.stdout.decode().split()}
     assert "loop._loop" in loaded
-    rare = {"loop._search", "loop._partial", "loop._answer_json", "loop._sub_agent", "_bulk"}
+    rare = {"loop._search", "loop._partial", "context._plan_0_1", "loop._sub_agent", "_bulk"}
     assert not loaded & {*rare, "models._saved", "session._session", "providers._chat"}
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from yoagent._support import jsonio
 
 _FENCE = "```"
-_OPENING = re.compile(r"[{\[]")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
+_OPENING = r"[{\[]"
+_STRING_OR_BRACKET = r'(?s)"(?:[^"\\]++|\\.)*+"?|[{}\[\]]'
 
 
 def find_json(text: str) -> Any:
@@ -23,7 +23,7 @@ def find_json(text: str) -> Any:
     except ValueError as error:
         problem = error
     parts = text.split(_FENCE, 3)
-    if len(parts) in (2, 3) and not _OPENING.match(text.lstrip()):  # one fence, closed or not
+    if len(parts) in (2, 3) and not re.match(_OPENING, text.lstrip()):  # one fence, closed or not
         with suppress(ValueError):
             return _decode(re.sub(r"\A(?i:json)", "", parts[1]))
     found = [text[start:end] for start, end in _bracketed(text) if _is_data(text, start, end)]
@@ -40,10 +40,10 @@ def _decode(text: str) -> Any:
 
 def _bracketed(text: str) -> Iterator[tuple[int, int]]:
     """The span of each outermost pair of brackets. One that is never closed runs to the end."""
-    end = 0
-    while opening := _OPENING.search(text, end):
+    openings, tokens, end = re.compile(_OPENING), re.compile(_STRING_OR_BRACKET), 0
+    while opening := openings.search(text, end):
         depth, end = 0, len(text)
-        for token in _STRING_OR_BRACKET.finditer(text, opening.start()):
+        for token in tokens.finditer(text, opening.start()):
             depth += (token[0] in "{[") - (token[0] in "}]")
             if depth == 0:
                 end = token.end()

@@ -22,7 +22,6 @@ from yoagent.context._plan import (
     plan_keeping,
     shortening_abandoned,
 )
-from yoagent.context._plan_0_1 import plan_as_0_1
 from yoagent.context._record import Record
 from yoagent.context._view import View
 from yoagent.errors import ConfigError
@@ -163,6 +162,8 @@ def _most_calls(view: View) -> float:
 
 async def _plan(run: Run, view: View, budget: float, overhead: int) -> Plan | None:
     if run.runtime.replays_0_1():
+        from yoagent.context._plan_0_1 import plan_as_0_1
+
         return plan_as_0_1(view, budget, overhead)
     base, scale = view.restated(overhead), view.scale(overhead)
     free = max(budget / scale - overhead, 0)  # in the view's own, uncalibrated tokens

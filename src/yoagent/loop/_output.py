@@ -12,6 +12,7 @@ from yoagent._support.awaitables import resolved
 from yoagent._support.jsonio import to_plain
 from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError, OutputError
+from yoagent.loop._answer_json import find_json
 from yoagent.loop._context import RunContext
 from yoagent.loop._decisions import Retry
 from yoagent.messages import AssistantMessage, ServerToolCall, ServerToolResult, StopReason
@@ -63,8 +64,6 @@ class Output(Generic[OutputT]):
 
     def parse(self, text: str) -> OutputT:
         """The value that a reply's text holds. Raises `ValueError`. It does not call `validate`."""
-        from yoagent.loop._answer_json import find_json
-
         data = find_json(text)
         if self._is_wrapped and not (isinstance(data, dict) and "value" in data):
             data = {"value": data}

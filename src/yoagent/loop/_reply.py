@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from yoagent._hints import stated_window
 from yoagent.context._attachments import broken_limit
 from yoagent.context._plan import Plan
-from yoagent.context._plan_0_1 import plan_after_overflow_as_0_1
 from yoagent.context._record import REFUSALS
 from yoagent.context._view import View, shows_acceptance
 from yoagent.errors import (
@@ -129,6 +128,8 @@ def _plan_of_0_1(run: Run, turn: Turn, attempt: Attempt) -> Plan | None:
         return None
     if run.stop.is_stopped or (view := current_view(run)) is None:
         return None
+    from yoagent.context._plan_0_1 import plan_after_overflow_as_0_1
+
     overhead, window = overhead_of(run, turn.request), stated_window(str(attempt.error))
     plan = plan_after_overflow_as_0_1(view, overhead, turn.request.max_tokens, window)
     if plan is None:

@@ -17,12 +17,12 @@ NEEDS_RESPONSES = rf"{gpt_from(5, 4)}|codex|^(gpt|o\d).*-(pro|deep-research)$"
 """The models whose tools work only over Responses, at least while they think."""
 
 # Looser than `GPT_PLAIN`, because an Azure deployment has a name such as "prod-GPT4o".
-_NEVER_REASONS = re.compile(r"(?i)gpt-?[34]|chatgpt-|gpt-.*-chat")
+_NEVER_REASONS = r"(?i)gpt-?[34]|chatgpt-|gpt-.*-chat"
 
 
 def never_reasons(model_id: str) -> bool:
     """Whether the model answers 400 to any mention of reasoning."""
-    return bool(_NEVER_REASONS.search(model_id))
+    return bool(re.search(_NEVER_REASONS, model_id))
 
 
 def refuses_sampling(model_id: str) -> bool:
