@@ -127,6 +127,7 @@ def main(rig: bench.Bench, rounds: int, runs: int) -> None:
     _, opened = apart(at_once, CONNECTIONS)
     print(
         "Ten times the work should cost about ten times the CPU, or less where fixed costs count. "
+        "Conversations cost more, because Python's collector goes over all that are open. "
         f"Medians, with the interquartile range of each round's ratio. Rounds: {rounds}.",
         table(["Work", "Size", "CPU, ms", "Ratio"], costs),
         "MB added to the peak by a reply sent all at once. Any reader needs room for its text; "
@@ -142,8 +143,8 @@ def main(rig: bench.Bench, rounds: int, runs: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("scripts/bench growth", description=__doc__)
-    parser.add_argument("--repeat", type=positive, default=7, help="rounds (default: 7)")
-    parser.add_argument("--runs", type=positive, default=10_000, help="in a row (default: 10000)")
+    parser.add_argument("--repeat", type=positive, default=3, help="rounds (default: 3)")
+    parser.add_argument("--runs", type=positive, default=5_000, help="in a row (default: 5000)")
     args = parser.parse_args()
     with bench.start(CONNECTIONS) as started:
         main(started, args.repeat, args.runs)
