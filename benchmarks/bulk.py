@@ -61,6 +61,7 @@ async def contest(label: str, bucket: Bucket, limit: RateLimit | None = None) ->
 async def rates() -> None:
     print("| 1,000 runs, 300 at once | Failed | Refused | Of the rate |\n|---|---|---|---|")
     await contest("50 requests a second", Bucket(50, 1, tokens=False, headers=False))
+    await contest("The same, in bursts of 5", Bucket(5, 0.1, tokens=False, headers=False))
     await contest("Tokens, with headers", Bucket(20_000, 1, tokens=True, headers=True))
     limit = RateLimit(tokens_per_minute=20_000 * 60)
     await contest("Tokens, with `RateLimit`", Bucket(20_000, 1, tokens=True, headers=False), limit)

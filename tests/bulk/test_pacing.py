@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import random
 import selectors
 import threading
@@ -14,7 +15,9 @@ from yoagent import (
     AgentSpec,
     ApiError,
     AssistantMessage,
+    CompactionConfig,
     ConfigError,
+    CostConfig,
     LimitError,
     Limits,
     ModelConfig,
@@ -23,38 +26,54 @@ from yoagent import (
     RateLimitedError,
     RetryConfig,
     StopReason,
+    StreamConfig,
     Text,
     UserMessage,
     run_many,
+    tool,
 )
-from yoagent._pacing._headers import _seconds
+from yoagent._pacing._headers import seconds_until
+from yoagent._pacing._ticket import Ticket
+from yoagent.extensions import Budget
+from yoagent.providers import EncoderCache
 from yoagent.testing import MockProvider, call
 from yoagent.toolkits import SubAgentTool
 
 from support.limited import Limited
 
 MODEL = ModelConfig.parse("openai:gpt-5.2", base_url="http://127.0.0.1:1", idle_timeout=5)
+A_DOLLAR = CostConfig(input=0, output=1e6 / 40)  # for each reply
+OPENAI = "x-ratelimit-{}-tokens"
+
+
+class Jumping(selectors.DefaultSelector):
+    now = 1000.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "everything is waiting, for ever"
+        self.now += timeout + 1e-6
+        return super().select(0)
 
 
 def simulated(test):
-    class Jumping(selectors.DefaultSelector):
-        now = 1000.0
-
-        def select(self, timeout=None):
-            assert timeout is not None, "everything is waiting, for ever"
-            self.now += timeout + 1e-6
-            return super().select(0)
-
     @functools.wraps(test)
     def run(*args, **kwargs):
         clock = Jumping()
         random.seed(0)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(time, "monotonic", lambda: clock.now)
+            patch.setattr(time, "time", lambda: clock.now + 1.7e9)
             with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(clock)) as runner:
                 runner.run(test(*args, **kwargs))
 
     return run
+
+
+def stall_often():
+    """Holds the event loop up for a fifth of a second in each, as a busy machine does."""
+    loop = asyncio.get_running_loop()
+    loop._selector.now += 0.2
+    loop.call_later(0.8, stall_often)
 
 
 def spec_for(server, **options):
@@ -71,29 +90,69 @@ async def job(spec, count, concurrency=300):
     return errors, time.monotonic() - started
 
 
-@pytest.mark.parametrize(("kind", "delay"), [("bucket", 0.05), ("fixed", 0.05), ("sliding", 2)])
+@pytest.mark.parametrize(
+    ("limit", "options"),
+    [
+        (2, {}),
+        (10, {}),
+        (50, {"delay": 2}),
+        (500, {}),
+        (50, {"kind": "fixed"}),
+        (50, {"kind": "sliding", "delay": 2}),
+        (10, {"is_strict": True}),
+        (50, {"kind": "sliding", "is_strict": True}),
+    ],
+    ids=str,
+)
 @simulated
-async def test_429s_alone_teach_the_rate(kind, delay):
-    server = Limited(50, kind=kind, delay=delay)
+async def test_429s_alone_teach_the_rate(limit, options):
+    server = Limited(limit, limit / 50, **options)
     errors, _ = await job(spec_for(server), 1000)
-    assert errors == [] and server.refused < 400
-    assert 1000 / (server.times[-1] - server.times[0]) >= 0.8 * 50
+    assert errors == [] and server.refused < 400 and server.share_used >= 0.8
 
 
 @pytest.mark.parametrize(
-    ("headers", "period"),
+    ("headers", "period", "kind"),
     [
-        ("x-ratelimit-{}-tokens", 60),
-        ("x-ratelimit-{}-tokens", 2),
-        ("anthropic-ratelimit-input-tokens-{}", 60),
+        (OPENAI, 60, "bucket"),
+        (OPENAI, 1, "bucket"),
+        (OPENAI, 60, "fixed"),
+        (OPENAI, 10, "sliding"),
+        ("anthropic-ratelimit-input-tokens-{}", 60, "bucket"),
+        ("anthropic-ratelimit-input-tokens-{}", 2, "bucket"),
     ],
 )
 @simulated
-async def test_headers_teach_a_limit_on_tokens(headers, period):
-    server = Limited(30_000, period, tokens=True, headers=headers)
+async def test_headers_teach_a_limit_on_tokens(headers, period, kind):
+    server = Limited(40_000, period, kind, tokens=True, headers=headers)
     errors, _ = await job(spec_for(server), 500)
-    allowed = 30_000 * (1 + (server.times[-1] - server.times[0]) / period)
-    assert errors == [] and server.refused < 5 and server.served >= 0.95 * allowed
+    windows = (server.times[-1] - server.times[0]) / period
+    assert errors == [] and server.refused < 5 and server.served >= 0.95 * 40_000 * windows
+    assert kind != "bucket" or server.share_used >= 0.95
+
+
+@simulated
+async def test_a_bucket_saves_up_no_more_than_its_limit():
+    server = Limited(20, headers="x-ratelimit-{}-requests")
+    await job(spec_for(server), 20)
+    await asyncio.sleep(30)
+    errors, _ = await job(spec_for(server), 100)
+    assert (errors, server.refused) == ([], 0)
+
+
+@simulated
+async def test_a_rate_limit_makes_up_for_a_busy_event_loop():
+    server = Limited(50)
+    stall_often()
+    _, seconds = await job(spec_for(server, rate_limit=RateLimit(requests_per_minute=3000)), 500)
+    assert server.refused == 0 and 500 / seconds >= 0.93 * 50
+
+
+@simulated
+async def test_no_minute_holds_more_than_a_rate_limit():
+    server = Limited(60_000, 60, "sliding", tokens=True, delay=0.05)
+    await job(spec_for(server, rate_limit=RateLimit(tokens_per_minute=60_000)), 400)
+    assert server.refused == 0
 
 
 @pytest.mark.parametrize("kind", ["bucket", "sliding"])
@@ -125,6 +184,14 @@ async def test_a_server_that_only_refuses_ends_every_run(served_first):
     assert all(isinstance(error, RateLimitedError) for error in errors)
 
 
+@simulated
+async def test_headers_do_not_slow_the_end_of_runs_that_are_only_refused():
+    server = Limited(60, 60, "sliding", headers="x-ratelimit-{}-requests")
+    server.level = 0  # and nothing is held that could come free
+    errors, seconds = await job(spec_for(server), 200)
+    assert len(errors) == 200 and seconds < 60
+
+
 @pytest.mark.parametrize("options", [{"retry": RetryConfig(max_retries=0)}, {"rate_limit": False}])
 @simulated
 async def test_no_retry_is_spared_where_that_is_turned_off(options):
@@ -140,7 +207,7 @@ async def test_a_long_pause_is_not_waited_for_and_lapses():
     server.retry_after = "3600"
     errors, seconds = await job(spec_for(server), 50)
     assert len(errors) == 50 and seconds < 1 and server.refused <= 8
-    server.limit = 10
+    server.limit = server.level = 10
     assert (await job(spec_for(server, api_key="another"), 1))[0] == []
     assert "Not sent" in str((await job(spec_for(server), 1))[0])
     await asyncio.sleep(61)
@@ -190,6 +257,42 @@ async def test_sub_agents_and_retries_share_the_limit():
 
 
 @simulated
+async def test_a_summary_waits_its_turn():
+    history = [UserMessage("old " * 400), AssistantMessage([Text("reply " * 300)])] * 10
+    spec = spec_for(
+        server := Limited(100),
+        rate_limit=RateLimit(requests_per_minute=6),
+        compaction=CompactionConfig(summarize=True),
+    )
+    agent = Agent.from_spec(spec, messages=history)
+    await agent.run("Hi")
+    assert await agent.compact()
+    await agent.run("Again")
+    gaps = [later - earlier for earlier, later in itertools.pairwise(server.times)]
+    assert gaps == pytest.approx([10, 10], abs=0.2)
+
+
+@simulated
+async def test_refusals_and_waits_take_nothing_from_a_budget():
+    model = ModelConfig.parse("openai:m", base_url=MODEL.base_url, cost=A_DOLLAR, max_tokens=40)
+    spec = spec_for(server := Limited(5)).replace(model=model)
+    with pytest.raises(LimitError, match="job's budget"):
+        async for _ in run_many(spec, ["Hi"] * 100, max_usd=39.5, concurrency=30):
+            pass
+    assert server.refused and server.served == 40
+
+    limit = RateLimit(requests_per_minute=1)
+    agent = Agent.from_spec(
+        spec.replace(rate_limit=limit, extensions=[Budget(1.5, "conversation")])
+    )
+    await asyncio.sleep(5)
+    await agent.run("One")
+    asyncio.get_running_loop().call_later(1, agent.abort)
+    assert (await agent.run("Two")).cost_usd == 0
+    assert (await agent.run("Three")).cost_usd == pytest.approx(1)
+
+
+@simulated
 async def test_a_request_over_a_minutes_tokens_is_made_smaller_or_refused():
     history = [UserMessage("old " * 400), AssistantMessage([Text("reply " * 300)])] * 10
     spec = spec_for(server := Limited(100), rate_limit=RateLimit(tokens_per_minute=4000))
@@ -197,6 +300,17 @@ async def test_a_request_over_a_minutes_tokens_is_made_smaller_or_refused():
     with pytest.raises(ApiError, match="RateLimit allows 4,000"):
         await Agent.from_spec(spec).run("long " * 9000)
     assert server.served == 1
+
+
+def test_a_request_is_sized_alike_whatever_the_run_sent_before():
+    first = StreamConfig(
+        model=MODEL, messages=[UserMessage("old " * 400)], tools=[tool(lambda: 1, name="one")]
+    )
+    longer = first.replace(messages=[*first.messages, UserMessage("new " * 50)])
+    for request in (first, longer, longer.replace(tools=[]), first.replace(messages=[])):
+        fresh = request.replace(encoder_cache=EncoderCache())
+        sizes = {Ticket(it, 0, expects_headers=False).input_tokens for it in (request, fresh)}
+        assert len(sizes) == 1
 
 
 def test_threads_share_a_rate_limit():
@@ -212,10 +326,16 @@ def test_threads_share_a_rate_limit():
 
 @pytest.mark.parametrize(
     ("span", "seconds"),
-    [("6m0s", 360), ("20ms", 0.02), ("11.5", 11.5), ("1h2m3.5s", 3723.5), ("2026-01-01T0", None)],
+    [("6m0s", 360), ("20ms", 0.02), ("11.5", 11.5), ("1h2m3.5s", 3723.5), ("2026-01-01T0x", None)],
 )
 def test_spans_are_read(span, seconds):
-    assert _seconds(span) == seconds
+    assert seconds_until(span, None, 0) == seconds
+
+
+def test_a_time_of_day_is_read_by_the_servers_clock():
+    seconds = seconds_until("2001-01-01T00:00:30Z", "Mon, 01 Jan 2001 00:00:00 GMT", 0.5)
+    assert seconds == 29.5
+    assert seconds_until("2001-01-01T00:00:30Z", "soon", 0) is None
 
 
 @pytest.mark.parametrize("value", [0, -1, float("nan"), "60"])

@@ -4,7 +4,7 @@ A request passes two gates, each with a fair queue in front of it (`_queue.py`):
 
 1. the user's `RateLimit`, if there is one (`_limit.py`);
 2. the `Lane` of its host, key and model (`_lane.py`), which learns from 429s (`_backoff.py`)
-   and from rate-limit headers (`_headers.py`).
+   and from rate-limit headers (`_headers.py` reads them, and `_quotas.py` keeps count).
 
 `_pacer.py` takes it through both. All of this happens inside `Runtime.call_model`, so a runtime
 that replays sees one attempt, and none of the clocks here.

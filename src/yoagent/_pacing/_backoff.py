@@ -1,27 +1,37 @@
 """Finds the rate that a server allows from its 429s alone, much as TCP finds a link's.
 
-At a run of 429s everyone pauses for as long as the server asks. Requests then go evenly spaced, at
-the rate that was accepted before the pause. That rate creeps up while requests are waiting, and a
-stray 429 takes a tenth off. A run of them brings another pause, and a new measurement.
+At the first run of 429s everyone pauses for as long as the server asks. Requests then go evenly
+spaced, at the rate that was accepted before the pause, and `_Rate` tunes it from there. Only a long
+wait, or a spell in which nothing is accepted, brings another pause.
 """
 
 import math
+from bisect import bisect
 from collections import deque
 
 _USUAL_WAIT = 1.0  # seconds, if the server names none
 _SHORTEST_WAIT = 0.05
 _LONG_WAIT = 2.0  # a server that asks for more is closed to everyone, not just a little too busy
 _CATCH_UP = 0.05  # seconds of lateness, as of a timer, that later requests may make up for
-_CUT = 0.9
-_GROWTH = 0.02  # a second, at first
-_GROWTH_DOUBLES_AFTER = 5.0  # seconds with no 429
-_FASTEST_GROWTH_AFTER = 30.0
-_FIRST_CALM = 12.0
-_MOST_GROWTH_PER_REQUEST = 0.05
 _TOO_MANY_REFUSALS = 5.0
 _FORGIVEN_PER_SUCCESS = 0.25
 _PROBE_RATE = 10.0  # requests a second, after a pause before which none was accepted
+_SLOWEST_RATE = 1 / 60
 _REMEMBERED = 2048  # requests
+
+# Growth is the share by which the rate rises in a round. tests/bulk/test_pacing.py holds these
+# figures to buckets and windows of several sizes.
+_FEWEST_IN_A_ROUND = 10
+_USUAL_GROWTH, _REGROWTH, _FASTEST_GROWTH = 0.04, 1.0, 2.0
+_WARY_GROWTH = 0.005  # where one 429 stops everyone for long
+_GROWTH_DOUBLES_AFTER = 2.0  # rounds with no 429
+_FIRST_GROWTH = 8.0  # requests a round
+_MOST_GROWTH_PER_REQUEST = 0.5
+_CUT = 0.9
+_KEPT = 0.95  # of the rate that was accepted in the last round
+_SAFE = 0.9  # of the rate that was accepted when the 429s began
+_SAFE_CUT = 0.99
+_CALM = 0.2  # rounds with no 429, after which they are over
 
 
 class Backoff:
@@ -29,71 +39,128 @@ class Backoff:
 
     def __init__(self) -> None:
         self.paused_until = 0.0
-        self.rate: float | None = None
-        """Requests a second. None is no limit."""
-        self._next_at = self._cut_at = self._paused_at = -math.inf
-        self._calm_seconds = 0.0
+        self.rate: _Rate | None = None
+        """None is no limit."""
+        self._paused_at = -math.inf
+        self._wait = _USUAL_WAIT
+        """What the server last asked for."""
         self._refusals = 0.0
         self._fruitless_pauses = 0
         self._must_measure = False
-        self._not_refused: deque[float] = deque(maxlen=_REMEMBERED)
-        """When each request since the last measurement was sent. A 429 comes quickly, and a
-        success may not, so a request counts as accepted until it is refused."""
+        self._accepted: deque[float] = deque(maxlen=_REMEMBERED)
+        """When each request since the last pause was sent. A 429 comes quickly, and a success
+        may not, so a request counts as accepted until it is refused."""
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether waiting has not helped. Each run then gets to use up its retries."""
+        return self._fruitless_pauses > 1
 
     def delay(self, now: float) -> float:
+        """The seconds until the next request may go."""
         if now < self.paused_until:
             return self.paused_until - now
         if self._must_measure:
             self._measure(now)
-        return max(self._next_at - now, 0.0) if self.rate else 0.0
+        return max(self.rate.next_at - now, 0.0) if self.rate else 0.0
 
     def note_sent(self, now: float) -> None:
-        self._not_refused.append(now)
-        if not self.rate:
-            return
-        gap = 1 / self.rate
-        if now - self._next_at < gap + _CATCH_UP:  # the rate is in full use
-            self._calm_seconds = min(self._calm_seconds + gap, _FASTEST_GROWTH_AFTER)
-            growth = _GROWTH * 2 ** (self._calm_seconds / _GROWTH_DOUBLES_AFTER)
-            self.rate *= 1 + min(growth * gap, _MOST_GROWTH_PER_REQUEST)
-        self._next_at = max(self._next_at, now - _CATCH_UP) + gap
+        self._accepted.append(now)
+        if self.rate:
+            self.rate.note_sent(now, self._wait)
 
     def note_success(self) -> None:
         self._fruitless_pauses = 0
-        self._refusals = max(self._refusals - _FORGIVEN_PER_SUCCESS, 0.0)
+        if self._refusals:
+            self._refusals = max(self._refusals - _FORGIVEN_PER_SUCCESS, 0.0)
 
     def note_refusal(
         self, sent_at: float, now: float, retry_after: float | None, *, is_alone: bool
     ) -> None:
-        if sent_at in self._not_refused:
-            self._not_refused.remove(sent_at)
+        if sent_at in self._accepted:
+            self._accepted.remove(sent_at)
         wait = max(_USUAL_WAIT if retry_after is None else retry_after, _SHORTEST_WAIT)
         if is_alone:  # one run at a time says nothing of a rate
             self.paused_until = max(self.paused_until, now + (retry_after or 0.0))
-        elif sent_at <= self._paused_at:  # it was under way already, so this is not news
+            return
+        if sent_at <= self._paused_at:  # it was under way already, so this is not news
             if now < self.paused_until:
                 self.paused_until = max(self.paused_until, sent_at + wait)
-        elif wait <= _LONG_WAIT and self._refusals + 1 < _TOO_MANY_REFUSALS:
-            self._refusals += 1
-            if self.rate and now - self._cut_at > wait:
-                self.rate, self._cut_at, self._calm_seconds = self.rate * _CUT, now, 0.0
-        else:
+            return
+        self._wait = max(wait, _USUAL_WAIT)
+        self._refusals = min(self._refusals + 1, _TOO_MANY_REFUSALS)
+        is_closed = True
+        if self.rate:
+            a_round = self.rate.round(self._wait)
+            is_closed = not self._accepted_rate(sent_at, max(self._wait, a_round / 2))
+            lately = self._accepted_rate(sent_at, a_round)
+            self.rate.cut(now, a_round, lately, self._sustained_rate(now))
+        if wait > _LONG_WAIT or (is_closed and self._refusals == _TOO_MANY_REFUSALS):
             self._paused_at, self.paused_until = now, now + wait
             self._must_measure, self._refusals = True, 0.0
 
+    def _accepted_rate(self, until: float, seconds: float) -> float:
+        return (bisect(self._accepted, until) - bisect(self._accepted, until - seconds)) / seconds
+
+    def _sustained_rate(self, now: float) -> float:
+        """Since the last pause began, so that what a bucket saved up in it is spread out."""
+        if not self._accepted:
+            return 0.0
+        return len(self._accepted) / (now - max(self._paused_at, self._accepted[0] - self._wait))
+
     def _measure(self, now: float) -> None:
-        """The best rate over any stretch that ends now. Earlier quiet spells do not lower it."""
-        self._must_measure, self._calm_seconds, self._next_at = False, 0.0, now
-        if self._not_refused:
-            latest_first = enumerate(reversed(self._not_refused), 1)
-            best = max(count / max(now - sent, _SHORTEST_WAIT) for count, sent in latest_first)
-            if self.rate is None:  # the first figure is low, by the time that refusals take to come
-                self._calm_seconds = _FIRST_CALM
-            self.rate = max(best, 1 / max(self.paused_until - self._paused_at, _USUAL_WAIT))
-            self._not_refused.clear()
+        self._must_measure = False
+        if not self._accepted:
+            self._fruitless_pauses += 1
+            self.rate = None if self.is_hopeless else _Rate(_PROBE_RATE, _FASTEST_GROWTH)
             return
-        self._fruitless_pauses += 1
-        if self._fruitless_pauses > 1:
-            self.rate = None  # waiting does not help, so each run gets to use up its retries
-        elif self.rate is None:
-            self.rate, self._calm_seconds = _PROBE_RATE, _FASTEST_GROWTH_AFTER
+        # The best over any stretch that ends now, so that earlier quiet spells do not lower it.
+        latest_first = enumerate(reversed(self._accepted), 1)
+        best = max(count / max(now - sent, _SHORTEST_WAIT) for count, sent in latest_first)
+        lately = self._accepted_rate(self._paused_at, self._wait)
+        # A first burst shows the size of a bucket. The smaller that is, the less it says of a rate.
+        growth = _FIRST_GROWTH / len(self._accepted)
+        if self.rate:
+            growth = _WARY_GROWTH if self._wait > _LONG_WAIT else _USUAL_GROWTH
+        self.rate = _Rate(max(best, lately * _KEPT, 1 / self._wait), growth)
+        self._accepted.clear()
+
+
+class _Rate:
+    """Even spacing, which each 429 widens. It narrows fast to a safe rate, and slowly beyond."""
+
+    def __init__(self, per_second: float, growth: float) -> None:
+        self.next_at = self._cut_at = -math.inf
+        self._per_second = per_second
+        self._growth = min(growth, _FASTEST_GROWTH)
+        self._safe = 0.0
+
+    def round(self, wait: float) -> float:
+        """The seconds that it takes to judge a rate: the server's wait, or a few requests."""
+        return max(wait, _FEWEST_IN_A_ROUND / self._per_second)
+
+    def note_sent(self, now: float, wait: float) -> None:
+        is_in_full_use = now - self.next_at < 1 / self._per_second + _CATCH_UP
+        if is_in_full_use or self.next_at == -math.inf:
+            self._grow(now, wait)
+        self.next_at = max(self.next_at, now - _CATCH_UP) + 1 / self._per_second
+
+    def _grow(self, now: float, wait: float) -> None:
+        is_searching = self._growth == _FASTEST_GROWTH
+        a_round = wait if is_searching else self.round(wait)
+        rounds = 1 / (self._per_second * a_round)
+        is_recovering = self._per_second < self._safe and now - self._cut_at > _CALM * a_round
+        growth = _REGROWTH if is_recovering else self._growth
+        self._per_second *= 1 + min(growth * rounds, _MOST_GROWTH_PER_REQUEST)
+        faster = self._growth * 2 ** (rounds / _GROWTH_DOUBLES_AFTER)
+        self._growth = min(faster, _FASTEST_GROWTH)
+
+    def cut(self, now: float, a_round: float, lately: float, sustained: float) -> None:
+        """`lately` is the rate that was accepted in the last round, and `sustained` over longer."""
+        if now - self._cut_at > a_round:
+            self._safe = lately * _SAFE
+        self._safe = max(self._safe * _SAFE_CUT, sustained)
+        # A full window refuses a run of requests, though the rate is only a little too high.
+        floor = min(lately * _KEPT, sustained, self._per_second)
+        self._per_second = max(self._per_second * _CUT, floor, _SLOWEST_RATE)
+        self._growth, self._cut_at = _USUAL_GROWTH, now

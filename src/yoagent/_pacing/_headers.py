@@ -1,171 +1,99 @@
-"""What vendors' rate-limit headers say is left, kept up to date between responses.
-
-Each header set is read as a bucket that refills evenly. A response gives its level as of that
-request. From it we take off what has been sent since, at the price that the server has been seen
-to charge for each token of our estimate.
-"""
+"""Reads vendors' rate-limit headers."""
 
 import math
 import re
+import time
 from collections.abc import Mapping
+from datetime import datetime
 
 from msgspec import Struct
 
-from yoagent._pacing._ticket import Sent, Ticket
-
 _MINUTE, _DAY = 60.0, 86_400.0
 _SPAN = r"(?:(\d+)h)?(?:(\d+)m(?!s))?(?:([\d.]+)s?)??(?:([\d.]+)ms)?"
-_MARGIN = 0.01  # of the limit, since requests do not arrive in the order in which they were sent
-_NEARLY_EMPTY = 0.1
-_MEMORY = 0.98  # the weight of the earlier responses, against the latest
-_LOWEST_PRICE = 0.01
-_FIRST_DOUBT = 12.0  # the price may be this many times too low at first. Each response lessens that
-_FIRST_WEIGHT = 8  # requests that the first response counts for, as the next few are noisy
+_LONGEST_RESET = 40  # characters
 
 
-class Names(Struct, frozen=True):
-    """A set of headers. `{}` stands for "limit", "remaining" or "reset"."""
+class Names(Struct, frozen=True, cache_hash=True):
+    """The three headers that describe one limit."""
 
-    pattern: str
+    limit: str
+    remaining: str
+    reset: str
     counts_tokens: bool
-    period: float = _MINUTE
+    period: float
+    """The seconds that the limit is for, unless its resets show otherwise."""
 
 
-_KNOWN = (
-    Names("anthropic-ratelimit-requests-{}", False),
-    Names("anthropic-ratelimit-tokens-{}", True),
-    Names("anthropic-ratelimit-input-tokens-{}", True),
-    Names("anthropic-ratelimit-output-tokens-{}", True),
-    Names("x-ratelimit-{}-requests", False),  # OpenAI, Azure, Groq, xAI
-    Names("x-ratelimit-{}-tokens", True),
-    Names("x-ratelimit-{}-project-tokens", True),
-    Names("x-ratelimit-{}-req-minute", False),  # Mistral
-    Names("x-ratelimit-{}-tokens-minute", True),  # Mistral, Cerebras
-    Names("x-ratelimit-{}-requests-day", False, _DAY),  # Cerebras
+class Reading(Struct, frozen=True):
+    """A limit, as one response gave it."""
+
+    limit: float
+    remaining: float
+    reset: float | None
+    """The seconds from the request until all is free. It is not read while little is in use."""
+
+    @property
+    def used(self) -> float:
+        """From 0 to 1."""
+        return 1 - self.remaining / self.limit
+
+
+def _names(pattern: str, *, counts_tokens: bool, period: float = _MINUTE) -> Names:
+    limit, remaining, reset = map(pattern.format, ("limit", "remaining", "reset"))
+    return Names(limit, remaining, reset, counts_tokens, period)
+
+
+KNOWN = (
+    _names("anthropic-ratelimit-requests-{}", counts_tokens=False),
+    _names("anthropic-ratelimit-tokens-{}", counts_tokens=True),
+    _names("anthropic-ratelimit-input-tokens-{}", counts_tokens=True),
+    _names("anthropic-ratelimit-output-tokens-{}", counts_tokens=True),
+    _names("x-ratelimit-{}-requests", counts_tokens=False),  # OpenAI, Azure, Groq, xAI
+    _names("x-ratelimit-{}-tokens", counts_tokens=True),
+    _names("x-ratelimit-{}-project-tokens", counts_tokens=True),
+    _names("x-ratelimit-{}-req-minute", counts_tokens=False),  # Mistral
+    _names("x-ratelimit-{}-tokens-minute", counts_tokens=True),  # Mistral, Cerebras
+    _names("x-ratelimit-{}-requests-day", counts_tokens=False, period=_DAY),  # Cerebras
 )
-_BY_REMAINING = {names.pattern.format("remaining"): names for names in _KNOWN}
+_BARELY_USED = 0.99  # of the limit is left
 
 
-class Buckets:
-    """The limits that one lane's responses have named."""
-
-    def __init__(self) -> None:
-        self._buckets: dict[Names, _Bucket] = {}
-        self._sent = Sent()
-        self._has_seen_success = self._needs_tokens = False
-
-    def __bool__(self) -> bool:
-        return bool(self._buckets)
-
-    def delay(self, ticket: Ticket, now: float) -> float:
-        buckets = self._buckets.values()
-        return max((it.delay(ticket, self._sent, now) for it in buckets), default=0.0)
-
-    def note_sent(self, ticket: Ticket) -> Sent:
-        """The totals with this request, which `read` wants back with its response."""
-        is_wanted = self._needs_tokens or not self._has_seen_success
-        tokens = ticket.input_tokens if is_wanted else 0
-        self._sent = Sent(self._sent.requests + 1, self._sent.tokens + tokens)
-        return self._sent
-
-    def read(
-        self, headers: Mapping[str, str], ticket: Ticket, sent: Sent, now: float, *, is_ok: bool
-    ) -> None:
-        if self._has_seen_success and is_ok:  # a server sends the same ones each time
-            found = list(self._buckets)
-        else:
-            found = [names for header, names in _BY_REMAINING.items() if headers.get(header)]
-        self._has_seen_success |= is_ok
-        for names in found:
-            limit = _number(headers.get(names.pattern.format("limit")))
-            remaining = _number(headers.get(names.pattern.format("remaining")))
-            if not limit or remaining is None:
-                continue
-            if names not in self._buckets:
-                self._buckets[names] = _Bucket(names)
-                self._needs_tokens |= names.counts_tokens
-            reset = headers.get(names.pattern.format("reset"))
-            self._buckets[names].update(limit, min(remaining, limit), reset, ticket, sent, now)
-
-
-class _Bucket:
-    def __init__(self, names: Names) -> None:
-        self._names = names
-        self._period = names.period
-        """The seconds that it takes to fill."""
-        self._limit = self._remaining = self._read_at = 0.0
-        self._as_of = Sent()
-        self._price = 1.0
-        self._charged = self._estimated = 0.0
-        self._doubt = 0.0
-        self._responses = 0
-
-    def delay(self, ticket: Ticket, sent: Sent, now: float) -> float:
-        since, own = sent.requests - self._as_of.requests, 1
-        if self._names.counts_tokens:
-            since, own = sent.tokens - self._as_of.tokens, ticket.input_tokens
-        # A request that is larger than the whole limit goes when that is free. The server decides.
-        needed = min(own * self._price + _MARGIN * self._limit, self._limit)
-        level = self._remaining + self._refill(now) - since * self._price * (1 + self._doubt)
-        return max(needed - level, 0.0) * self._period / self._limit
-
-    def update(
-        self,
-        limit: float,
-        remaining: float,
-        reset: str | None,
-        ticket: Ticket,
-        sent: Sent,
-        now: float,
-    ) -> None:
-        if sent.requests <= self._as_of.requests:  # a later request has been answered already
-            return
-        if self._names.counts_tokens:
-            self._learn_price(limit, remaining, ticket, sent, now)
-        self._limit, self._remaining, self._as_of, self._read_at = limit, remaining, sent, now
-        used = (limit - remaining) / limit
-        if used >= _MARGIN and (seconds := _seconds(reset)):
-            # A fixed window that is little used would look like a bucket that fills very slowly.
-            is_nearly_empty = used >= 1 - _NEARLY_EMPTY
-            longest = math.inf if is_nearly_empty else max(self._names.period, self._period)
-            self._period = min(seconds / used, longest)
-
-    def _learn_price(
-        self, limit: float, remaining: float, ticket: Ticket, sent: Sent, now: float
-    ) -> None:
-        """Servers count tokens their own way: some add the output limit, some skip cached ones."""
-        if self._limit:
-            expected = min(self._remaining + self._refill(now), limit)
-            self._charged = self._charged * _MEMORY + expected - remaining
-            self._estimated = self._estimated * _MEMORY + sent.tokens - self._as_of.tokens
-            seen = self._charged / max(self._estimated, 1)
-        else:  # at first all that is gone is put down to us, which can only be too careful
-            seen = max((limit - remaining) / max(sent.tokens, 1), 1)
-        highest = 2 + ticket.output_limit / ticket.input_tokens
-        self._price = min(max(seen, _LOWEST_PRICE), highest)
-        if not self._limit:
-            self._estimated = _FIRST_WEIGHT * ticket.input_tokens
-            self._charged = self._estimated * self._price
-        self._responses += 1
-        self._doubt = _FIRST_DOUBT / self._responses**1.5
-
-    def _refill(self, now: float) -> float:
-        return (now - self._read_at) * self._limit / self._period
-
-
-def _number(text: str | None) -> float | None:
+def read(headers: Mapping[str, str], names: Names, age: float) -> Reading | None:
+    """None if the headers are missing, or make no sense. `age` is the request's, in seconds."""
+    if names.remaining not in headers:
+        return None
     try:
-        number = float(text or "")
-    except ValueError:
+        limit, remaining = float(headers[names.limit]), float(headers[names.remaining])
+    except (KeyError, ValueError):
         return None
-    return number if 0 <= number < math.inf else None
+    if not (0 < limit < math.inf and remaining >= 0):
+        return None
+    if remaining > limit * _BARELY_USED:
+        return Reading(limit, min(remaining, limit), None)
+    reset = seconds_until(headers.get(names.reset), headers.get("date"), age)
+    return Reading(limit, remaining, reset)
 
 
-def _seconds(span: str | None) -> float | None:
-    """Of a span such as `6m0s`, `20ms` or `11.4`. A time of day needs two clocks to agree."""
-    found = re.fullmatch(_SPAN, span or "") if len(span or "") < 40 else None
-    if not found:
+def seconds_until(reset: str | None, date: str | None, age: float) -> float | None:
+    """`reset` is a span such as `6m0s`, `20ms` or `11.4`, or a time. `date` is the server's."""
+    if not reset or len(reset) >= _LONGEST_RESET:
         return None
-    parts = zip(found.groups(), (3600, 60, 1, 0.001), strict=True)
-    seconds = sum((_number(part) or 0.0) * unit for part, unit in parts)
-    return seconds if seconds <= _DAY else None
+    try:
+        if span := re.fullmatch(_SPAN, reset):
+            parts = zip(span.groups(), (3600, 60, 1, 0.001), strict=True)
+            seconds = sum(float(part) * unit for part, unit in parts if part)
+        else:
+            seconds = datetime.fromisoformat(reset).timestamp() - _server_time(date) + age
+    except (ValueError, OverflowError):
+        return None
+    return seconds if 0 < seconds <= _DAY else None
+
+
+def _server_time(date: str | None) -> float:
+    """Our clock, kept within the whole second that the server's shows."""
+    if not date:
+        return time.time()
+    from email.utils import parsedate_to_datetime  # slow to import
+
+    second = parsedate_to_datetime(date).timestamp()
+    return min(max(time.time(), second), second + 1)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
 from yoagent._pacing._backoff import Backoff
-from yoagent._pacing._headers import Buckets
 from yoagent._pacing._queue import Queue
+from yoagent._pacing._quotas import Quotas
 from yoagent._pacing._ticket import Ticket
 from yoagent.errors import RateLimitedError
 from yoagent.providers import StreamConfig
@@ -33,7 +33,7 @@ class Lane:
 
     def _forget(self, now: float) -> None:
         self._backoff = Backoff()
-        self._buckets = Buckets()
+        self._quotas = Quotas()
         self._used_at = now
         self._scouts = 0
         self._steps_left, self._step_ends = _SCOUT_STEPS, 0.0
@@ -41,7 +41,7 @@ class Lane:
     @property
     def is_limiting(self) -> bool:
         is_paused = time.monotonic() < self._backoff.paused_until
-        return is_paused or bool(self._backoff.rate or self._buckets)
+        return is_paused or bool(self._backoff.rate or self._quotas)
 
     def is_forgotten(self, now: float) -> bool:
         return not self.requests and now - self._used_at >= _QUIET
@@ -61,30 +61,31 @@ class Lane:
             if now < self._step_ends:
                 return self._step_ends - now
         delay = self._backoff.delay(now)
-        if self._buckets:
-            delay = max(delay, self._buckets.delay(ticket, now))
+        if self._quotas and not self._backoff.is_hopeless:
+            delay = max(delay, self._quotas.delay(ticket, now))
         if delay:
             return min(delay, self._used_at + _QUIET - now)
         self._backoff.note_sent(now)
         self._used_at = ticket.sent_at = now
-        ticket.totals = self._buckets.note_sent(ticket)
+        self._quotas.note_sent(ticket)
         self._scouts += ticket.expects_headers
         return 0.0
 
     def give_back(self, ticket: Ticket) -> None:
-        """The next response corrects the counts."""
+        self._quotas.forget(ticket)
 
     def note_response(self, ticket: Ticket, status: int, headers: Mapping[str, str]) -> None:
         self._used_at = now = time.monotonic()
         is_ok = status // 100 == 2
-        self._buckets.read(headers, ticket, ticket.totals, now, is_ok=is_ok)
+        self._quotas.read(headers, ticket, now, is_ok=is_ok)
         if is_ok:
             self.successes += 1
             self._backoff.note_success()
-            self.note_end()
+            self.note_end(ticket)
 
-    def note_end(self) -> None:
+    def note_end(self, ticket: Ticket) -> None:
         """A request has had an answer of some kind, so the scouts are back."""
+        self._quotas.forget(ticket)
         self._steps_left, self._step_ends = 0, 0.0
         if self.queue:
             self.queue.advance()

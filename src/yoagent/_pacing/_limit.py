@@ -4,18 +4,22 @@ import asyncio
 import math
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 
 from msgspec import Struct
 
 from yoagent._pacing._queue import Queue
-from yoagent._pacing._ticket import Ticket
+from yoagent._pacing._ticket import Reservation, Ticket
 from yoagent.errors import ApiError, ConfigError, FailureCause
 from yoagent.messages import Usage
 
 _SHARE = 0.99  # of a limit: the server's clock and ours do not see the same gaps
 _CATCH_UP = 0.05  # seconds of lateness, as of a timer, that later requests may make up for
-_MOST_CREDIT = 2.0  # seconds that requests which used less than was set aside may give back
+_MOST_CREDIT = 2.0  # seconds, from more lateness or from requests that used less than was set aside
+_MOST_OFF_A_GAP = 0.25  # so credit brings no burst
+_WIDER_GAP, _LITTLE_OFF_A_GAP = 1.025, 0.02  # for a minute after a 429
+_MINUTE = 60.1  # seconds, with some to spare, since requests take uneven times to arrive
 _FIRST_OUTPUT_GUESS = 500  # tokens, until a reply has been seen
 _MEMORY = 0.9  # the weight of the earlier replies, against the latest
 
@@ -85,8 +89,12 @@ class LimitGate:
         self._queues: dict[asyncio.AbstractEventLoop, Queue] = {}
         self._lock = threading.Lock()
 
-    async def enter(self, ticket: Ticket) -> None:
-        """Wait for the ticket's turn. `leave` must follow."""
+    @property
+    def spaces_requests(self) -> bool:
+        return bool(self.limits.requests_per_minute or self.limits.tokens_per_minute)
+
+    def require_fit(self, ticket: Ticket) -> None:
+        """Raises if the ticket is too large ever to have its turn."""
         allowance = self.limits.tokens_per_minute
         if allowance and ticket.input_tokens > allowance:
             raise ApiError(  # with this cause, recovery tries a smaller request
@@ -95,7 +103,10 @@ class LimitGate:
                 cause=FailureCause.TOKEN_RATE,
                 window=int(allowance),
             )
-        loop = asyncio.get_running_loop()
+
+    async def enter(self, ticket: Ticket) -> None:
+        """Wait for the ticket's turn. `leave` must follow."""
+        loop, ticket.queued_at = asyncio.get_running_loop(), time.monotonic()
         with self._lock:
             queue = self._queues.setdefault(loop, Queue(self))
         try:
@@ -110,12 +121,12 @@ class LimitGate:
         with self._lock:
             if self._under_way >= (self.limits.concurrency or math.inf):
                 return math.inf
-            if delay := max(self._requests.delay(now), self._tokens.delay(now)):
+            allowance = self.limits.tokens_per_minute
+            tokens = min(self._guess.for_request(ticket), allowance) if allowance else 0
+            if delay := max(self._requests.delay(1, now), self._tokens.delay(tokens, now)):
                 return delay
-            if allowance := self.limits.tokens_per_minute:
-                ticket.reserved_tokens = min(self._guess.for_request(ticket), allowance)
-                self._tokens.take(ticket.reserved_tokens, now)
-            self._requests.take(1, now)
+            self._requests.take(1, ticket.queued_at, now)
+            ticket.reservation = self._tokens.take(tokens, ticket.queued_at, now)
             self._under_way += 1
             return 0.0
 
@@ -127,12 +138,17 @@ class LimitGate:
             with self._lock:
                 self._guess.learn(ticket, usage)
 
+    def note_refusal(self) -> None:
+        with self._lock:
+            self._requests.note_refusal()
+            self._tokens.note_refusal()
+
     def leave(self, ticket: Ticket, tokens: int | None) -> None:
         """`tokens` is what the request used. If that is unknown, the estimate stands."""
         with self._lock:
             self._under_way -= 1
-            if tokens is not None:
-                self._tokens.correct(tokens - ticket.reserved_tokens)
+            if tokens is not None and ticket.reservation:
+                self._tokens.correct(ticket.reservation, tokens)
             queues = list(self._queues.items())
         for loop, queue in queues:
             with suppress(RuntimeError):  # that loop has been closed
@@ -140,31 +156,69 @@ class LimitGate:
 
 
 class _Schedule:
-    """Even spacing: what a request takes is paid for in time, before the next may go."""
+    """Even spacing: what a request takes is paid for in time, before the next may go.
+
+    Credit shortens the gaps, but never so that a minute holds more than the limit.
+    """
 
     def __init__(self, per_minute: float | None) -> None:
-        self._seconds_each = 60 / (per_minute * _SHARE) if per_minute else 0.0
-        self._next_at = -math.inf
         self._credit = 0.0
+        """Seconds that were paid for, and not used."""
+        self._per_minute = per_minute or math.inf
+        self._seconds_each = 60 / (self._per_minute * _SHARE)
+        self._next_at = self._wary_until = -math.inf
+        self._last_minute: deque[Reservation] = deque()
+        self._taken = 0.0
+        """The sum of those."""
 
-    def delay(self, now: float) -> float:
+    def delay(self, amount: float, now: float) -> float:
+        while self._last_minute and self._last_minute[0].at <= now - _MINUTE:
+            self._taken -= (lapsed := self._last_minute.popleft()).amount
+            lapsed.is_counted = False
+        if self._last_minute and self._taken + amount > self._per_minute:
+            return max(self._last_minute[0].at + _MINUTE - now, _CATCH_UP)
         return max(self._next_at - now, 0.0)
 
-    def take(self, amount: float, now: float) -> None:
-        seconds = amount * self._seconds_each
-        paid = min(self._credit, seconds)
+    def take(self, amount: float, waiting_since: float, now: float) -> Reservation:
+        reservation = Reservation(now, amount)
+        if self._seconds_each:
+            self._last_minute.append(reservation)
+            self._taken += amount
+            seconds = amount * self._seconds_each
+            if now < self._wary_until:
+                seconds *= _WIDER_GAP
+            else:  # the event loop may have been busy when its turn came
+                self._add_credit(max(now - _CATCH_UP - max(self._next_at, waiting_since), 0.0))
+            self._pay(seconds, now)
+        return reservation
+
+    def correct(self, reservation: Reservation, used: float) -> None:
+        if not self._seconds_each:
+            return
+        more, reservation.amount = used - reservation.amount, used
+        if reservation.is_counted:
+            self._taken += more
+        now, seconds = time.monotonic(), more * self._seconds_each
+        if seconds >= 0:
+            self._pay(seconds, now)
+            return
+        is_latest = bool(self._last_minute) and self._last_minute[-1] is reservation
+        sooner = min(-seconds, max(self._next_at - now, 0.0)) if is_latest else 0.0
+        self._next_at -= sooner
+        self._add_credit(-seconds - sooner)
+
+    def note_refusal(self) -> None:
+        """The server may count by the second. Then lost time cannot be made up for."""
+        self._credit, self._wary_until = 0.0, time.monotonic() + _MINUTE
+
+    def _pay(self, seconds: float, now: float) -> None:
+        most_off = _LITTLE_OFF_A_GAP if now < self._wary_until else _MOST_OFF_A_GAP
+        paid = min(self._credit, seconds * most_off)
         self._credit -= paid
         self._next_at = max(self._next_at, now - _CATCH_UP) + seconds - paid
 
-    def correct(self, amount: float) -> None:
-        """Take more, or with a negative amount give some back."""
-        now, seconds = time.monotonic(), amount * self._seconds_each
-        if seconds >= 0:
-            self.take(amount, now)
-            return
-        sooner = min(-seconds, self.delay(now))
-        self._next_at -= sooner
-        self._credit = min(self._credit - seconds - sooner, _MOST_CREDIT)
+    def _add_credit(self, seconds: float) -> None:
+        self._credit = min(self._credit + seconds, _MOST_CREDIT)
 
 
 class _TokenGuess:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from yoagent._pacing._lane import Lane, lane_for
-from yoagent._pacing._limit import RateLimit
+from yoagent._pacing._limit import LimitGate, RateLimit
 from yoagent._pacing._ticket import Ticket
 from yoagent.cancel import CancellationToken
 from yoagent.errors import FailureCause, ProviderError
@@ -15,7 +15,7 @@ from yoagent.messages import AssistantMessage
 from yoagent.providers import ProviderRegistry, StreamConfig
 from yoagent.providers._base import Emit, Streams
 from yoagent.providers._driver import WireProvider
-from yoagent.providers._registry import stream_with
+from yoagent.providers._registry import is_offline, stream_with
 
 _MOST_SPARED = 20  # a request that is refused this often while others succeed is at fault itself
 _JITTER = 0.2
@@ -44,12 +44,17 @@ class Pacer(Struct, frozen=True, kw_only=True):
         lane = lane_for(request)
         is_http = isinstance(provider, ProviderRegistry | WireProvider)
         ticket = Ticket(request, self.patience, expects_headers=is_http)
-        spared = 0
+        gate = self.limit._gate if isinstance(self.limit, RateLimit) else None
+        if gate:
+            gate.require_fit(ticket)  # in a replay too, which must make the same requests
+            ticket.expects_headers &= not gate.spaces_requests  # a wait for those would bunch them
+            if is_offline(provider, request):
+                gate = None
+        spared, successes_before = 0, lane.successes
         lane.requests += 1
         try:
             while True:
-                successes_before = lane.successes
-                trip = _Trip(ticket, lane, self.limit)
+                trip = _Trip(ticket, lane, gate)
                 try:
                     return await trip.make(provider, emit, cancel)
                 except ProviderError as error:
@@ -57,7 +62,7 @@ class Pacer(Struct, frozen=True, kw_only=True):
                     if not (others_succeed and spared < _MOST_SPARED and self._spares(trip, error)):
                         raise
                     wait = error.retry_after or 0.0
-                spared += 1
+                spared, successes_before = spared + 1, lane.successes
                 ticket.was_refused = True
                 ticket.announce(is_own_limit=False)
                 with cancel.scope():
@@ -77,9 +82,8 @@ class _Trip:
 
     __slots__ = ("_gate", "_lane", "_ticket", "status")
 
-    def __init__(self, ticket: Ticket, lane: Lane, limit: RateLimit | bool) -> None:
-        self._ticket, self._lane = ticket, lane
-        self._gate = limit._gate if isinstance(limit, RateLimit) else None
+    def __init__(self, ticket: Ticket, lane: Lane, gate: LimitGate | None) -> None:
+        self._ticket, self._lane, self._gate = ticket, lane, gate
         self.status: int | None = None
 
     async def make(
@@ -106,11 +110,14 @@ class _Trip:
         except ProviderError as error:
             if tokens is None and _is_rate_limit(error):
                 lane.note_refusal(ticket, error.retry_after)
+                if gate:
+                    gate.note_refusal()
             if error.status and self.status != 200:  # it was turned away, which uses no tokens
                 tokens = 0
             raise
         finally:
-            lane.note_end()
+            if self.status != 200:  # else the response has done this
+                lane.note_end(ticket)
             if gate:
                 gate.leave(ticket, tokens)
 

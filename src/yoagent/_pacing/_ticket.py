@@ -7,14 +7,18 @@ from msgspec import Struct
 
 from yoagent.context._estimate import message_tokens, text_tokens, tool_tokens
 from yoagent.events import RateLimitWait
+from yoagent.messages import Message
 from yoagent.providers import StreamConfig
+from yoagent.tools import Tool
 
 
-class Sent(Struct, frozen=True):
-    """A lane's running totals. The tokens are our estimates."""
+class Reservation(Struct):
+    """What a `RateLimit` has set aside for a request, and when."""
 
-    requests: int = 0
-    tokens: int = 0
+    at: float
+    amount: float
+    is_counted: bool = True
+    """False once it is over a minute old."""
 
 
 class Ticket:
@@ -27,18 +31,22 @@ class Ticket:
         self.expects_headers = expects_headers
         self.was_refused = False
         """If so it goes to the front, since it has queued once already."""
-        self.sent_at = 0.0
-        self.totals = Sent()
-        """Those of its lane, when it was sent."""
-        self.reserved_tokens = 0.0
-        """What a `RateLimit` has set aside for it."""
+        self.queued_at = self.sent_at = 0.0
+        self.reservation: Reservation | None = None
+        """Of tokens."""
 
     @cached_property
     def input_tokens(self) -> int:
-        """An estimate. It takes a pass over the history, so only a limit on tokens asks for it."""
+        """An estimate, which only a limit on tokens asks for. A run sizes each message once."""
         request = self.request
-        overhead = text_tokens(request.system_prompt) + tool_tokens(request.tools)
-        return max(overhead + sum(map(message_tokens, request.messages)), 1)
+        parts: list[Tool | Message] = [*request.tools, *request.messages]
+        sized, tokens = request.encoder_cache._sized
+        if parts[: len(sized)] != sized:
+            sized, tokens = [], 0
+        for part in parts[len(sized) :]:
+            tokens += tool_tokens([part]) if isinstance(part, Tool) else message_tokens(part)
+        request.encoder_cache._sized = parts, tokens
+        return max(tokens + text_tokens(request.system_prompt), 1)
 
     @property
     def output_limit(self) -> int:

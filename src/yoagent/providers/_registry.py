@@ -98,6 +98,12 @@ def check_server_tools(provider: Streams | ProviderRegistry, config: StreamConfi
         provider._check_body(config)
 
 
+def is_offline(provider: Streams | ProviderRegistry, config: StreamConfig) -> bool:
+    """Whether this request would reach no server, as when a cassette replays."""
+    provider, _ = _route(provider, config)
+    return isinstance(provider, WireProvider) and getattr(provider._transport, "is_offline", False)
+
+
 def _route(
     provider: Streams | ProviderRegistry, config: StreamConfig
 ) -> tuple[Streams, StreamConfig]:
