@@ -46,4 +46,6 @@ def held(text, gate, rest):
     return Answer(parts())
 
 
+USED_UP = {"x-ratelimit-limit-requests": "1", "x-ratelimit-remaining-requests": "0"}
+"""Headers after which the next request has a minute to wait."""
 BUSY = sse({"error": {"code": 503, "message": "try again in 1ms"}})

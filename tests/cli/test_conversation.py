@@ -5,7 +5,7 @@ import signal
 import threading
 
 import pytest
-from cli.driving import BUSY, calls, held, last_sent, prompts
+from cli.driving import BUSY, USED_UP, calls, held, last_sent, prompts
 
 from support.server import Answer, failure
 from support.wire import PNG, chat_says, chunk, claude_says, sse
@@ -187,6 +187,14 @@ def test_a_retry_leaves_no_doubled_text_and_a_long_reply_is_whole(server, chat, 
     terminal.is_idle()
     assert terminal.text.count("Once.") == terminal.text.count("Retrying") == 1
     assert "\n    ".join(lines) in terminal.text
+
+
+def test_a_wait_for_the_rate_limit_is_shown(server, chat):
+    server.answer(Answer(chat_says("First."), headers=USED_UP))
+    terminal = chat()
+    terminal.say("Go", until="First.")
+    terminal.say("Again")
+    terminal.shows("Waiting for the rate limit")
 
 
 def test_no_escape_sequence_gets_through_and_no_color_is_obeyed(

@@ -9,7 +9,7 @@ import subprocess
 import threading
 
 import pytest
-from cli.driving import BUSY, calls, finish, held, last_sent, prompts, wait_for
+from cli.driving import BUSY, USED_UP, calls, finish, held, last_sent, prompts, wait_for
 
 from support.server import Answer, failure
 from support.wire import call_chunk, chat_says, chunk, claude_says, sse
@@ -50,6 +50,13 @@ def test_json_prints_one_event_a_line(server, start):
     code, out, err = finish(start("--json", "Go"))
     events = [json.loads(line) for line in out.rstrip("\n").split("\n")]
     assert (code, err, events[0]["type"], events[-1]["type"]) == (0, "", "agent_start", "agent_end")
+
+
+def test_a_wait_for_the_rate_limit_is_noted(server, start):
+    headers = USED_UP | {"x-ratelimit-reset-requests": "3s"}
+    server.answer(Answer(calls("read_file", path="a.txt"), headers=headers), chat_says("None."))
+    code, out, err = finish(start("Read it"))
+    assert (code, out) == (0, "None.\n") and "Waiting for the rate limit of" in err
 
 
 def test_a_pipe_gets_no_text_from_a_failed_attempt_and_no_escape_sequence(server, start):

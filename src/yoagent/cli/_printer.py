@@ -76,6 +76,8 @@ class TextPrinter(Extension):
         if event.type == "turn_end" and event.message and event.message.stop_reason != "error":
             for line in source_list(event.message):
                 note(line)
+        if event.type == "rate_limit_wait":
+            note(one_line(f"Waiting for the rate limit of {event.model}.", _WIDTH))
         if words := _tool_note(ctx, event) or notice(event):
             note(one_line(words, _WIDTH))
 

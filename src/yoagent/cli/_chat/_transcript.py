@@ -123,6 +123,8 @@ class Transcript:
                 self.warn("The reply above broke off, and is discarded.")
             self._finish_reply()
             self._activity = "Waiting to retry"
+        elif event.type == "rate_limit_wait":
+            self._activity = "Waiting for the rate limit"
         elif event.type == "tool_update":
             if self._running:
                 self._running.progress = one_line(event.text[-200:], 40)
