@@ -11,17 +11,24 @@ from pathlib import Path
 import pytest
 
 from yoagent import (
+    Agent,
     AgentSpec,
+    Allow,
     AssistantMessage,
     AuthError,
     ConfigError,
     CostConfig,
     LimitError,
     ModelConfig,
+    OutputError,
     Text,
     Usage,
     run_many,
+    tool,
 )
+from yoagent.testing import MockProvider, call
+
+from support.wire import chat_says
 
 PRICED = ModelConfig.mock(cost=CostConfig(input=0, output=1e6), max_tokens=1)  # $1 a reply
 
@@ -44,6 +51,11 @@ class Echo:
         if prompt == "worse":
             raise ValueError("sk-secret")
         return AssistantMessage([Text(prompt)], usage=Usage(1, 1))
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
 
 
 @dataclass
@@ -117,6 +129,37 @@ async def test_a_checkpoint_gives_back_results_and_errors(spec, echo, path):
     assert echo.asked[4:] == ["bad", "worse"]
 
 
+async def test_a_stored_error_keeps_its_details(spec, path):
+    for _ in range(2):
+        error = (await finish(spec, ["no point"], output=Point, checkpoint=path))[0]
+        assert (type(error), error.text) == (OutputError, "no point")
+
+
+async def test_a_prompt_that_a_missing_key_failed_is_run_at_the_next_start(server, path):
+    spec = AgentSpec(ModelConfig.parse("openai:gpt-5.2", base_url=server.url))
+    server.otherwise = chat_says("Yes.")
+    assert isinstance((await finish(spec, ["a"], checkpoint=path))[0], ConfigError)
+    assert (await finish(spec.replace(api_key="x"), ["a"], checkpoint=path))[0].text == "Yes."
+
+
+async def test_a_pending_run_is_stored_and_can_be_resumed(path):
+    refund = tool(lambda: "Refunded.", name="refund", needs_approval=True)
+    spec = AgentSpec(PRICED, tools=[refund], provider=MockProvider([call("refund"), "Done."]))
+    await finish(spec, ["a"], checkpoint=path)
+    result = (await finish(spec, ["a"], checkpoint=path))[0]
+    agent = Agent.from_spec(spec, messages=result.messages)
+    assert (await agent.resume({result.pending[0].id: Allow()})).text == "Done."
+
+
+async def test_a_checkpoint_that_was_mended_in_an_editor_opens(spec, echo, path):
+    await finish(spec, list("abc"), checkpoint=path, concurrency=1)
+    lines = path.read_text().split("\n")
+    lines[2] = ""
+    path.write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
+    outcomes = await finish(spec, list("abc"), checkpoint=path)
+    assert [outcomes[i].text for i in range(3)] == list("abc") and echo.asked[3:] == ["b"]
+
+
 async def test_the_first_format_opens(spec, echo, path):
     shutil.copy(Path(__file__).parents[1] / "fixtures/checkpoint_v1.jsonl", path)
     outcomes = await finish(spec, ["a", "bad"], checkpoint=path)
@@ -187,13 +230,39 @@ async def test_one_budget_covers_the_job_across_starts(spec, echo, path):
     assert [outcomes[i].text for i in range(30)] == prompts and len(echo.asked) == 30
 
 
+async def test_few_runs_are_cut_short_as_the_budget_runs_out():
+    async def answer(request):
+        await asyncio.sleep(0)
+        if len(request.messages) < 5:
+            return AssistantMessage([call("look")], usage=Usage(1, 1), stop_reason="tool_use")
+        return AssistantMessage([Text("Done.")], usage=Usage(1, 1))
+
+    look = tool(lambda: "Seen.", name="look")
+    spec = AgentSpec(PRICED, tools=[look], provider=MockProvider([answer] * 100))
+    finished = 0
+    with pytest.raises(LimitError):
+        async for _, outcome in run_many(spec, ["a"] * 50, max_usd=59.5, concurrency=8):
+            finished += not isinstance(outcome, Exception)
+    assert finished >= 19  # at $3 each
+
+
+async def test_the_bar_stays_in_view_below_what_the_consumer_prints(spec, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setattr(sys, "stdout", terminal)
+    async with aclosing(run_many(spec, ["a", "hang"])) as outcomes:
+        print((await anext(outcomes))[1].text)
+        waiting = asyncio.ensure_future(anext(outcomes))
+        for _ in range(3):
+            await asyncio.sleep(0)
+        screen = [line.rpartition("\x1b[K")[2] for line in terminal.getvalue().split("\n")]
+        waiting.cancel()
+        await asyncio.wait([waiting])
+    assert screen[0] == "a" and "1/2 done" in screen[1]
+
+
 async def test_the_bar_is_drawn_only_on_a_terminal(spec, monkeypatch, capsys):
     await finish(spec, ["a"])
     assert capsys.readouterr().err == ""
-
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
 
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     async with aclosing(run_many(spec, ["a", "bad", "hang"])) as outcomes:

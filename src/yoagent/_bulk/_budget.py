@@ -30,9 +30,19 @@ class JobBudget(Extension[Any]):
         self._spent_usd = 0.0
         self._has_lost_count = False
         self._requests = RequestsUnderWay()
+        self._ended_runs, self._ended_usd = 0, 0.0
 
     def add(self, dollars: float) -> None:
         self._spent_usd += dollars
+
+    def note_run(self, dollars: float | None) -> None:
+        """A run has ended, at this cost."""
+        if dollars:
+            self._ended_runs, self._ended_usd = self._ended_runs + 1, self._ended_usd + dollars
+
+    def covers(self, runs: int) -> bool:
+        """Whether what is left would pay for so many usual runs. Raises if nothing is."""
+        return runs * self._ended_usd <= self.dollars_left() * self._ended_runs
 
     def dollars_left(self) -> float:
         """Raises if there are none."""

@@ -4,6 +4,7 @@ The first line says which job it is. Each later one is `[checksum, entry]`, so a
 A last line with no end is the write that a kill interrupted, and is dropped.
 """
 
+import codecs
 import hashlib
 from array import array
 from contextlib import ExitStack, closing
@@ -113,13 +114,13 @@ class JobCheckpoint:
 
     def _check_header(self, line: bytes, wanted: _Header) -> None:
         try:
-            header = msgspec.json.decode(line, type=_Header)
+            header = msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=_Header)
         except (ValueError, RecursionError):
-            raise self._damaged(1) from None
+            raise self._no_checkpoint() from None
         if (version := header.yoagent_checkpoint) != _VERSION:
             raise ConfigError(f"The checkpoint {self._path} has format {version}. Upgrade yoagent.")
         if not line.endswith(b"\n"):
-            raise self._damaged(1)
+            raise self._no_checkpoint()
         for name, digest in wanted.job.items():
             if header.job.get(name) != digest:
                 raise self.from_another_job(f"it had another {name}")
@@ -130,6 +131,9 @@ class JobCheckpoint:
         for number, line in enumerate(self._reader, 2):
             if not line.endswith(b"\n"):
                 break
+            start, offset = offset, offset + len(line)
+            if line.isspace():  # an editor may leave one where a damaged line was
+                continue
             try:
                 entry = _parse(line)
             except (ValueError, RecursionError):
@@ -138,13 +142,18 @@ class JobCheckpoint:
                 self.spent_usd += entry.result.cost_usd or 0.0
             if entry.is_final:
                 self._offsets.extend([_NOT_DONE] * (entry.index + 1 - self.extent))
-                self._offsets[entry.index] = offset
-            offset += len(line)
+                self._offsets[entry.index] = start
         return offset
+
+    def _no_checkpoint(self) -> ConfigError:
+        return ConfigError(
+            f"{self._path} is no checkpoint, or its first line is damaged. It is left as it is. "
+            "Give the job a new file."
+        )
 
     def _damaged(self, line: int) -> ConfigError:
         return ConfigError(
-            f"{self._path} is no checkpoint, or is damaged at line {line}. It is left as it is. "
+            f"The checkpoint {self._path} is damaged at line {line}. It is left as it is. "
             "Remove that line to run its prompt again, or give the job a new file."
         )
 
@@ -153,7 +162,10 @@ def _locked(path: Path) -> Writer:
     try:
         return Writer(path)
     except SessionError:
-        raise ConfigError(f"Another job has the checkpoint {path} open. Let it end.") from None
+        raise ConfigError(
+            f"Another job has the checkpoint {path} open. Let it end. If you left its loop with "
+            "`break`, wrap that `run_many` in `contextlib.aclosing`."
+        ) from None
 
 
 def _parse(line: bytes) -> _Entry:

@@ -10,7 +10,7 @@ from typing import Any
 
 from yoagent._bulk._budget import BudgetReached, JobBudget
 from yoagent._bulk._checkpoint import JobCheckpoint
-from yoagent._bulk._outcomes import Outcome, cost_of
+from yoagent._bulk._outcomes import Outcome, cost_of, result_of
 from yoagent._bulk._progress import ProgressBar
 from yoagent._support.typevars import OutputT
 from yoagent.agent import Agent
@@ -71,6 +71,7 @@ async def run_many(
             async for item in outcomes:
                 bar.make_room()
                 yield item
+                bar.come_back()
 
 
 def _check(spec: object, prompts: object, concurrency: object) -> None:
@@ -129,10 +130,9 @@ class _Job:
             async with aclosing(self._undone(prompts, retry_failed)) as undone:
                 async for index, prompt in undone:
                     await self._slots.acquire()
+                    await self._wait_for_budget()
                     if self._failure:
                         break
-                    if self._budget:
-                        self._budget.dollars_left()
                     task = asyncio.create_task(self._run(index, prompt))
                     self._runs.add(task)
                     task.add_done_callback(self._runs.discard)
@@ -140,6 +140,11 @@ class _Job:
             self._stop(error)
         if self._runs:
             await asyncio.wait(self._runs)
+
+    async def _wait_for_budget(self) -> None:
+        """A run that the budget cuts short is money lost, so fewer start as that runs out."""
+        while self._budget and not self._budget.covers(len(self._runs) + 1) and self._runs:
+            await asyncio.wait(self._runs, return_when=asyncio.FIRST_COMPLETED)
 
     async def _undone(
         self, prompts: Prompts, retry_failed: bool
@@ -169,20 +174,29 @@ class _Job:
             outcome = await Agent.from_spec(self._spec, deps=self._deps).run(prompt)
         except Exception as error:
             outcome = error
-        is_cut_short = isinstance(outcome, BudgetReached)
         try:
             if self._checkpoint:
-                self._checkpoint.add(index, prompt, outcome, is_final=not is_cut_short)
+                self._checkpoint.add(index, prompt, outcome, is_final=_is_final(outcome))
         except Exception as error:
             self._stop(error)
         if isinstance(outcome, BudgetReached):
             self._stop(outcome)
+        if self._budget:
+            self._budget.note_run(cost_of(outcome))
         self._bar.count(cost_of(outcome), has_failed=isinstance(outcome, Exception))
         self._ended.put_nowait((index, outcome))
 
     def _stop(self, error: Exception) -> None:
         if self._failure is None:
             self._failure = LimitError(str(error)) if isinstance(error, BudgetReached) else error
+
+
+def _is_final(outcome: Outcome) -> bool:
+    """False if the next start should run the prompt again, as after a missing key."""
+    if isinstance(outcome, ConfigError):
+        result = result_of(outcome)
+        return result is not None and result.usage.total_tokens > 0
+    return not isinstance(outcome, BudgetReached)
 
 
 async def _each(prompts: Prompts) -> AsyncGenerator[Prompt, None]:

@@ -13,6 +13,8 @@ from yoagent.result import RunResult
 
 Outcome: TypeAlias = RunResult[Any] | Exception
 
+_DETAILS = ("text", "limit", "retry_after", "window", "request_id")
+
 
 class SavedResult(Struct, omit_defaults=True):
     text: str
@@ -31,6 +33,8 @@ class SavedError(Struct, omit_defaults=True):
     message: str
     status: int | None = None
     cause: FailureCause | None = None
+    details: dict[str, str | float | int] = {}
+    """Those of `_DETAILS` that the error has."""
 
 
 def result_of(outcome: Outcome) -> RunResult[Any] | None:
@@ -78,11 +82,14 @@ def load_result(saved: SavedResult, spec: AgentSpec) -> RunResult[Any]:
 
 
 def save_error(error: Exception) -> SavedError:
+    if not isinstance(error, YoagentError):  # its words may hold a key
+        return SavedError(type(error).__name__, "Its message was not kept.")
+    ours = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+    values = {name: getattr(error, name, None) for name in _DETAILS}
+    details = {name: it for name, it in values.items() if isinstance(it, str | int | float)}
     if isinstance(error, ProviderError):
-        return SavedError(type(error).__name__, str(error), error.status, error.cause)
-    # The words of an error that is not ours may hold a key.
-    words = str(error) if isinstance(error, YoagentError) else "Its message was not kept."
-    return SavedError(type(error).__name__, words)
+        return SavedError(ours.__name__, str(error), error.status, error.cause, details)
+    return SavedError(ours.__name__, str(error), details=details)
 
 
 def load_error(saved: SavedError, result: RunResult[Any] | None) -> YoagentError:
@@ -95,5 +102,6 @@ def load_error(saved: SavedError, result: RunResult[Any] | None) -> YoagentError
         error = kind(saved.message, status=saved.status, cause=saved.cause)
     else:
         error = kind(saved.message)
+    vars(error).update(saved.details)
     error.result = result
     return error
