@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from yoagent import Agent, AuthError, ConfigError, ModelConfig, ProviderRegistry, RetryConfig
+from yoagent import (
+    Agent,
+    AuthError,
+    ConfigError,
+    ModelConfig,
+    NetworkError,
+    ProviderRegistry,
+    RateLimit,
+    RetryConfig,
+)
 from yoagent.local import LocalModel
 from yoagent.testing import Cassette
 from yoagent.transport import Request
@@ -51,6 +60,8 @@ async def test_a_tool_turn_replays_with_no_server_and_no_key(dialect, path):
     text = path.read_text(encoding="utf-8")
     assert KEY not in text and "base64" not in text
     path.write_text(json.dumps(json.loads(text), indent=4))  # as a formatter would
+    assert await converse(NOWHERE) == recorded
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")  # as an editor on Windows would
     assert await converse(NOWHERE) == recorded
 
 
@@ -111,6 +122,42 @@ async def test_a_cut_reply_replays_and_a_passing_429_is_skipped(server, path):
                 retries.append(len([it async for it in run if it.type == "provider_retry"]))
         assert run.result.text == "Yes."
     assert retries == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("DB_PASSWORD", "hunter2!x"), ("DATABASE_URL", "postgres://me:pw@db/shop")]
+)
+async def test_a_short_secret_or_one_with_a_plain_name_is_kept_out(
+    server, path, monkeypatch, name, value
+):
+    monkeypatch.setenv(name, value)
+    server.answer(chat_says("Yes."))
+    with Cassette(path):
+        await chat(server.url, api_key=KEY).run(f"Use {value}.")
+    assert "Use [redacted]." in path.read_text()
+
+
+async def test_a_fallback_from_a_server_that_is_down_replays(server, path):
+    down = ModelConfig.parse("openai:gpt-4.1", base_url=NOWHERE)
+    up = ModelConfig.parse("openai:gpt-5.2", base_url=server.url)
+    options = {"api_key": {NOWHERE: KEY, server.url: KEY}, "retry": RetryConfig(max_retries=0)}
+    with Cassette(path), pytest.raises(NetworkError):
+        await Agent(down, **options).run("Hi")
+    assert not path.exists()
+    server.answer(chat_says("Yes."))
+    for _ in range(2):
+        with Cassette(path):
+            assert (await Agent(down, fallback=[up], **options).run("Hi")).text == "Yes."
+    assert len(server.requests) == 1
+
+
+async def test_a_replay_does_not_wait_for_a_rate_limit(server, path):
+    server.otherwise = chat_says("Yes.")
+    for limit in (None, RateLimit(requests_per_minute=0.01)):
+        agent = chat(server.url, api_key=KEY, rate_limit=limit)
+        with Cassette(path):
+            async with asyncio.timeout(30):
+                assert [(await agent.run(it)).text for it in "ab"] == ["Yes."] * 2
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"yoagent_cassette": 1', '{"yoagent_cassette": 2}'])

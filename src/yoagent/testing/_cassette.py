@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 from urllib.parse import urlsplit
 
 from yoagent._support import jsonio
-from yoagent._support.secrets import Redactor, is_secret_variable, public_url
+from yoagent._support.secrets import Redactor, public_url, secret_variables
 from yoagent.errors import ConfigError, NetworkError
 from yoagent.testing._matching import differences, redacted, secrets_in
 from yoagent.testing._tape import Exchange, from_pieces, read_tape, to_pieces, write_exchange
@@ -25,7 +25,8 @@ _KEPT_HEADERS = (
     *("x-request-id", "request-id", "x-amzn-requestid"),
 )
 _SHORTEST_SECRET = 8  # local servers are given keys such as "ollama", which are words too
-_SHORTEST_VARIABLE = 16
+_LONGEST_WORD = 15  # a password such as "postgres" would garble each reply that has the word
+_NO_RESPONSE = 0
 
 
 class Cassette:
@@ -59,6 +60,9 @@ class Cassette:
         self._secrets = Redactor([secrets] if isinstance(secrets, str) else secrets)
         self._credentials = Redactor(shortest=_SHORTEST_SECRET)
         self._unplayed = _worth_playing(read_tape(self.path)) if self.is_offline and exists else []
+        self._variables: dict[str, str] = {}
+        self._unanswered: list[Exchange] = []
+        """Written with the next response. So a server that was never up leaves no file."""
         self._has_written = False
         self._lock = threading.Lock()
 
@@ -82,7 +86,12 @@ class Cassette:
             line, body = redacted([f"{request.method} {address}", body], redactor)
             if self.is_offline:
                 return _Replayed(self._take(line, body))
-        response = await self._transport.send(request)
+        try:
+            response = await self._transport.send(request)
+        except NetworkError:
+            with self._lock:
+                self._unanswered.append(Exchange(line, body, _NO_RESPONSE, {}))
+            raise
 
         def record(data: bytes, is_cut: bool) -> None:
             found = {name: response.headers.get(name) for name in _KEPT_HEADERS}
@@ -90,8 +99,10 @@ class Cassette:
             pieces = to_pieces(data, redactor)
             exchange = Exchange(line, body, response.status, headers, is_cut, pieces)
             with self._lock:
-                write_exchange(self.path, exchange, is_first=not self._has_written)
-                self._has_written = True
+                for each in (*self._unanswered, exchange):
+                    write_exchange(self.path, each, is_first=not self._has_written)
+                    self._has_written = True
+                self._unanswered.clear()
 
         return _Recorded(response, record)
 
@@ -102,9 +113,11 @@ class Cassette:
         redactor.add_headers(request.headers)
         for secret in secrets_in(body):
             redactor.add(secret)
-        for name, value in os.environ.items():
-            if len(value) >= _SHORTEST_VARIABLE and is_secret_variable(name):
-                redactor.add(value)
+        if (variables := dict(os.environ)) != self._variables:
+            self._variables = variables
+            for value in map(variables.__getitem__, secret_variables(variables)):
+                if len(value) > _LONGEST_WORD or not value.isalpha():
+                    redactor.add(value)
         return redactor
 
     def _take(self, line: str, body: Any) -> Exchange:
@@ -126,12 +139,13 @@ class Cassette:
 
 
 def _worth_playing(exchanges: list[Exchange]) -> list[Exchange]:
-    """All but each 429 whose request went through later: a replay need not wait for those."""
+    """All but each 429 or silence whose request also went through: a replay need not wait."""
     served = {jsonio.encode([it.request, it.body]) for it in exchanges if it.status // 100 == 2}
     return [
         it
         for it in exchanges
-        if it.status != 429 or jsonio.encode([it.request, it.body]) not in served
+        if it.status not in (429, _NO_RESPONSE)
+        or jsonio.encode([it.request, it.body]) not in served
     ]
 
 
@@ -161,6 +175,8 @@ class _Recorded:
 
 class _Replayed:
     def __init__(self, exchange: Exchange) -> None:
+        if exchange.status == _NO_RESPONSE:
+            raise NetworkError("The server did not answer this request when it was recorded.")
         self.status = exchange.status
         self.headers: Mapping[str, str] = exchange.headers
         self._chunks = deque(from_pieces(exchange.response))

@@ -1,5 +1,6 @@
 """A cassette's file: JSON, with a line for each field of a request and each event of a reply."""
 
+import codecs
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -29,7 +30,7 @@ class Piece(Struct, omit_defaults=True):
 
 
 class Exchange(Struct, omit_defaults=True):
-    """A request and its response. `request` is the method and the path."""
+    """A request and its response. `request` is the method and the path. Status 0 is no response."""
 
     request: str
     body: Any
@@ -50,7 +51,7 @@ class _Tape(Struct):
 def read_tape(path: Path) -> list[Exchange]:
     """Raises `ConfigError` if the file is no cassette that this release can read."""
     try:
-        data = path.read_bytes()
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         version = msgspec.json.decode(data, type=_Version).yoagent_cassette
         if version != _VERSION:
             raise ConfigError(f"The cassette {path} has format {version}. Upgrade yoagent.")
