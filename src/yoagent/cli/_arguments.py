@@ -61,7 +61,10 @@ def _is_for_a_command(word: str) -> bool:
     return word in ("list", "ls") or (word.startswith("-") and word not in ("-h", "--help"))
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(*, for_editor: bool = False) -> argparse.ArgumentParser:
+    def terminal_only(meaning: str) -> str:
+        return argparse.SUPPRESS if for_editor else meaning
+
     parser = _Parser(
         prog="yoagent",
         usage=_USAGE,
@@ -70,14 +73,23 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("prompt", nargs="*", metavar="PROMPT", help="what to do; @path attaches a file")
+    add(
+        "prompt",
+        nargs="*",
+        metavar="PROMPT",
+        help=terminal_only("what to do; @path attaches a file"),
+    )
     add("--system", metavar="TEXT", help="add this to the system prompt")
-    add("--no-stdin", action="store_true", help="do not read or wait for stdin")
-    add("--json", action="store_true", help="print each event as a line of JSON")
+    add("--no-stdin", action="store_true", help=terminal_only("do not read or wait for stdin"))
+    add("--json", action="store_true", help=terminal_only("print each event as a line of JSON"))
     add("--max-turns", metavar="N", type=_positive, help="replies for one prompt (1000)")
     add("--budget", metavar="USD", type=_dollars, help="stop once the conversation has cost this")
     add("--web", action="store_true", help="let the model search the web, at its vendor's price")
-    add("--trust", action="store_true", help="trust this folder's config as it is now")
+    add(
+        "--trust",
+        action="store_true",
+        help=terminal_only("trust this folder's config as it is now"),
+    )
     add("--version", action=_Version, nargs=0, help="show the version and exit")
 
     _add_permissions(parser)
@@ -88,12 +100,25 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         nargs="?",
         const="yoagent-check.json",
-        help="with `check`: write the exchanges, without keys, for a bug report",
+        help=terminal_only("with `check`: write the exchanges, without keys, for a bug report"),
     )
 
     add = parser.add_argument_group("sessions").add_argument
-    add("-c", "--continue", dest="latest", action="store_true", help="this folder's latest")
-    add("-r", "--resume", metavar="ID", nargs="?", const="", help="that one, or pick from a list")
+    add(
+        "-c",
+        "--continue",
+        dest="latest",
+        action="store_true",
+        help=terminal_only("this folder's latest"),
+    )
+    add(
+        "-r",
+        "--resume",
+        metavar="ID",
+        nargs="?",
+        const="",
+        help=terminal_only("that one, or pick from a list"),
+    )
     add("--no-save", action="store_true", help="keep nothing of this conversation")
 
     add = parser.add_argument_group("more tools (each may be repeated)").add_argument
@@ -170,7 +195,8 @@ def _parse_serve(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _parse_acp(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _parser()
+    parser = _parser(for_editor=True)
+    parser.epilog = None
     parser.usage = "yoagent acp MODULE:SPEC\n       yoagent acp [options]"
     parser.description = "Serves this coding agent, or your AgentSpec, to an editor on stdio."
     options = parser.parse_intermixed_args(argv, argparse.Namespace(command="acp"))

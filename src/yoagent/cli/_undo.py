@@ -254,7 +254,7 @@ class FileHistory:
             names = ", ".join(sorted({shown_path(it) for it in conflicts})[:10])
             raise ConfigError(
                 f"Nothing was undone: that would overwrite your own change to {names}. "
-                "Take that change back first, or leave the files as they are with `/rewind keep`."
+                "Take that change back first. In the terminal, `/rewind keep` leaves files alone."
             )
         return [Change(path, now[path], it) for path, it in wanted.items() if it != now[path]]
 
