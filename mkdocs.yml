@@ -43,6 +43,7 @@ nav:
       - telemetry.md
   - Platforms:
       - web.md
+      - windows.md
       - webassembly.md
       - temporal.md
   - Project:

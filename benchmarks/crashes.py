@@ -124,7 +124,8 @@ def live(processes, folder, url, execution, moment):
             process.kill()
             process.join()
             return "stuck"
-    return {0: "finished", -signal.SIGKILL: "killed"}.get(process.exitcode, "failed")
+    killed = -(signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)  # as it is reported
+    return {0: "finished", killed: "killed"}.get(process.exitcode, "failed")
 
 
 def lost_messages(folder):
@@ -162,7 +163,7 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    processes = multiprocessing.get_context("forkserver")
+    processes = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     processes.set_forkserver_preload(["aiohttp", "yoagent"])
     chance, tally, faults = random.Random(options.seed), Counter(), 0
     with Server() as server:

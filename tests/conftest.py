@@ -1,4 +1,8 @@
+import functools
 import os
+import shutil
+import sys
+import tempfile
 
 import pytest
 
@@ -13,6 +17,27 @@ _CREDENTIALS = ("ANTHROPIC_", "AWS_", "AZURE_", "CLOUDSDK_", "GCLOUD_", "GOOGLE_
 # A variable that gives an address would send a test's requests there.
 _ADDRESSES = ("OPENAI_", "GROQ_", "CEREBRAS_", "OLLAMA_")
 _IN_SHARED = {"streams": "recorded vendor responses", "openapi": "third-party API specs"}
+
+
+@functools.cache
+def can_make_links():
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            os.symlink(folder, link := os.path.join(folder, "link"))
+        except OSError:
+            return False
+        return os.path.islink(link)  # Wine says that it made one, and makes nothing
+
+
+def pytest_collection_modifyitems(items):
+    has_git = shutil.which("git")
+    for item in items:
+        if (posix := item.get_closest_marker("posix")) and sys.platform == "win32":
+            item.add_marker(pytest.mark.skip(f"not on Windows: {posix.args[0]}"))
+        elif item.get_closest_marker("needs_links") and not can_make_links():
+            item.add_marker(pytest.mark.skip("symbolic links cannot be made here"))
+        elif item.get_closest_marker("needs_git") and not has_git:
+            item.add_marker(pytest.mark.skip("git is not installed"))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

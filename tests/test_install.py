@@ -20,6 +20,7 @@ def run(*command, **options):
     return done.stdout
 
 
+@pytest.mark.posix("builds a venv with POSIX's layout")
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_command_works_when_installed_elsewhere(source, tmp_path, server):
     pip = [sys.executable, "-m", "pip"]

@@ -64,6 +64,7 @@ def simulated(test):
             patch.setattr(time, "monotonic", lambda: clock.now)
             patch.setattr(time, "time", lambda: clock.now + 1.7e9)
             with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(clock)) as runner:
+                runner.get_loop()._clock_resolution = 1e-9  # ours, not the system's
                 runner.run(test(*args, **kwargs))
 
     return run

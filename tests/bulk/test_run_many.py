@@ -4,6 +4,7 @@ import itertools
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ from yoagent.testing import MockProvider, call
 from support.wire import chat_says
 
 PRICED = ModelConfig.mock(cost=CostConfig(input=0, output=1e6), max_tokens=1)  # $1 a reply
+TICK = 0.001 + 2 * time.get_clock_info("monotonic").resolution  # a shorter sleep may not wait
 
 
 class Echo:
@@ -43,7 +45,7 @@ class Echo:
         self.under_way += 1
         self.peak = max(self.peak, self.under_way)
         try:
-            await asyncio.sleep(60 if prompt == "hang" else 0.001)
+            await asyncio.sleep(60 if prompt == "hang" else TICK)
         finally:
             self.under_way -= 1
         if prompt == "bad":
@@ -168,7 +170,7 @@ async def test_the_first_format_opens(spec, echo, path):
 
 async def test_a_killed_job_repeats_only_what_was_under_way(spec, echo, path):
     program = f"""
-import asyncio, os, signal
+import asyncio, os
 from yoagent import AgentSpec, ModelConfig, run_many
 from yoagent.testing import MockProvider
 async def answer(request):
@@ -179,10 +181,10 @@ async def main():
     prompts = map(str, range(50))
     async for index, _ in run_many(spec, prompts, concurrency=2, checkpoint={str(path)!r}):
         if index == 20:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)  # on Windows, any such number ends it at once
 asyncio.run(main())
 """
-    assert subprocess.run([sys.executable, "-c", program]).returncode == -9
+    assert subprocess.run([sys.executable, "-c", program]).returncode in (-9, 9)
     with path.open("ab") as file:
         file.write(b'[123,{"index":21,"pro')
     for _ in range(2):

@@ -5,6 +5,7 @@ import sys
 import pytest
 from cli.terminal import Terminal
 
+from support.homes import move_home
 from support.server import Server
 
 # Makes the descriptor in argv[1] the controlling terminal, then becomes the rest of argv.
@@ -19,7 +20,7 @@ _TAKE_TERMINAL = (
 def home(monkeypatch, tmp_path_factory):
     """No test reads or writes the real home."""
     folder = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("HOME", str(folder))
+    move_home(monkeypatch, folder)
     for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
     monkeypatch.setenv("TERM", "xterm-256color")
@@ -37,7 +38,7 @@ def start(server, tmp_path):
         command = [*wrapper, sys.executable, "-m", "yoagent", *flags, *arguments]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": tmp_path, "env": dict(os.environ), **pipes, **options}
-        return subprocess.Popen(command, text=True, start_new_session=True, **options)
+        return subprocess.Popen(command, encoding="utf-8", start_new_session=True, **options)
 
     return popen
 

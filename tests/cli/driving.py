@@ -1,6 +1,8 @@
 """Helpers for tests that run the real command."""
 
 import json
+import re
+import sys
 import time
 
 from support.server import Answer
@@ -13,6 +15,8 @@ def calls(name, /, **arguments):
 
 def finish(process):
     out, err = process.communicate(timeout=60)
+    if sys.platform == "win32" and isinstance(err, str):  # there it is said at every start
+        err = re.sub(r"yoagent: This system has no sandbox.*\n", "", err)
     return process.returncode, out, err
 
 

@@ -2,7 +2,10 @@
 
 import json
 import subprocess
+import sys
 from contextlib import asynccontextmanager, closing
+
+import pytest
 
 from yoagent.cli._arguments import parse_arguments
 from yoagent.cli._config import Config
@@ -69,6 +72,8 @@ def edit(path, old, new):
 
 
 def shell(folder, script):
+    if sys.platform == "win32":
+        pytest.skip("not on Windows: its set-up is a script for bash and git")
     identity = 'git() { command git -c user.name=A -c user.email=a@example.com "$@"; }; '
     return subprocess.check_output(["bash", "-ec", identity + script], cwd=folder, text=True)
 

@@ -1,17 +1,17 @@
 """A pseudo-terminal, and an emulator that shows what a person would see on it."""
 
 import os
-import pty
 import select
-import termios
 
 import pyte
+import pytest
 from cli.driving import wait_for
 
 
 class Terminal:
     def __init__(self, columns, rows):
-        self._ours, self.theirs = pty.openpty()
+        termios = pytest.importorskip("termios", reason="not on Windows: needs a pseudo-terminal")
+        self._ours, self.theirs = os.openpty()
         termios.tcsetwinsize(self.theirs, (rows, columns))
         self.screen = pyte.HistoryScreen(columns, rows, history=10_000)
         self._stream = pyte.ByteStream(self.screen)

@@ -47,6 +47,7 @@ def test_a_stop_keeps_the_conversation_and_hands_back_what_was_queued(server, ch
     assert terminal.exit_code() == 0
 
 
+@pytest.mark.posix("needs a pseudo-terminal")
 @pytest.mark.parametrize("how", ["Ctrl-C", "TERM", "hang up"])
 def test_no_child_is_left(server, chat, tmp_path, how):
     os.mkfifo(tmp_path / "held")
@@ -197,6 +198,7 @@ def test_a_wait_for_the_rate_limit_is_shown(server, chat):
     terminal.shows("Waiting for the rate limit")
 
 
+@pytest.mark.posix("needs a pseudo-terminal")
 def test_no_escape_sequence_gets_through_and_no_color_is_obeyed(
     server, chat, tmp_path, monkeypatch
 ):

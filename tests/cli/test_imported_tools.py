@@ -59,6 +59,7 @@ def test_a_spec_reads_freely_with_its_credential_and_asks_before_a_change(
     assert b"Rex" in server.last.body and "denied" in last_sent(server)
 
 
+@pytest.mark.posix("its commands are written for bash")
 def test_the_shell_does_not_inherit_a_credential(server, start, tmp_path, monkeypatch):
     (tmp_path / "api.json").write_text(json.dumps(spec("pets")))
     monkeypatch.setenv("PETS", "hunter2")
@@ -87,6 +88,7 @@ def test_many_tools_go_behind_a_search_and_still_ask(server, start, tmp_path):
     assert len(tool_names(server.requests[0])) == 8 and "denied" in last_sent(server)
 
 
+@pytest.mark.posix("probes a process with a signal")
 def test_an_mcp_server_asks_unless_read_only_and_is_closed(server, start, tmp_path):
     entry = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"tiny": entry}}))

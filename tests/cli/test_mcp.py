@@ -71,7 +71,8 @@ def test_login_list_and_logout(start, server, guarded, home):
     visit(login.stderr.readline().split()[-1])
     assert finish(login)[:2] == (0, "Logged in to notes.\n")
     tokens = home / "data" / "yoagent" / "mcp"
-    assert {stat.S_IMODE(it.stat().st_mode) for it in (tokens, *tokens.iterdir())} == {0o700, 0o600}
+    modes = {stat.S_IMODE(it.stat().st_mode) for it in (tokens, *tokens.iterdir())}
+    assert modes == {0o700, 0o600} or sys.platform == "win32"
     assert finish(mcp("list"))[1] == "notes  2 tools\nup     11 tools\n"
 
     finish(start("--mcp", "mcp.json", "--yes", "Go"))
@@ -173,6 +174,7 @@ async def test_the_coding_agent_asks_the_python_client_before_a_change(server, t
     assert not (tmp_path / "a").exists() and (tmp_path / "b").read_text() == "x"
 
 
+@pytest.mark.posix("sends POSIX signals")
 def test_a_signal_ends_a_server_whose_stdin_is_open(start, tmp_path):
     (tmp_path / "app.py").write_text(APP)
     with start("mcp", "serve", "app:spec", address=False, stdin=subprocess.PIPE) as process:

@@ -65,6 +65,7 @@ def test_a_missing_key_gets_advice_that_fits_the_command(start):
     assert (code, err) == (2, "yoagent: No API key for groq. Set GROQ_API_KEY.\n")
 
 
+@pytest.mark.posix("closes a stream with sh")
 @pytest.mark.parametrize(("closed", "out"), [(1, ""), (2, "Fine\n")])
 def test_a_stream_may_be_closed(server, start, closed, out):
     server.answer(calls("list_files"), chat_says("Fine"))
@@ -78,6 +79,7 @@ def test_a_deleted_folder_is_named(tmp_path, monkeypatch, capsys):
     assert main(["sessions"]) == 2 and "folder has been deleted" in capsys.readouterr().err
 
 
+@pytest.mark.posix("sends POSIX signals")
 def test_ctrl_backslash_leaves_no_child(server, start, tmp_path):
     os.mkfifo(tmp_path / "held")
     server.answer(calls("bash", command="sleep 20 > held"))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import signal
 import subprocess
@@ -25,17 +24,18 @@ def test_reading_is_free_and_only_the_answer_goes_to_stdout(server, start, tmp_p
 @pytest.mark.parametrize("flags", [[], ["--yes"]])
 def test_without_a_terminal_writes_need_yes(server, start, tmp_path, flags):
     server.answer(
-        calls("write_file", path="a", content="x"), calls("bash", command="touch b"), chat_says(".")
+        calls("write_file", path="a", content="x"), calls("bash", command="mkdir b"), chat_says(".")
     )
     assert finish(start(*flags, "Write"))[0] == (0 if flags else 3)
     assert sorted(os.listdir(tmp_path)) == (["a", "b"] if flags else [])
     assert ("no terminal" in server.last.json["messages"][-1]["content"]) == (not flags)
 
 
+@pytest.mark.posix("needs a pseudo-terminal")
 @pytest.mark.parametrize(("typed", "runs"), [(b"y\n", True), (b"\n", False), (b"\x04", False)])
 def test_a_terminal_is_asked_and_shown_the_whole_command(server, start, tmp_path, typed, runs):
     server.answer(calls("bash", command="touch made\n#\x1b[2K\r" + "x" * 500), chat_says("."))
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     process, shown = start("Go", stdin=theirs, stderr=theirs), b""
     while b"[y/N]" not in shown:
         shown += os.read(ours, 4096)
@@ -84,6 +84,7 @@ def test_a_failure_is_one_line(server, start, arguments, answer, code, words):
     assert (status, out, err.count("\n")) == (code, "", 1) and words in err
 
 
+@pytest.mark.posix("sends POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_and_leaves_no_child(server, start, tmp_path, number):
     os.mkfifo(tmp_path / "held")
@@ -96,6 +97,7 @@ def test_a_signal_stops_it_and_leaves_no_child(server, start, tmp_path, number):
     assert code == 128 + number and "Traceback" not in err
 
 
+@pytest.mark.posix("sends POSIX signals")
 def test_ctrl_c_in_mid_stream(server, start):
     server.answer(Answer(sse(chunk(content="a")), end="hang"))
     process = start("Go")

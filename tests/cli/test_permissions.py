@@ -80,6 +80,7 @@ async def test_a_rule_that_can_match_nothing_is_named(server, tmp_path, rule):
     assert rule in str(caught.value)
 
 
+@pytest.mark.posix("its commands are written for bash")
 async def test_always_lasts_until_the_end_and_save_for_the_project(server, tmp_path):
     calls = [bash("echo a"), bash("echo b"), bash("ls"), bash("echo c; ls -a"), bash("echo $HOME")]
     async with headless(server, tmp_path) as driver:
@@ -90,6 +91,7 @@ async def test_always_lasts_until_the_end_and_save_for_the_project(server, tmp_p
         assert driver.asked == ["echo a", "c"]
 
 
+@pytest.mark.posix("its commands are written for bash")
 async def test_deny_beats_ask_and_ask_beats_allow_and_yes(server, tmp_path):
     (tmp_path / "private").mkdir()
     (tmp_path / "private/a").write_text("needle")
@@ -116,6 +118,7 @@ async def test_a_path_rule_allows_only_its_paths(server, tmp_path):
         assert driver.asked == ["src/../c", "lib/src/d"]
 
 
+@pytest.mark.needs_links
 @pytest.mark.parametrize("flag", ["--allow=edit", "--allow=edit(**)", "--yes"])
 async def test_edits_to_hooks_configs_and_trust_always_ask(server, home, flag):
     (home / "link").symlink_to(".git")
@@ -137,6 +140,7 @@ async def test_a_secret_file_is_asked_about_even_under_yes(server, tmp_path):
         assert await driver.run(read(".env")) == ["1\tA=private"]
 
 
+@pytest.mark.posix("its commands are written for bash")
 async def test_a_path_is_noticed_after_cd_and_in_a_command_that_is_not_parsed(server, tmp_path):
     for name in "api/.env", "my key.pem", "customers/list":
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -211,6 +215,7 @@ async def test_a_change_while_the_question_is_open_is_not_overwritten(server, tm
         assert "changed while" in results[1] and file.read_text() == "one!"
 
 
+@pytest.mark.posix("its commands are written for bash")
 async def test_a_passed_variable_and_an_added_folder(server, tmp_path, home, monkeypatch):
     monkeypatch.setenv("GH_TOKEN", "given-on-purpose")
     (home / "lib").mkdir()

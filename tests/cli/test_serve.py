@@ -39,6 +39,7 @@ async def test_with_no_spec_it_is_a_plain_chat_that_only_its_token_opens(tmp_pat
     assert not list(tmp_path.rglob("serve"))
 
 
+@pytest.mark.posix("sends POSIX signals")
 async def test_an_orderly_end_stores_the_run_and_frees_its_chat(tmp_path):
     write_shop(tmp_path)
     async with http_session() as http:

@@ -1,5 +1,6 @@
 """Saved conversations."""
 
+import pytest
 from cli.driving import calls, finish, prompts
 
 from yoagent.cli import main
@@ -7,6 +8,7 @@ from yoagent.cli import main
 from support.wire import chat_says
 
 
+@pytest.mark.posix("checks POSIX file modes")
 def test_each_folder_has_its_own_and_only_the_user_can_read_them(server, start, home, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     server.otherwise = chat_says("Fine")

@@ -1,5 +1,7 @@
 """Configs, trust, instructions and the choice of model."""
 
+import os
+
 import pytest
 from cli.driving import calls, finish, prompts
 
@@ -13,7 +15,7 @@ from yoagent.cli._trust import project_config
 
 from support.wire import chat_says
 
-PROJECT = ".yoagent/config.toml"
+PROJECT = os.path.join(".yoagent", "config.toml")
 
 
 @pytest.fixture(autouse=True)
@@ -116,6 +118,7 @@ def test_a_conversation_shows_the_config_and_asks(in_terminal, chat, tmp_path):
     assert "trust" not in chat().text
 
 
+@pytest.mark.needs_links
 def test_instructions_and_skills_reach_the_model(server, start, home, tmp_path):
     (tmp_path / ".git").mkdir()
     write(home / "config/yoagent/AGENTS.md", "Mine.")
@@ -214,6 +217,7 @@ def test_a_subfolder_has_the_roots_config_and_skills_but_the_users_skill_wins(
     assert "Theirs." not in system
 
 
+@pytest.mark.needs_links
 def test_a_subfolders_instructions_come_once_with_a_file_beside_them(server, start, tmp_path):
     write(tmp_path / ".env", "KEY=private")
     (tmp_path / "AGENTS.md").symlink_to(".env")

@@ -18,6 +18,8 @@ from yoagent.cli._undo import Restored, steps_in
 
 from support.wire import chat_says, claude_says
 
+pytestmark = pytest.mark.needs_git
+
 LINES = "".join(f"line {number}\n" for number in range(20))
 
 

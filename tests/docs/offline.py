@@ -11,6 +11,8 @@ import sys
 import types
 from pathlib import Path
 
+from support.homes import home_variables
+
 TESTS = Path(__file__).resolve().parents[1]
 
 
@@ -21,7 +23,7 @@ def start(script, *arguments, cwd, **variables):
     return subprocess.Popen(
         [sys.executable, "-W", "error", "-m", "docs.offline", script, *arguments],
         cwd=cwd,
-        env=inherited | {"PYTHONPATH": path, "HOME": str(cwd)} | variables,
+        env=inherited | {"PYTHONPATH": path, **home_variables(cwd)} | variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -11,6 +11,8 @@ import pytest
 from acp import schema
 from editor.protocol import check, outline
 
+from support.homes import move_home
+
 PATIENCE = 60
 
 
@@ -23,7 +25,7 @@ def pytest_runtest_setup(item):
 def home(monkeypatch, tmp_path_factory):
     """No test reads or writes the real home."""
     folder = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("HOME", str(folder))
+    move_home(monkeypatch, folder)
     for kind in ("CONFIG", "DATA", "STATE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
     return folder

@@ -1,7 +1,6 @@
 """Bad requests, a missing key, and an editor that goes away."""
 
 import asyncio
-import fcntl
 import json
 import signal
 
@@ -129,6 +128,7 @@ async def test_when_the_editor_goes_the_run_is_stored_and_no_child_is_left(
 ):
     editor = await start("--yes")
     await editor.new()
+    fcntl = pytest.importorskip("fcntl", reason="not on Windows: needs flock and SIGTERM")
     hold = "exec 9>>lock; flock -s 9; echo held; sleep 300 & sleep 300"
     server.answer(calls("bash", command=hold, background=True), calls("bash", command=hold))
     running = asyncio.create_task(editor.prompt("Go"))

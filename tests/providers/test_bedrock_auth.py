@@ -13,6 +13,7 @@ from yoagent import Agent, AuthError, ConfigError, complete
 
 from support.bedrock_model import CLAUDE, bedrock, bedrock_says
 from support.checks import NO_RETRY, until
+from support.homes import move_home
 from support.server import failure
 from support.wire import Replay, through
 
@@ -28,7 +29,7 @@ def aws(monkeypatch, tmp_path):
         for name, value in values.items():
             monkeypatch.setenv(f"AWS_{name.upper()}", str(value))
 
-    monkeypatch.setenv("HOME", str(tmp_path))
+    move_home(monkeypatch, tmp_path)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     set_variables(config_file=tmp_path / "config", default_region="us-west-2")
     return set_variables

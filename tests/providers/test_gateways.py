@@ -368,6 +368,7 @@ async def test_a_request_that_may_change_something_is_not_sent_twice(server):
     assert len(server.requests) == 1
 
 
+@pytest.mark.posix("forks")
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_that_exits_leaves_its_parents_connections_alone(server):
     program = f"""

@@ -3,10 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_agent_loses_nothing_repeats_nothing_and_resumes():
     script = Path(__file__).parents[2] / "benchmarks/crashes.py"
     done = subprocess.run([sys.executable, script, "--kills", "10"], capture_output=True, text=True)

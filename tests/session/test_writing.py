@@ -14,7 +14,7 @@ from yoagent import Session, SessionError, UserMessage
 
 from support.checks import scripted
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
+posix = pytest.mark.posix("needs file modes, fork or resource limits")
 A, B, C = (UserMessage(text) for text in "abc")
 
 

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -48,6 +49,8 @@ def postgres(postgres_server):
 @pytest.fixture(scope="session")
 def postgres_server():
     pytest.importorskip("psycopg_pool", reason="the postgres extra is not installed")
+    if sys.platform == "win32":
+        pytest.skip("not on Windows: the test server listens on a Unix socket")
     debian = Path("/usr/lib/postgresql").glob("*/bin/postgres")
     if not (found := shutil.which("postgres") or max(debian, default=None)):
         pytest.skip("PostgreSQL is not installed")

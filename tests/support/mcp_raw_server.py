@@ -78,7 +78,7 @@ if options.get("stubborn"):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 if "child" in options:
     with open(options["child"], "w") as file:
-        file.write(str(subprocess.Popen(["sleep", "60"]).pid))
+        file.write(str(subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"]).pid))
 for line in sys.stdin:
     message = json.loads(line)
     seen.append(message.get("method"))

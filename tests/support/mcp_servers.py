@@ -69,6 +69,8 @@ async def text(server, tool, /, **arguments):
 
 def processes():
     """The id and the command line of each process that is not a zombie."""
+    if sys.platform == "win32":
+        pytest.skip("not on Windows: lists processes with ps")
     table = subprocess.check_output(["ps", "-A", "-ww", "-o", "pid=,stat=,args="], text=True)
     rows = (line.split(None, 2) for line in table.splitlines())
     return {int(row[0]): row[-1] for row in rows if row[0].isdigit() and row[1][0] != "Z"}

@@ -21,6 +21,11 @@ from yoagent.toolkits._coding import _bash, _job, _workspace
 from yoagent.tools import ToolContext
 
 from support.checks import results_in, scripted
+from support.homes import move_home
+
+pytestmark = pytest.mark.posix(
+    "its commands are written for bash, and tests/windows has the other shells"
+)
 
 PATIENCE = 20
 STUBBORN = "trap '' TERM; exec 3>witness; echo started; touch ready; sleep 60 | sleep 60"
@@ -29,7 +34,8 @@ STUBBORN = "trap '' TERM; exec 3>witness; echo started; touch ready; sleep 60 | 
 @pytest.fixture(autouse=True)
 def home(monkeypatch, tmp_path_factory):
     """The sandbox makes cache folders in the home folder, so no test has the real one."""
-    monkeypatch.setenv("HOME", str(folder := tmp_path_factory.mktemp("home")))
+    folder = tmp_path_factory.mktemp("home")
+    move_home(monkeypatch, folder)
     for kind in ("CONFIG", "DATA", "CACHE"):
         monkeypatch.delenv(f"XDG_{kind}_HOME", raising=False)
     return folder

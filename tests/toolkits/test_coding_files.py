@@ -17,6 +17,8 @@ from yoagent.toolkits import coding_tools
 from yoagent.toolkits._coding import _buffers
 from yoagent.tools import ToolContext
 
+from support.homes import move_home
+
 BOM = b"\xef\xbb\xbf"
 
 
@@ -78,12 +80,13 @@ CALLS = {
 }
 
 
+@pytest.mark.needs_links
 @pytest.mark.parametrize("name", CALLS)
 async def test_no_path_leaves_the_root(root, call, name, monkeypatch):
     outside = root.with_name("root-sibling")
     outside.mkdir()
     (outside / "a").write_text("private")
-    monkeypatch.setenv("HOME", str(outside))
+    move_home(monkeypatch, outside)
     (root / "file").symlink_to(outside / "a")
     (root / "folder").symlink_to(outside)
     (root / "dangling").symlink_to(outside / "new")
@@ -95,6 +98,7 @@ async def test_no_path_leaves_the_root(root, call, name, monkeypatch):
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"a": "private"}
 
 
+@pytest.mark.posix("makes a named pipe")
 @pytest.mark.parametrize("name", CALLS)
 async def test_unusable_paths_are_tool_errors(root, call, name):
     os.mkfifo(root / "fifo")
@@ -114,6 +118,7 @@ async def test_missing_file_and_folder_point_to_list_files(call):
         await call("read_file", path=".")
 
 
+@pytest.mark.needs_links
 async def test_links_inside_a_linked_root_are_followed(root):
     root.with_name("alias").symlink_to(root)
     (root / "link").symlink_to("real")
@@ -225,6 +230,7 @@ async def test_f7_text_named_as_png_is_read_as_text(root, call):
     assert await call("read_file", path="a.png") == "1\tNot Found"
 
 
+@pytest.mark.posix("checks POSIX file modes")
 async def test_write_makes_parents_follows_the_umask_and_keeps_modes(root, call):
     file = root / "a/b/c"
     previous = os.umask(0o027)
@@ -327,6 +333,7 @@ async def test_edit_refuses_a_huge_file(root, call):
         await call("edit_file", path="a", **CALLS["edit_file"])
 
 
+@pytest.mark.needs_links
 async def test_f6_parallel_edits_land_across_toolkits_and_links(root, monkeypatch):
     write = _buffers.write_atomically
     monkeypatch.setattr(_buffers, "write_atomically", lambda *a: (time.sleep(0.05), write(*a)))
@@ -375,11 +382,12 @@ async def test_several_edits_are_made_together_or_not_at_all(root, call):
         await call("edit_file", path="a", old_text="n")
 
 
+@pytest.mark.needs_links
 @pytest.mark.parametrize(
     "path", [".env", "a/.env.local", ".ssh/config", "tls.key", "link", "x/own"]
 )
 async def test_a_secret_file_stays_closed_unless_the_caller_allows_it(root, monkeypatch, path):
-    monkeypatch.setenv("HOME", str(root))
+    move_home(monkeypatch, root)
     (root / "link").symlink_to(".env")
     (root / path).parent.mkdir(exist_ok=True)
     (root / path).write_text("private")
@@ -404,4 +412,6 @@ async def test_more_folders(root, tmp_path):
     (other := tmp_path / "other").mkdir()
     call = toolkit(root, folders=[other])
     await call("write_file", path="../other/a", content="needle")
-    assert await call("search", pattern="needle", path=str(other)) == f"{other}/a:1:needle"
+    assert (
+        await call("search", pattern="needle", path=str(other)) == f"{other.as_posix()}/a:1:needle"
+    )

@@ -19,6 +19,7 @@ from yoagent.toolkits._coding import _find
 from yoagent.tools import ToolContext
 
 CATASTROPHIC = "(?=a)(a+)+$"  # ripgrep cannot take it, so Python has to
+KILLED = -signal.SIGKILL if os.name == "posix" else 1
 
 
 @pytest.fixture
@@ -37,11 +38,12 @@ def root(tmp_path):
     }.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(data)
-    (root / "out-folder").symlink_to("../outside")
-    (root / "out-file").symlink_to("../outside/x")
-    (root / "dangling").symlink_to("nowhere")
-    (root / "src/up").symlink_to("..")
-    os.mkfifo(root / "fifo")
+    if os.name == "posix":
+        (root / "out-folder").symlink_to("../outside")
+        (root / "out-file").symlink_to("../outside/x")
+        (root / "dangling").symlink_to("nowhere")
+        (root / "src/up").symlink_to("..")
+        os.mkfifo(root / "fifo")
     return root
 
 
@@ -58,6 +60,8 @@ def call(root):
 
 @pytest.fixture
 def pyodide(monkeypatch):
+    if sys.platform == "win32":
+        pytest.skip("not on Windows: only POSIX can pass for Pyodide")
     monkeypatch.setattr(sys, "platform", "emscripten")
     monkeypatch.setattr(subprocess, "Popen", None)
     monkeypatch.setattr(threading, "Thread", None)
@@ -84,7 +88,8 @@ def children(monkeypatch):
 async def test_list(call, everywhere):
     top = ["b.py", "binary", "slow", "src/"]
     assert await call("list_files", max_depth=1) == top
-    below = ["src/a.py", "src/deep/", "src/deep/c.ts", "src/deep/deeper/", "src/up/"]
+    below = ["src/a.py", "src/deep/", "src/deep/c.ts", "src/deep/deeper/"]
+    below += ["src/up/"] if os.name == "posix" else []
     assert await call("list_files") == top + below
     assert await call("list_files", path="node_modules") == ["node_modules/x"]
     assert await call("list_files", pattern="d.py") == ["src/deep/deeper/d.py"]
@@ -150,7 +155,7 @@ async def test_catastrophic_pattern_times_out(call, children, monkeypatch):
     monkeypatch.setattr(_find, "SEARCH_SECONDS", 1)
     with pytest.raises(ToolError, match="Timed out after 1 s"):
         await call("search", pattern=CATASTROPHIC)
-    assert children[-1].returncode == -signal.SIGKILL
+    assert children[-1].returncode == KILLED
 
 
 @pytest.mark.parametrize("error", [AbortedError, asyncio.CancelledError])
@@ -162,7 +167,7 @@ async def test_catastrophic_pattern_is_aborted(call, children, error):
     (cancel if error is AbortedError else task).cancel()
     with pytest.raises(error):
         await task
-    assert children[-1].wait(10) == -signal.SIGKILL
+    assert children[-1].wait(10) == KILLED
 
 
 async def test_on_pyodide_files_work_and_the_rest_is_refused(call, pyodide):
@@ -172,7 +177,7 @@ async def test_on_pyodide_files_work_and_the_rest_is_refused(call, pyodide):
     assert await call("search", pattern=r"x\)*\*") == ["new:1:f(x)*3"]
     with pytest.raises(ToolError, match="repeated group"):
         await call("search", pattern=CATASTROPHIC)
-    with pytest.raises(ConfigError, match="POSIX processes"):
+    with pytest.raises(ConfigError, match="needs processes"):
         await call("bash", command="true")
 
 
@@ -197,6 +202,7 @@ def without_ripgrep(monkeypatch):
     )
 
 
+@pytest.mark.needs_git
 @pytest.mark.parametrize("is_repository", [True, False])
 @pytest.mark.parametrize("has_ripgrep", [True, False])
 async def test_gitignore_decides(root, call, monkeypatch, is_repository, has_ripgrep):

@@ -9,6 +9,7 @@ from yoagent.testing import call
 from yoagent.toolkits import mcp_servers
 
 from support.checks import results_in, scripted
+from support.homes import move_home
 from support.mcp_servers import RAW, text
 from support.server import failure
 
@@ -116,6 +117,7 @@ async def test_the_variables_of_other_apps(load, monkeypatch, tmp_path, caplog):
     assert "`env.B` has a $NAME" in caplog.text and "sword" not in caplog.text
 
 
+@pytest.mark.posix("starts sh")
 async def test_a_shell_script_keeps_its_own_variables(load, monkeypatch):
     monkeypatch.setenv("WHO", "ours")
     script = 'SEEN="$WHO" exec "$0" "$@"'
@@ -153,7 +155,7 @@ async def test_a_sandboxed_server_is_confined(load, server, monkeypatch, tmp_pat
     home = tmp_path / "home"
     (home / "work").mkdir(parents=True)
     (home / "diary").write_text("private")
-    monkeypatch.setenv("HOME", str(home))
+    move_home(monkeypatch, home)
     port = server.url.rpartition(":")[2]
     connect = f"import socket; socket.create_connection(('127.0.0.1', {port}), 5)"
     script = f"""touch ~/work/a ~/b; cat ~/diary >~/work/read

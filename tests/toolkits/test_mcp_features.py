@@ -79,6 +79,7 @@ async def test_a_picture_that_is_repeated_as_data_is_given_once(structured, rest
     assert isinstance(picture, Image) and [block.text for block in texts] == rest
 
 
+@pytest.mark.needs_links
 async def test_a_server_that_was_down_joins_once_it_is_up(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("yoagent.toolkits._mcp._link.RETRY_SECONDS", 0.01)
     late = tmp_path / "late.py"

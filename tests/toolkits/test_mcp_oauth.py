@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import stat
+import sys
 from urllib.parse import urlsplit
 
 import httpx2
@@ -48,7 +49,7 @@ async def test_a_login_is_kept_privately_refreshed_and_ended(guarded, tmp_path):
     (address,) = shown
     assert address.startswith(f"{guarded.origin}/authorize?")
     modes = {stat.S_IMODE(path.stat().st_mode) for path in (store, *store.iterdir())}
-    assert modes == {0o700, 0o600}
+    assert modes == {0o700, 0o600} or sys.platform == "win32"
 
     guarded.access.clear()
     later = client(guarded, store=store)

@@ -3,7 +3,6 @@ import base64
 import gc
 import json
 import os
-import signal
 import subprocess
 import sys
 
@@ -91,6 +90,7 @@ def test_a_command_is_given_as_strings():
         McpServer.stdio("uvx", ["server"])
 
 
+@pytest.mark.posix("starts sh")
 @pytest.mark.parametrize("stubborn", [False, True])
 async def test_m6_a_launcher_and_all_that_it_started_are_stopped(tmp_path, stubborn):
     script = json.dumps({"stubborn": stubborn, "child": str(tmp_path / "pid")})
@@ -115,7 +115,7 @@ async def test_c5_opened_in_one_task_and_closed_in_another():
     [
         (["no-such-program"], "no-such-program.*No such file"),
         (["npx -y thing"], "separate strings"),
-        (["sh", "-c", "echo no licence >&2; exit 7"], "sh .*code 7.*\nno licence"),
+        ([sys.executable, "-c", "raise SystemExit('no licence')"], "python.*code 1.*\nno licence"),
     ],
 )
 async def test_c5_a_failed_connect_is_a_plain_error(command, told):
@@ -125,12 +125,14 @@ async def test_c5_a_failed_connect_is_a_plain_error(command, told):
     assert asyncio.all_tasks() == {asyncio.current_task()}
 
 
+@pytest.mark.posix("starts sh")
 async def test_a_silent_server_times_out():
     server = McpServer.stdio("sh", "-c", "echo log in >&2; cat >/dev/null", connect_timeout=0.3)
     with pytest.raises(ConfigError, match=r"handshake in 0.3 s.*\nlog in"):
         await server.tools()
 
 
+@pytest.mark.posix("starts sh")
 async def test_an_abort_during_the_handshake_stops_the_process(tmp_path):
     file = tmp_path / "pid"
     agent = scripted(tools=[McpServer.stdio("sh", "-c", "echo $$ >pid; sleep 60", cwd=tmp_path)])
@@ -194,8 +196,8 @@ async def test_a_dead_server_reports_its_stderr_and_restarts(tmp_path, child_hol
 async def test_a_server_that_dies_while_idle_is_restarted(caplog):
     async with raw() as server:
         pid = await text(server, "pid")
-        os.kill(int(pid), signal.SIGKILL)
-        await until(lambda: "signal 9" in caplog.text)
+        os.kill(int(pid), 9)
+        await until(lambda: ("signal 9" if os.name == "posix" else "code 9") in caplog.text)
         assert await text(server, "pid") != pid
 
 
@@ -267,6 +269,7 @@ asyncio.run(server.tools())
     assert done.stdout == "made\n" and "ConfigError: This needs the `mcp` extra" in done.stderr
 
 
+@pytest.mark.posix("starts sh")
 async def test_a_cancel_at_any_step_of_the_start_leaves_nothing(tmp_path):
     await raw().tools()  # imports the SDK
     server = McpServer.stdio("sh", "-c", "(sleep 60; :) & cat >/dev/null", tmp_path)

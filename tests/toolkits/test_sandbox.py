@@ -15,6 +15,8 @@ import yoagent
 from yoagent._support import places
 from yoagent._support.sandbox._sandbox import works
 
+pytestmark = pytest.mark.posix("there is no sandbox")
+
 NOBODY = 65534
 SYSTEM_PYTHON = "/usr/bin/python3"  # our own may lie in a folder that only root can enter
 # Runs each command in turn in one sandbox. It skips `yoagent/__init__.py`, which needs packages.
@@ -154,7 +156,9 @@ def test_what_would_run_later_cannot_be_changed(machine):
 
 
 @only_bubblewrap
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's folder")
+@pytest.mark.skipif(
+    os.name != "posix" or os.geteuid() != 0, reason="only root can make another user's folder"
+)
 def test_a_socket_in_another_users_private_folder_stops_no_offline_command(machine):
     (private := machine.top / "private").mkdir(0o700)
     with socket.socket(socket.AF_UNIX) as unix:

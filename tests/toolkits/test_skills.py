@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 
 import pytest
@@ -51,7 +52,7 @@ async def test_skills_are_listed_sorted_and_escaped_and_the_prompt_never_changes
   <skill>
     <name>b&amp;c</name>
     <description>Ends &lt;/skill&gt; early</description>
-    <location>{tmp_path}/b&amp;c/SKILL.md</location>
+    <location>{tmp_path / "b&amp;c/SKILL.md"}</location>
   </skill>
 </available_skills>""")
     assert [(tool.name, tool.read_only) for tool in first.tools] == [("read_skill", True)]
@@ -72,9 +73,10 @@ async def test_no_skills_means_no_tool_no_text_and_no_need_for_yaml(tmp_path, ca
 
 
 def test_a_folder_that_is_missing_or_a_file(tmp_path, caplog):
-    with pytest.raises(ConfigError, match="absent: No such file"):
+    with pytest.raises(ConfigError, match="absent: (No such file|.*not f[io]u?nd)"):
         Skills(tmp_path / "absent", strict=True)
-    assert not Skills(write(tmp_path)).descriptions and "Not a directory" in caplog.text
+    assert not Skills(write(tmp_path)).descriptions
+    assert re.search("Not a directory|[Dd]irectory name", caplog.text)
 
 
 def test_later_folders_win_and_a_folder_may_be_one_skill(tmp_path):
@@ -173,6 +175,7 @@ def test_a_python_tag_is_only_text(tmp_path):
     assert Skills(tmp_path).descriptions == {"pdf": "word"}
 
 
+@pytest.mark.needs_links
 async def test_a_linked_skill_and_the_files_in_it_are_read(tmp_path):
     real = write(tmp_path / "store").parent
     write(real, "docs", "x" * 50_000, "long.txt")
@@ -187,6 +190,7 @@ async def test_a_linked_skill_and_the_files_in_it_are_read(tmp_path):
     assert rest.text == "x" * 10_000
 
 
+@pytest.mark.posix("makes a named pipe")
 @pytest.mark.parametrize(
     ("path", "cause"),
     [

@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import socket
 import ssl
 import subprocess
@@ -193,6 +194,8 @@ async def test_n2_verification_is_on_and_the_environments_authority_is_trusted(
     with monkeypatch.context() as patch:
         patch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         assert await ask(url) == "Hi"
+    if not shutil.which("openssl"):
+        pytest.skip("SSL_CERT_DIR needs openssl, to name the files")
     subprocess.run(["openssl", "rehash", tmp_path], check=True)
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     assert await ask(url) == "Hi"

@@ -27,14 +27,14 @@ def run_git(
         raise GitError("git is not installed")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
-        done = subprocess.run(
+        done: subprocess.CompletedProcess[bytes] = subprocess.run(
             [program, *_SAFE, *arguments],
             cwd=folder,
             env={**inherited, **(env or {})},
             input=data,
             capture_output=True,
             timeout=timeout,
-            start_new_session=True,  # Ctrl-C must not end it half way
+            **processes.apart_from_terminal(),  # Ctrl-C must not end it half way
         )
     except subprocess.TimeoutExpired:
         raise GitError(f"git took over {timeout:g} s") from None
@@ -70,4 +70,4 @@ def make_repository(folder: Path) -> None:
     for name in ("objects", "refs", "info"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     if not (folder / "HEAD").exists():
-        (folder / "HEAD").write_text("ref: refs/heads/main\n")
+        (folder / "HEAD").write_bytes(b"ref: refs/heads/main\n")

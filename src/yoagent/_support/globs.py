@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from yoagent._support import platforms
+
 _MOST_CHOICES = 256
 _PIECE = re.compile(r"(?:(?<=/)|^)\*\*(?:/|$)|\*+|\[[!^]?\]?[^\]/]*\]|.", re.DOTALL)
 
@@ -13,16 +15,20 @@ class Glob:
 
     Args:
         anchored: A glob with a slash must match from the path's start. Otherwise, from any folder.
+            Such a glob is a rule about files, so it ignores letter case where the system does.
     """
 
     def __init__(self, glob: str, *, anchored: bool = False) -> None:
+        if platforms.is_windows():  # in a search, `\.` is more likely a regular expression's dot
+            glob = re.sub(r"\\" if anchored else r"\\(?!\.)", "/", glob)
         self.choices = [it.strip() for text in _expand_braces(glob) for it in text.split(",")]
         self.choices = [it for it in self.choices if it]
         if not self.choices:
             raise ValueError("it is empty")
         try:
             either = "|".join(_translate(choice, anchored) for choice in self.choices)
-            self._regex = re.compile(either, re.DOTALL)
+            case = re.IGNORECASE if anchored and platforms.ignores_case() else 0
+            self._regex = re.compile(either, re.DOTALL | case)
         except re.error as error:
             raise ValueError(error.msg) from None
 
@@ -32,7 +38,7 @@ class Glob:
     def covers(self, path: Path, bases: Sequence[Path]) -> bool:
         """Whether it matches an absolute path, or a folder above it, from any of `bases`."""
         names = [path.relative_to(base) for base in bases if path.is_relative_to(base)]
-        if any(choice.startswith("/") for choice in self.choices):
+        if any(Path(choice).anchor for choice in self.choices):
             names.append(path)
         return any(self.matches(it.as_posix()) for name in names for it in (name, *name.parents))
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from yoagent._support import platforms
+
 PROJECT_FOLDER = ".yoagent"
 
 # Paths are from the home folder. `.config`, `.cache` and `.local/share` follow their XDG variables.
@@ -20,6 +22,11 @@ _CREDENTIAL_STORES = """
     .config/containers/auth.json .config/pypoetry/auth.toml .config/github-copilot .config/chromium
     .config/google-chrome .local/share/keyrings .local/share/kwalletd .local/share/python_keyring
 """
+_WINDOWS_CREDENTIAL_STORES = {
+    "APPDATA": "gcloud,GitHub CLI,gnupg,rclone,postgresql,pypoetry/auth.toml,Mozilla,"
+    "Microsoft/Credentials,Microsoft/Protect,Microsoft/Windows/PowerShell/PSReadLine",
+    "LOCALAPPDATA": "Microsoft/Credentials,Microsoft/Edge/User Data,Google/Chrome/User Data",
+}
 _BUILD_CACHES = {
     "bun": ".bun/install/cache",
     "cargo": ".cargo/registry .cargo/git",
@@ -51,12 +58,17 @@ _XDG = {".config": "XDG_CONFIG_HOME", ".cache": "XDG_CACHE_HOME", ".local/share"
 
 def config_folder() -> Path:
     """The user's settings for the command."""
-    return _in_home(".config/yoagent")
+    return _in_use(_config_folders())
 
 
 def data_folder() -> Path:
     """What the command stores: sessions, trust, login tokens."""
-    return _in_home(".local/share/yoagent")
+    return _in_use(_data_folders())
+
+
+def own_folders() -> list[Path]:
+    """Every folder that is, or could become, the `config_folder` or the `data_folder`."""
+    return [*_config_folders(), *_data_folders()]
 
 
 def credential_stores() -> list[Path]:
@@ -67,7 +79,9 @@ def credential_stores() -> list[Path]:
         if re.search(r"_auth|_password|npmAuth|://.*:.*@", _text_of(Path.home() / name)):
             names.append(name)
     stores = [place for name in names for place in (_in_home(name), Path.home() / name)]
-    return list(dict.fromkeys([*stores, config_folder(), data_folder()]))
+    for variable, listed in _WINDOWS_CREDENTIAL_STORES.items():
+        stores += [it for name in listed.split(",") for it in _in_app_data(variable, name)]
+    return list(dict.fromkeys([*stores, *own_folders()]))
 
 
 def build_caches() -> list[Path]:
@@ -129,6 +143,31 @@ def _with_submodules(git: Path) -> Iterator[Path]:
         if "HEAD" in files:
             children[:] = {"modules"}.intersection(children)
             yield Path(folder)
+
+
+def _config_folders() -> list[Path]:
+    return _candidates(".config/yoagent", _in_app_data("APPDATA", "yoagent"))
+
+
+def _data_folders() -> list[Path]:
+    return _candidates(".local/share/yoagent", _in_app_data("LOCALAPPDATA", "yoagent/data"))
+
+
+def _candidates(name: str, on_windows: list[Path]) -> list[Path]:
+    """An XDG variable decides on any system. Without one, Windows' usual folder comes first."""
+    is_chosen = os.path.isabs(os.environ.get(_XDG[name.rpartition("/")[0]], ""))
+    return [_in_home(name)] if is_chosen else [*on_windows, _in_home(name)]
+
+
+def _in_use(candidates: list[Path]) -> Path:
+    """The first that exists, so that files from an earlier release stay in use where they are."""
+    return next(filter(os.path.isdir, candidates), candidates[0])
+
+
+def _in_app_data(variable: str, name: str) -> list[Path]:
+    """One path on Windows, and none elsewhere."""
+    folder = Path(os.environ.get(variable, ""))
+    return [folder / name] if platforms.is_windows() and folder.is_absolute() else []
 
 
 def _in_home(name: str) -> Path:

@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -21,9 +21,23 @@ def is_linux() -> bool:
     return sys.platform == "linux"
 
 
-def has_process_groups() -> bool:
-    """Whether a child process can be signalled together with all that it started."""
-    return sys.platform not in ("emscripten", "win32")
+def is_windows() -> bool:
+    return sys.platform == "win32"
+
+
+def ignores_case() -> bool:
+    """Whether two paths that differ only in letter case are usually one file."""
+    return sys.platform in ("win32", "darwin")
+
+
+def is_executable(mode: int) -> bool:
+    """Of a file's mode. Windows has no such bit, and Python guesses one from the name."""
+    return not is_windows() and bool(mode & 0o100)
+
+
+def named_as_inherited(variables: Mapping[str, str]) -> dict[str, str]:
+    """On Windows, `Path` must replace the `PATH` of `os.environ`, and not stand beside it."""
+    return {name.upper() if is_windows() else name: value for name, value in variables.items()}
 
 
 def can_start_python() -> bool:
@@ -101,21 +115,3 @@ def copy_owner(source: os.stat_result, target: Path) -> None:
     if sys.platform != "win32":
         with suppress(OSError):  # only root may give a file away
             os.chown(target, source.st_uid, source.st_gid)
-
-
-def discard_typed_input(terminal: int) -> None:
-    """Drop what was typed at a terminal and is not yet read. Does nothing on Windows."""
-    if sys.platform != "win32":
-        import termios
-
-        termios.tcflush(terminal, termios.TCIFLUSH)
-
-
-def wait_for_stdin(seconds: float) -> bool:
-    """Whether input, or its end, arrives in time. Windows cannot poll a pipe, and says yes."""
-    if sys.platform == "win32":
-        return True
-    import select
-
-    readable, _, _ = select.select([sys.stdin], [], [], seconds)
-    return bool(readable)

@@ -3,13 +3,20 @@
 import asyncio
 import atexit
 import os
+import selectors
 import shutil
-import signal
+import subprocess
+import sys
 import time
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from yoagent._support import platforms
+
+if sys.platform == "win32":
+    from yoagent._support import win32
+else:
+    from yoagent._support import posix
 
 _POLL_SECONDS = 0.01
 
@@ -22,35 +29,57 @@ def find_program(name: str, *, outside: Path) -> str | None:
         return None
     folders = [it for it in os.get_exec_path() if os.path.isabs(it)]
     allowed = [it for it in folders if not Path(it).is_relative_to(outside)]
+    if platforms.is_windows():  # there `which` tries the current folder, and batch files
+        files = (os.path.join(folder, f"{name}.exe") for folder in allowed)
+        return next(filter(os.path.isfile, files), None)
     return shutil.which(name, path=os.pathsep.join(allowed))
 
 
-class ProcessGroup:
-    """The group of a process that was started with `start_new_session=True`.
+def apart_from_terminal() -> dict[str, Any]:
+    """`Popen`'s options for a child that gets no Ctrl-C, and cannot use our terminal."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NO_WINDOW}
+    return {"start_new_session": True}
 
-    It lives as long as any member does, which may be longer than its leader. On Linux it includes
-    the other groups of its session, such as the one that GNU `timeout` makes.
+
+def group_leader() -> dict[str, Any]:
+    """`Popen`'s options for a child of which a `ProcessGroup` is made at once."""
+    options = apart_from_terminal()
+    if sys.platform == "win32":  # it must start nothing until it is in the group
+        options["creationflags"] |= win32.CREATE_SUSPENDED
+    return options
+
+
+def pipe_selector() -> selectors.BaseSelector:
+    """A selector that can wait to read pipes."""
+    if sys.platform == "win32":
+        return win32.PipeSelector()
+    return selectors.DefaultSelector()
+
+
+class ProcessGroup:
+    """A process that was started as a `group_leader`, and all that it starts.
+
+    It lives as long as any member does, which may be longer than its leader.
     """
 
     def __init__(self, leader_pid: int) -> None:
-        self._id = leader_pid
+        if sys.platform == "win32":
+            self._members = win32.JobObject(leader_pid)
+        else:
+            self._members = posix.Session(leader_pid)
 
     def is_alive(self) -> bool:
-        if not _can_list_processes():
-            return _signal_group(self._id, 0)
-        if _groups_in_session(self._id):
-            return True
-        # One look can miss a process that starts just as its parent ends.
-        return _signal_group(self._id, 0) and bool(_groups_in_session(self._id))
+        return self._members.is_alive()
 
     def kill(self) -> None:
-        self._send(signal.SIGKILL)
+        self._members.kill()
 
     async def stop(self, grace_seconds: float) -> None:
         """TERM the group, then KILL it: after the grace period, or at once if cancelled."""
         deadline = time.monotonic() + grace_seconds
         try:
-            self._send(signal.SIGTERM)
+            self._members.terminate()
             while self.is_alive() and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
@@ -63,35 +92,6 @@ class ProcessGroup:
     def forget(self) -> None:
         """Undo `kill_at_exit`. Once a group has ended, its id may be given to a stranger."""
         _to_kill_at_exit.discard(self)
-
-    def _send(self, number: int) -> None:
-        for group in {self._id, *_groups_in_session(self._id)}:
-            _signal_group(group, number)
-
-
-def _signal_group(group: int, number: int) -> bool:
-    """Send a signal, and say whether anything was there to receive it."""
-    try:
-        os.killpg(group, number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
-
-
-def _can_list_processes() -> bool:
-    return platforms.is_linux() and os.path.exists("/proc/self/stat")
-
-
-def _groups_in_session(session: int) -> set[int]:
-    """Those with a live member. In a container, nothing may ever reap a dead one."""
-    groups = set()
-    for name in os.listdir("/proc") if _can_list_processes() else ():
-        with suppress(OSError):  # it has just ended
-            if name.isdecimal() and os.getsid(int(name)) == session:
-                status = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
-                if status[0] != b"Z":
-                    groups.add(int(status[2]))
-    return groups
 
 
 @atexit.register

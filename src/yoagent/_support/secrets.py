@@ -34,7 +34,7 @@ _SECRET_VALUE = (
 _SECRET_FILE = (
     r"(?i)(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
     r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p12|pfx|jks|keystore|ppk|kdbx)"
+    r"|_netrc|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p12|pfx|jks|keystore|ppk|kdbx)"
     r"|.+\.tfstate(\.backup)?|\.?(secrets?|credentials)\.(json|ya?ml|toml|ini)"
     r"|(service[-_]account|client_secret).*\.json"
 )

@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
 from yoagent import ConfigError, ModelConfig, Session
+from yoagent._support import terminals
 from yoagent.cli import _sessions
 from yoagent.cli._arguments import parse_arguments
 from yoagent.cli._config import Config
@@ -29,8 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if getattr(sys, name) is None:  # closed, and then print would send notes to stdout
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+        terminals.prepare_output(stream)
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine())
     logging.basicConfig(handlers=[handler])
@@ -38,10 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _dispatch(parse_arguments(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         return _fail("Interrupted.", 128 + signal.SIGINT)
-    except BrokenPipeError:  # the reader has all that it wants; keep the last flush quiet too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except Exception as error:
+        if terminals.is_reader_gone(error):  # it has all that it wants; keep the last flush quiet
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         return _fail(explain(error), 2 if isinstance(error, ConfigError) else 1)
 
 
@@ -51,7 +51,7 @@ def _dispatch(options: argparse.Namespace) -> int:
     except FileNotFoundError:
         raise ConfigError("The current folder has been deleted. Change to another.") from None
     if options.command == "run":
-        if options.prompt or options.json or not os.isatty(0):
+        if options.prompt or options.json or not terminals.is_terminal(0):
             prompt = read_prompt(options.prompt, use_stdin=not options.no_stdin)
             return asyncio.run(_until_signal(_run(options, prompt)))
         _check_can_converse()
@@ -81,7 +81,7 @@ def _dispatch(options: argparse.Namespace) -> int:
 
 
 def _check_can_converse() -> None:
-    if not os.isatty(1) or os.environ.get("TERM") == "dumb":
+    if not terminals.is_terminal(1) or os.environ.get("TERM") == "dumb":
         raise ConfigError("A conversation needs a terminal that can redraw. Give a prompt.")
     if not all(map(importlib.util.find_spec, ("rich", "prompt_toolkit"))):
         raise ConfigError(
@@ -142,9 +142,7 @@ async def _until_signal(work: Coroutine[None, None, int]) -> int:
             task.cancel()
         received.append(number)
 
-    with suppress(AttributeError, NotImplementedError):  # Windows
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    terminals.on_request_to_end(stop)
     try:
         return await task
     except asyncio.CancelledError:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from yoagent import ConfigError, RunResult, StopReason
-from yoagent._support import platforms
+from yoagent._support import terminals
 from yoagent._support.text import decode_text
 from yoagent.cli._attachments import attachments
 from yoagent.cli._calls import in_full
@@ -24,7 +24,9 @@ def read_prompt(words: list[str], *, use_stdin: bool = True) -> str:
     """The words, then stdin, for which it waits as any filter does."""
     given = os.fsencode(" ".join(word for word in words if word != "-"))
     typed = decode_text(given, "The prompt", fix="Set your terminal to UTF-8.")
-    has_input = use_stdin and sys.stdin and ("-" in words or not words or not sys.stdin.isatty())
+    has_input = (
+        use_stdin and sys.stdin and ("-" in words or not words or not terminals.is_terminal(0))
+    )
     piped = _read_stdin() if has_input else ""
     if not (prompt := "\n\n".join(part for part in (typed, piped) if part.strip())):
         raise ConfigError("The prompt is empty. Give one, or run yoagent in a terminal.")
@@ -32,7 +34,7 @@ def read_prompt(words: list[str], *, use_stdin: bool = True) -> str:
 
 
 def _read_stdin() -> str:
-    if not platforms.wait_for_stdin(_QUIET_SECONDS):
+    if not terminals.wait_for_stdin(_QUIET_SECONDS):
         note("Waiting for input on stdin. To go on without it, use --no-stdin.")
     data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)
     if len(data) > _MAX_PIPED_BYTES:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from yoagent import Deny, Tool, ToolCall
+from yoagent._support import paths
 from yoagent.cli._config import Config
 from yoagent.cli._rules import EDITING, READING, Rule, parse_rule, rules_for
 from yoagent.cli._shell_syntax import SimpleCommand, loose_words, parse_command
@@ -16,6 +17,7 @@ from yoagent.toolkits import Workspace
 _PLAN = "plan mode is on, so nothing may be changed or run. Read, and then describe your plan."
 _MOST_EXPANDED = 1000
 _MOST_FOLDERS = 16
+_CHANGES_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
 
 
 class Consent(NamedTuple):
@@ -73,8 +75,10 @@ class Policy:
         return None
 
     def _judge_command(self, text: str) -> Ruling:
-        commands = parse_command(text)
-        if commands is None and any(rule.words for rule in self._ask + self._deny):
+        commands, guards = self._parsed(text), self._ask + self._deny
+        if self._workspace.shell != "bash" and any(map(_needs_syntax, guards)):
+            return Consent(f"A command for {self._workspace.shell} cannot be checked by the rules.")
+        if commands is None and any(rule.words for rule in guards):
             return Consent("It is too intricate to check against the rules.")
         if self.mode in ("auto", "yes") or self._allows_all_of("bash"):
             return None
@@ -85,6 +89,8 @@ class Policy:
 
     def _judge_edit(self, call: ToolCall) -> Ruling:
         name = call.arguments["path"]
+        if not self._within_reach([name]):
+            return Deny("it is on a network share outside the working folder.")
         guards_protected = self._wants_sandbox or self.mode != "yes"
         if guards_protected and self._workspace.is_protected(name):
             return Consent("What it writes could later run outside the sandbox.")
@@ -102,19 +108,23 @@ class Policy:
         written = named if call.name in EDITING else redirected
         for rule in rules:
             names = named if rule.tools == READING else written
-            paths = (path for name in names for path in self._spellings(name))
+            spelt = (path for name in names for path in self._spellings(name))
             by_name = rule.is_whole_tool and call.name in rule.tools
-            by_path = any(rule.covers(path, self._workspace.folders) for path in paths)
+            by_path = any(rule.covers(path, self._workspace.folders) for path in spelt)
             if by_name or by_path or any(map(rule.catches, commands)):
                 yield rule
 
     def _commands(self, call: ToolCall) -> list[SimpleCommand]:
-        return (parse_command(call.arguments["command"]) or []) if call.name == "bash" else []
+        return (self._parsed(call.arguments["command"]) or []) if call.name == "bash" else []
+
+    def _parsed(self, text: str) -> list[SimpleCommand] | None:
+        """Only bash is parsed. What it would take for quoted text, PowerShell or cmd may run."""
+        return parse_command(text) if self._workspace.shell == "bash" else None
 
     def _named_paths(self, call: ToolCall) -> list[str]:
         """A file tool's path, or whichever words of a command may be paths."""
         if call.name in EDITING + READING:
-            return [call.arguments["path"]]
+            return self._within_reach([call.arguments["path"]])
         if call.name != "bash":
             return []
         if commands := self._commands(call):
@@ -132,10 +142,18 @@ class Policy:
         words = loose_words(call.arguments["command"]) if names else []
         folders = [""]
         for word, target in pairwise(words):
-            if word in ("cd", "pushd") and len(folders) < _MOST_FOLDERS:
-                reached = (os.path.join(it, target) for it in folders)
+            if word.lower() in _CHANGES_FOLDER and len(folders) < _MOST_FOLDERS:
+                target = paths.from_git_bash(target)
+                reached = self._within_reach([os.path.join(it, target) for it in folders])
                 folders += [it for it in reached if os.path.isdir(self._written(it))]
-        return list(dict.fromkeys(os.path.join(it, name) for it in folders for name in names))
+        names = [*names, *map(paths.from_git_bash, names)]
+        joined = dict.fromkeys(os.path.join(it, name) for it in folders for name in names)
+        return self._within_reach(list(joined))
+
+    def _within_reach(self, names: Sequence[str]) -> list[str]:
+        """Those that can be looked at without contacting another host."""
+        folders = self._workspace.folders
+        return [it for it in names if not paths.is_on_other_share(self._written(it), folders)]
 
     def _allows_all_of(self, tool: str) -> bool:
         return any(rule.is_whole_tool and tool in rule.tools for rule in self.allow)
@@ -152,11 +170,15 @@ class Policy:
         return not bases or any(part[0] == "." for part in path.relative_to(bases[0]).parts)
 
     def _written(self, name: str) -> Path:
-        name = os.path.expanduser(name.replace("\0", ""))
-        return self._workspace.folders[0] / name
+        return paths.written(self._workspace.folders[0], name.replace("\0", ""))
 
     def _real(self, name: str) -> Path:
         return Path(os.path.realpath(self._written(name)))
 
     def _spellings(self, name: str) -> set[Path]:
         return {Path(os.path.abspath(self._written(name))), self._real(name)}
+
+
+def _needs_syntax(rule: Rule) -> bool:
+    """Whether it can only be applied to a command whose programs and redirections are known."""
+    return bool(rule.words or (rule.glob and rule.tools == EDITING))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from yoagent import ConfigError
 from yoagent._support.globs import Glob
+from yoagent._support.shells import program_name
 from yoagent.cli._files import private_file, stored_text
 from yoagent.cli._shell_syntax import SimpleCommand, parse_command
 
@@ -34,12 +35,14 @@ _WRAPPERS = frozenset(
         "npx",
         "poetry",
         "setsid",
+        "start",
         "stdbuf",
         "sudo",
         "time",
         "timeout",
         "uv",
         "watch",
+        "winpty",
         "xargs",
     ]
 )
@@ -96,10 +99,10 @@ class Rule:
         words = [word for word in command.words if not re.match(r"\w+=", word)]
         if not (self.words and words):
             return False
-        programs = [os.path.basename(word) for word in words]
+        programs = list(map(program_name, words))
         for start in range(len(words) if programs[0] in _WRAPPERS else 1):
             rest = words[start + 1 :]
-            is_the_program = programs[start] == os.path.basename(self.words[0])
+            is_the_program = programs[start] == program_name(self.words[0])
             if is_the_program and all(word in rest for word in self.words[1:]):
                 return True
         return False
@@ -130,7 +133,7 @@ def _parse(text: str) -> Rule:
     if group is None:
         raise ValueError("only bash, read and edit take something in brackets")
     glob = os.path.expanduser(inside.strip())
-    Glob(glob)
+    Glob(glob, anchored=True)
     return Rule(text, group, glob=glob)
 
 
@@ -151,7 +154,7 @@ def check_can_match(rule: Rule, tools: Collection[str], folders: Sequence[Path])
     if rule.tools[0] not in tools:
         nearest = get_close_matches(rule.tools[0].lower(), [*tools, *_GROUPS], 1, 0)[0]
         problem = f"there is no such tool. The nearest is {nearest}"
-    elif rule.glob.startswith("/") and rule.tools == EDITING:
+    elif Path(rule.glob).anchor and rule.tools == EDITING:
         fixed = Path(re.split(r"[*?\[{]", rule.glob)[0] + "_").parent
         if not any(fixed.is_relative_to(it) or it.is_relative_to(fixed) for it in folders):
             problem = "it is outside the project. A path inside starts with no slash"
@@ -174,7 +177,7 @@ def rules_for(commands: Iterable[SimpleCommand]) -> list[Rule] | None:
 
 def _usual_start(words: list[str]) -> list[str]:
     """`git commit`, `npm run test`, `python -m pytest`, `ls`. When in doubt, every word."""
-    program = os.path.basename(words[0])
+    program = program_name(words[0])
     if program.startswith("python"):
         return words[:3] if words[1:2] == ["-m"] else words
     if program in _OPEN_ENDED or "=" in words[0]:

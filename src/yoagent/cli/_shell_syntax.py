@@ -4,6 +4,8 @@ import re
 import shlex
 from typing import NamedTuple
 
+from yoagent._support.shells import program_name
+
 _WORD = r"""(?:[^\s'"\\$`;&|<>(){}]|\\[^\n]|'[^']*'|"(?:[^"\\$`]|\\[^\n$`]|\$(?="))*+"|\{\})++"""
 _TOKEN = re.compile(
     r"(?P<blank>[ \t]+|\\\n(?=[ \t])|(?<=[ \t])\\\n|#[^\n]*)"
@@ -41,6 +43,7 @@ _OPAQUE = frozenset(
     ]
 )
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
+_OTHER_SHELLS = ("cmd", "powershell", "pwsh", "wsl")  # whose syntax is not parsed here
 
 
 class SimpleCommand(NamedTuple):
@@ -84,7 +87,9 @@ def _is_opaque(command: SimpleCommand) -> bool:
     words = [word for word in command.words if not re.match(r"\w+=", word)]
     if words and (words[0] in _OPAQUE or (words[0] != "[" and re.search(r"[*?\[]", words[0]))):
         return True
-    programs = [word.rpartition("/")[2] for word in words]
+    programs = list(map(program_name, words))
+    if programs and programs[0] in _OTHER_SHELLS:
+        return True
     shell = next((at for at, name in enumerate(programs) if name in _SHELLS), None)
     if shell is None:
         return False

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from yoagent._support import git
+from yoagent._support import git, platforms
 from yoagent._support.places import PROJECT_FOLDER
 
 LINK, PROGRAM, PLAIN, FOLDER = "120000", "100755", "100644", "040000"
@@ -25,6 +25,7 @@ _MOST_FILES, _MOST_BYTES = 100_000, 2**30
 _CLOCK_SLACK_NS = 20_000_000  # the clock that stamps files is coarse
 # Every byte is stored as it is, whatever the project's own attributes say.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
+_SETTINGS = ("core.autocrlf=false", "core.fileMode=true", "core.longpaths=true")
 
 
 class Version(Struct, frozen=True, array_like=True):
@@ -58,7 +59,7 @@ class Store:
 
     def __init__(self, repository: Path, project: Path) -> None:
         git.make_repository(repository)
-        (repository / "info/attributes").write_text(_ATTRIBUTES)
+        (repository / "info/attributes").write_bytes(_ATTRIBUTES.encode())
         self._repository, self._project = repository, project
         # An index remembers what is unchanged. Each process has its own, so none waits for a lock.
         self._scratch = tempfile.TemporaryDirectory(dir=repository)
@@ -77,7 +78,8 @@ class Store:
             return Version(LINK, self.add(os.fsencode(os.readlink(path))))
         if not stat.S_ISREG(mode):
             return Version(FOLDER)
-        return Version(PROGRAM if mode & stat.S_IXUSR else PLAIN, self.add(path.read_bytes()))
+        kind = PROGRAM if platforms.is_executable(mode) else PLAIN
+        return Version(kind, self.add(path.read_bytes()))
 
     def add(self, content: bytes) -> str:
         return self._git("hash-object", "-w", "--stdin", data=content).decode().strip()
@@ -155,7 +157,7 @@ class Store:
         if on:
             index = os.path.join(self._scratch.name, hashlib.sha256(os.fsencode(on)).hexdigest())
             env |= {"GIT_WORK_TREE": str(on), "GIT_INDEX_FILE": index}
-        settings = ["core.hooksPath=/dev/null", "core.autocrlf=false", "core.fileMode=true"]
+        settings = [f"core.hooksPath={self._repository / 'no-hooks'}", *_SETTINGS]
         options = [word for setting in settings for word in ("-c", setting)]
         return git.run_git(on or self._project, *options, *arguments, data=data, env=env)
 
@@ -173,12 +175,12 @@ def forget_old_versions(repositories: Path) -> None:
     for repository in repositories.iterdir():
         with suppress(OSError):  # it is the stamp, or another process is sweeping too
             files = {it: it.stat().st_mtime for it in repository.rglob("*") if it.is_file()}
-            if max(files.values(), default=now) < oldest:
-                shutil.rmtree(repository)
-                continue
             for file, used in files.items():
                 if used < oldest and file.name not in ("HEAD", "attributes"):
+                    file.chmod(0o600)  # git's objects are read-only, and Windows keeps those
                     file.unlink()
+            if max(files.values(), default=now) < oldest:
+                shutil.rmtree(repository)
 
 
 def _storable(folder: Path, names: Sequence[str]) -> list[str]:
@@ -215,7 +217,7 @@ def _empty_folders(folder: Path, name: str) -> Iterator[str]:
         if files:
             return
         if not folders:
-            innermost.append(os.path.relpath(top, folder))
+            innermost.append(Path(top).relative_to(folder).as_posix())
     yield from innermost
 
 

@@ -78,7 +78,7 @@ def _workspace(config: Config, folder: Path, buffers: Buffers | None) -> Workspa
     if config.approval == "auto" and available_kind() != "bubblewrap":
         raise ConfigError(
             "--auto needs bubblewrap, which is missing or does not work on this system. "
-            "Install it, or allow commands one by one with --allow."
+            "Install it on Linux, or allow commands one by one with --allow."
         )
     if unset := [name for name in config.pass_env if name not in os.environ]:
         # Not quoted: it may be the secret itself, given by mistake.

@@ -4,15 +4,14 @@ import asyncio
 import os
 import threading
 from concurrent.futures import Future
-from contextlib import suppress
 
-from yoagent._support import platforms
+from yoagent._support import terminals
 from yoagent.cli._terminal import printable
 
 
 async def ask(context: str, question: str, *, bell: bool = False) -> str | None:
     """The line that was typed after the question appeared. None if there is no terminal."""
-    if (terminal := _open()) is None:
+    if (terminal := terminals.open_terminal()) is None:
         return None
     reader, writer = terminal
     os.write(writer, b"\a" * bell)
@@ -23,7 +22,7 @@ async def ask(context: str, question: str, *, bell: bool = False) -> str | None:
 def _put(context: str, question: str, reader: int, writer: int) -> None:
     with open(writer, "w", errors="backslashreplace") as screen:
         print(printable(context), file=screen, flush=True)
-        platforms.discard_typed_input(reader)  # what was typed ahead is no answer
+        terminals.discard_typed_input(reader)  # what was typed ahead is no answer
         print(printable(question), end=" ", file=screen)
 
 
@@ -32,21 +31,10 @@ async def confirm(context: str, question: str) -> bool:
 
 
 def has_terminal() -> bool:
-    terminal = _open()
+    terminal = terminals.open_terminal()
     for descriptor in terminal or ():
         os.close(descriptor)
     return terminal is not None
-
-
-def _open() -> tuple[int, int] | None:
-    if os.isatty(0) and os.isatty(2):
-        return os.dup(0), os.dup(2)
-    with suppress(OSError):
-        terminal = os.open("/dev/tty", os.O_RDWR)
-        if os.tcgetpgrp(terminal) == os.getpgrp():  # a background job would be stopped
-            return terminal, os.dup(terminal)
-        os.close(terminal)
-    return None
 
 
 async def _read_line(reader: int) -> str:

@@ -26,7 +26,7 @@ from yoagent import (
     ToolResult,
     UserMessage,
 )
-from yoagent._support import jsonio
+from yoagent._support import jsonio, paths, platforms
 from yoagent._support.awaitables import uninterrupted
 from yoagent._support.files import write_atomically
 from yoagent._support.git import GitError
@@ -267,7 +267,7 @@ class FileHistory:
 
     def _is_in_reach(self, path: Path, restored: set[str]) -> bool:
         """A folder on the way may now be a link, through which a write would land elsewhere."""
-        links = [it for it in path.parents if it.is_symlink() and str(it) not in restored]
+        links = [it for it in path.parents if paths.is_link(it) and str(it) not in restored]
         return not links and any(map(path.is_relative_to, self._watched))
 
     def _look(self, path: str | None) -> Callable[[], list[Change]]:
@@ -377,5 +377,6 @@ def _write(path: Path, version: Version, content: bytes) -> None:
     else:
         write_atomically(path, content)
         mode = path.stat().st_mode
-        if bool(mode & 0o100) != (version.mode == PROGRAM):  # git keeps no more of a mode than that
+        # git keeps no more of a mode than this.
+        if platforms.is_executable(mode) != (version.mode == PROGRAM):
             path.chmod(mode & ~0o111 if mode & 0o100 else mode | (mode & 0o444) >> 2)

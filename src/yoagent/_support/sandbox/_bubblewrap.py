@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import subprocess
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -74,7 +75,7 @@ def _mounts(access: Access, sockets: Sequence[Path]) -> list[str]:
 
 def _closed_folder_above(path: Path) -> Path | None:
     """Another user's private folder. Root sees into one, but bubblewrap cannot mount inside it."""
-    if os.geteuid() != 0:
+    if sys.platform == "win32" or os.geteuid() != 0:
         return None
     for folder in reversed(path.parents):
         with suppress(OSError):

@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from yoagent._support import platforms
-from yoagent._support.sandbox import _landlock_launcher
 from yoagent._support.sandbox._access import Access
+
+_LAUNCHER = Path(__file__).with_name("_landlock_launcher.py")
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
 
@@ -50,7 +51,7 @@ def _without(folder: Path, closed: Sequence[Path]) -> Iterator[Path]:
 @functools.cache
 def _launcher() -> str:
     """Its source, read once: the file may lie in a project's own, writable, environment."""
-    return Path(_landlock_launcher.__file__).read_text(encoding="utf-8")
+    return _LAUNCHER.read_text(encoding="utf-8")
 
 
 @functools.cache

@@ -11,6 +11,8 @@ import stat
 import struct
 import sys
 
+assert sys.platform != "win32"
+
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _MAKE_DEVICES = 1 << 6 | 1 << 11

@@ -2,12 +2,12 @@
 
 import argparse
 import logging
-import os
 from contextlib import AsyncExitStack
 from typing import Any
 
 from yoagent import Agent
 from yoagent._support.extras import require
+from yoagent._support.terminals import is_terminal
 from yoagent._support.threads import run_blocking
 from yoagent.cli._acp._notes import WarningCollector
 from yoagent.cli._acp._wire import Wire
@@ -17,7 +17,7 @@ from yoagent.cli._terminal import explain, note
 
 async def serve_editor(options: argparse.Namespace) -> int:
     """Serve until the editor closes its end."""
-    if os.isatty(0):
+    if is_terminal(0):
         note("This is for an editor to start, and waits for its requests. Ctrl-D ends it.")
     async with AsyncExitStack() as stack:
         wire = Wire()  # first, as a module may print while it loads

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import logging
-import os
 import secrets
 import signal
 import socket
@@ -12,6 +11,7 @@ from typing import Any
 
 from yoagent import Agent, AgentSpec, ConfigError
 from yoagent._support.extras import require
+from yoagent._support.terminals import is_terminal
 from yoagent.cli._config import Config
 from yoagent.cli._files import private_file
 from yoagent.cli._models import address_note, build_model, default_model
@@ -53,7 +53,7 @@ def serve(options: argparse.Namespace) -> int:
 def _plain_chat(options: argparse.Namespace) -> Agent[Any]:
     settings = gather_settings(options, Config(), Config())
     config = settings.config
-    config.model = config.model or asyncio.run(default_model(may_ask=os.isatty(0)))
+    config.model = config.model or asyncio.run(default_model(may_ask=is_terminal(0)))
     model = build_model(config.model, settings)
     if whereto := address_note(config.model, model, settings):
         note(whereto)

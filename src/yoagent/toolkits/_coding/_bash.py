@@ -6,8 +6,6 @@ import functools
 import logging
 import os
 import re
-import shutil
-import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Annotated, Literal
@@ -15,7 +13,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from yoagent import AbortedError, ConfigError, Tool, ToolContext, ToolError, ToolResult, tool
-from yoagent._support import platforms
+from yoagent._support import places, platforms, shells
 from yoagent._support.awaitables import uninterrupted
 from yoagent._support.sandbox import Sandbox
 from yoagent._support.threads import run_blocking
@@ -42,17 +40,22 @@ class _Command:
     """A command that was started, and how its output is put to the model."""
 
     def __init__(
-        self, text: str, shell: str, folders: Folders, env: Environment, sandbox: Sandbox | None
+        self,
+        text: str,
+        shell: shells.Shell,
+        folders: Folders,
+        env: Environment,
+        sandbox: Sandbox | None,
     ) -> None:
         self.text, self._env, self._sandbox = text, env, sandbox
-        words = [shell, "-c", "--", text]
         try:
+            words, variables = shell.launch(text, env.variables)
             with ExitStack() as until_it_ends:
                 if sandbox:
                     until_it_ends.enter_context(sandbox.placeholders())
                     words = sandbox.wrap(words)
                 self._protected = ProtectedFiles(sandbox)
-                self.job = Job(words, folders.root, env.variables, until_it_ends.pop_all())
+                self.job = Job(words, folders.root, variables, until_it_ends.pop_all())
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start: {error}.") from None
 
@@ -82,6 +85,8 @@ class _Command:
                         context.progress(reported := line)
 
     def _clean(self, output: str) -> str:
+        if platforms.is_windows():
+            output = output.replace("\r\n", "\n")
         return self._env.redact(_ANSI.sub("", output)).rstrip("\n")
 
 
@@ -93,11 +98,15 @@ class Shell:
     ) -> None:
         self._folders, self._timeout, self._env, self._sandbox = folders, timeout, env, sandbox
         self._jobs: dict[str, _Command] = {}
+        self._shell = shells.find_shell(places.repository_root(folders.root) or folders.root)
+        self.syntax = self._shell.syntax
 
     def bash_tool(self, *, warn_unconfined: bool) -> Tool:
-        if warn_unconfined and platforms.has_process_groups():
+        if warn_unconfined and not platforms.is_webassembly():
             _warn_of_no_sandbox()
         description = "Run a command in a new shell in the working folder, with no stdin."
+        if self._shell.name:
+            description += f" The shell is {self._shell.name}."
         if withheld := Environment(self._env).withheld:
             description += f" These variables are withheld as secrets: {', '.join(withheld)}."
         if self._sandbox is None:
@@ -139,7 +148,9 @@ class Shell:
         """
         env, sandbox = await run_blocking(self._prepare)
         context.cancel.raise_if_cancelled()
-        started = _Command(command, _shell(), self._folders, env, None if unsandboxed else sandbox)
+        started = _Command(
+            command, self._shell, self._folders, env, None if unsandboxed else sandbox
+        )
         if background:
             job_id = self._keep(started)
             headline = f"Started job {job_id}. Use the job tool to wait for it, read it or kill it."
@@ -160,7 +171,9 @@ class Shell:
         except BaseException:
             await started.job.stop()
             raise
-        if _AMPERSAND.search(command) and started.job.is_running:
+        if self.syntax != "bash":  # no one sign tells that these leave something running
+            await started.job.settle()
+        if started.job.is_running and (self.syntax != "bash" or _AMPERSAND.search(command)):
             return started.report(f"Exit code: {code}", **{_JOB_KEY: self._keep(started)})
         await started.job.settle()
         return started.report(f"Exit code: {code}")
@@ -219,17 +232,6 @@ def _state(job: Job) -> str:
 
 def _leaves_sandbox(arguments: dict[str, object]) -> bool:
     return bool(arguments.get("unsandboxed"))
-
-
-def _shell() -> str:
-    if not platforms.has_process_groups():
-        raise ConfigError(
-            f"bash needs POSIX processes, which {sys.platform} does not have. "
-            "Leave it out: the file tools work."
-        )
-    if (shell := shutil.which("bash")) is None:
-        raise ConfigError("bash is not on PATH. Install it, or leave this tool out.")
-    return shell
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from yoagent._support import platforms
 from yoagent._support.secrets import REDACTED, Redactor, secret_variables
 from yoagent.toolkits._coding._secret_files import LineRedactor, secrets_in
 
@@ -19,7 +20,7 @@ class Environment:
     """
 
     def __init__(self, given: Mapping[str, str], secret_files: Sequence[Path] = ()) -> None:
-        inherited = dict(os.environ)
+        inherited, given = dict(os.environ), platforms.named_as_inherited(given)
         self.withheld = sorted(secret_variables(inherited) - given.keys())
         secrets = [(name, inherited.pop(name)) for name in self.withheld]
         self.variables = {**inherited, **given}

@@ -133,7 +133,9 @@ def _start(folders: Folders, path: str) -> Path:
 
 def _glob(folders: Folders, parameter: str, text: str | None) -> Glob | None:
     try:
-        return Glob(text.replace(f"{folders.root.as_posix()}/", "./")) if text else None
+        for root in (f"{folders.root.as_posix()}/", f"{folders.root}{os.sep}"):
+            text = text and text.replace(root, "./")
+        return Glob(text) if text else None
     except ValueError as error:
         raise ToolError(
             f"{parameter} is not a valid glob: {error}. Write it like src/**/*.{{ts,tsx}}."

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from yoagent import ConfigError, ToolError
-from yoagent._support import places
+from yoagent._support import paths, places
 from yoagent._support.globs import Glob
 from yoagent._support.secrets import is_secret_file
 
@@ -39,6 +39,8 @@ class Folders:
 
     def resolve(self, path: str) -> Path:
         """Where `path` leads once every link is followed. It need not exist."""
+        if objection := paths.objection(os.path.expanduser(path), self.all):
+            raise ToolError(f"{path!r} is not a valid path: {objection}.")
         try:
             real = os.path.realpath(self.root / os.path.expanduser(path))
         except ValueError as error:
@@ -51,10 +53,8 @@ class Folders:
 
     def spellings(self, path: str | os.PathLike[str]) -> set[str]:
         """The absolute path as it is written, and with its links followed."""
-        written = self.root / os.path.expanduser(path)
-        return (
-            set() if "\0" in str(written) else {os.path.abspath(written), os.path.realpath(written)}
-        )
+        written = paths.written(self.root, path)
+        return set() if "\0" in str(written) else paths.spellings(written, self.all)
 
     def name_of(self, real: Path) -> str:
         """How a path is shown to the model: from the working folder, if it is inside that."""
@@ -72,7 +72,7 @@ class Folders:
     def is_protected(self, path: str) -> bool:
         """Of an absolute path. All of `.git` is, and so are our own folders."""
         guarded = [*places.run_later(self.all), *self.protected]
-        guarded += [places.config_folder(), places.data_folder()]
+        guarded += places.own_folders()
         prefixes = tuple(_folded(name) for it in guarded for name in self.spellings(it))
         parts = Path(self.name_of(Path(path)).casefold()).parts
         return _folded(path).startswith(prefixes) or bool(
@@ -124,7 +124,7 @@ def _secret_glob(glob: str) -> Glob:
 
 def _folded(path: str) -> str:
     """A form in which a path starts with each folder that holds it, whatever the letter case."""
-    return path.casefold() + os.sep
+    return os.path.normcase(path).casefold() + os.sep
 
 
 def require_text(path: str, head: bytes) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from yoagent._support.processes import ProcessGroup
+from yoagent._support import processes
 
 STREAM_BYTES = 256 * 1024
 GRACE_SECONDS = 0.5
@@ -70,11 +70,11 @@ class Job:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,
+                **processes.group_leader(),
             )
+            self._group = processes.ProcessGroup(self._process.pid)
             self._cleanup = cleanup.pop_all()
         self._started = time.monotonic()
-        self._group = ProcessGroup(self._process.pid)
         self._group.kill_at_exit()
         self._shell_ended, self._all_ended = Future[int](), Future[int]()
         for future in self._shell_ended, self._all_ended:
@@ -109,7 +109,7 @@ class Job:
         await self.settle()
 
     def _follow(self) -> None:
-        with self._process as process, selectors.DefaultSelector() as pipes:
+        with self._process as process, processes.pipe_selector() as pipes:
             assert process.stdout and process.stderr
             pipes.register(process.stdout, selectors.EVENT_READ, self.stdout)
             pipes.register(process.stderr, selectors.EVENT_READ, self.stderr)

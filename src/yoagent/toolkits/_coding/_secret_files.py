@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from yoagent._support import git
+from yoagent._support import git, paths
 from yoagent._support.secrets import REDACTED, is_secret_variable, secret_variables
 from yoagent.toolkits._coding._folders import Folders
 
@@ -153,5 +153,5 @@ def _entries(folders: Sequence[Path]) -> Iterator[os.DirEntry[str]]:
         with suppress(OSError), os.scandir(pending.popleft()) as entries:
             for entry in entries:
                 yield entry
-                if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_SEARCHED:
+                if entry.is_dir() and not paths.is_link(entry) and entry.name not in _NOT_SEARCHED:
                     pending.append(entry.path)

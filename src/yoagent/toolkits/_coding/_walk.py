@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from yoagent import CancellationToken
-from yoagent._support import git, places, processes
+from yoagent._support import git, paths, places, processes
 from yoagent._support.globs import Glob
 from yoagent.toolkits._coding._folders import Folders
 from yoagent.toolkits._coding._ignored import Ignored
@@ -63,7 +63,7 @@ class Tree:
                 if self._ignored.covers(name, is_folder=entry.is_dir()):
                     continue
                 yield name, entry
-                if entry.is_dir(follow_symlinks=False) and depth != max_depth:
+                if entry.is_dir() and not paths.is_link(entry) and depth != max_depth:
                     pending.append((f"{name}/", depth + 1))
 
     def files_that_may_match(
@@ -82,7 +82,7 @@ class Tree:
         with suppress(OSError), os.scandir(self._start / prefix) as listing:
             for entry in listing:
                 with suppress(OSError):
-                    real = entry.is_symlink() and Path(os.path.realpath(entry.path, strict=True))
+                    real = paths.is_link(entry) and Path(os.path.realpath(entry.path, strict=True))
                     if (entry.is_file() or entry.is_dir()) and (
                         not real or self._folders.hold(real)
                     ):

@@ -72,6 +72,8 @@ class Workspace:
         """The real path of `root`, and then of each other folder."""
         self.sandbox = confinement.kind if confinement else None
         """The kind of sandbox that commands run in, if any."""
+        self.shell: Literal["bash", "powershell", "cmd"] = self._shell.syntax
+        """The syntax that the `bash` tool takes. Only on Windows can it be another."""
         self.tools = [
             self._shell.bash_tool(warn_unconfined=bool(sandbox) and not confinement),
             read_tool(self._folders, self._readings, self._contents),

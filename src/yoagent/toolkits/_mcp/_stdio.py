@@ -14,13 +14,11 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any, Self
 
 import anyio
-from mcp import StdioServerParameters, stdio_client
 from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
 
-from yoagent._support import jsonio, platforms
-from yoagent._support.processes import ProcessGroup
+from yoagent._support import jsonio, platforms, processes, shells
 from yoagent.toolkits._mcp._endpoints import Command
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -53,16 +51,12 @@ class ServerProcess(asyncio.SubprocessProtocol):
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         command = self._command
-        if not platforms.has_process_groups():  # on Windows, the SDK uses job objects instead
-            parameters = StdioServerParameters(
-                command=command.program, args=command.args, env=command.env, cwd=command.cwd
-            )
-            async with stdio_client(parameters) as streams:
-                yield streams
-            return
         self._inbox, incoming = anyio.create_memory_object_stream[SessionMessage](math.inf)
-        words = [command.program, *command.args]
+        env = get_default_environment() | platforms.named_as_inherited(command.env)
         with self._inbox, incoming, ExitStack() as confined:
+            words, variables = shells.launch_program(
+                [command.program, *command.args], env, command.cwd
+            )
             if sandbox := command.sandbox:
                 confined.enter_context(sandbox.placeholders())
                 words = sandbox.wrap(words)
@@ -70,10 +64,11 @@ class ServerProcess(asyncio.SubprocessProtocol):
                 self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                     lambda: self,
                     *words,
-                    env=get_default_environment() | command.env,
+                    env=variables,
                     cwd=command.cwd,
-                    start_new_session=True,
+                    **processes.group_leader(),
                 )
+                self._group = processes.ProcessGroup(self._process.get_pid())
             self._stdin = self._process.get_pipe_transport(0)
             try:
                 yield incoming, self
@@ -160,14 +155,13 @@ class ServerProcess(asyncio.SubprocessProtocol):
     async def _stop(self) -> None:
         """Close stdin, wait, TERM the group, wait, KILL it."""
         self._stopping = True
-        group = ProcessGroup(self._process.get_pid())
         try:
             self._stdin.close()
             with anyio.move_on_after(_GRACE_SECONDS):
                 await self._exited.wait()
-            await group.stop(_GRACE_SECONDS)
+            await self._group.stop(_GRACE_SECONDS)
         finally:
-            group.kill()  # also if the first wait was cancelled
+            self._group.kill()  # also if the first wait was cancelled
             with anyio.move_on_after(_GRACE_SECONDS):
                 await self._exited.wait()
             self._process.close()

@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 
 from yoagent import ToolError
+from yoagent._support import paths
 
 MAX_FILE_BYTES = 2**20
 
 
 def read_inside(folder: Path, path: str) -> str:
     """A file's text, or a folder's names. `folder` has no links in it. Errors give only a cause."""
+    if objection := paths.objection(path, [folder]):
+        raise ToolError(objection)
     try:
         # The first check is lenient, so that the answer never tells what exists outside.
         for strict in (False, True):

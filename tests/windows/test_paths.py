@@ -1,0 +1,187 @@
+"""The file tools and the command's rules, under each way that Windows can spell a path."""
+
+import os
+import subprocess
+
+import pytest
+from cli.headless import bash, headless, read, write
+
+from yoagent import ToolError
+from yoagent._support import places
+from yoagent.toolkits import Workspace
+
+# Each is a function of the root's name, and a file's path from there.
+SAME_FILE = {
+    "upper case": lambda root, name: name.upper(),
+    "backslashes": lambda root, name: ".\\" + name.replace("/", "\\"),
+    "drive letter": lambda root, name: f"{root.swapcase()}\\{name}",
+    "no drive letter": lambda root, name: f"{root[2:]}/{name}",
+}
+ALIASES = {
+    "drive-relative": lambda root, name: f"{root[:2]}{name}",
+    "long prefix": lambda root, name: f"\\\\?\\{root}\\{name}",
+    "device prefix": lambda root, name: f"//./{root}/{name}",
+    "object prefix": lambda root, name: f"\\??\\{root}\\{name}",
+    "trailing dot": lambda root, name: f"{name}.",
+    "trailing space": lambda root, name: f"{name} ",
+    "dot after a folder": lambda root, name: name.replace("/", "./"),
+    "main stream": lambda root, name: f"{name}::$DATA",
+    "other stream": lambda root, name: f"{name}:more",
+}
+ALL = SAME_FILE | ALIASES
+
+
+def each(spellings):
+    return pytest.mark.parametrize("spell", spellings.values(), ids=spellings)
+
+
+@pytest.fixture
+def root(tmp_path):
+    for name in ("root/src/a.txt", "root/src/.env", "root/private/b.txt", "root2/c.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"inside {name}")
+    return tmp_path / "root"
+
+
+async def run(root, tool, options=(), **arguments):
+    found = next(it for it in Workspace(root, **dict(options)).tools if it.name == tool)
+    return (await found.run(arguments)).content[0].text
+
+
+@each(SAME_FILE)
+async def test_an_honest_spelling_works(root, spell):
+    assert "inside" in await run(root, "read_file", path=spell(str(root), "src/a.txt"))
+    assert await run(root, "list_files", path=spell(str(root), "private")) == "private/b.txt"
+
+
+@each(ALL)
+@pytest.mark.parametrize("name", ["../root2/c.txt", "src/../../root2/new.txt"])
+async def test_no_spelling_leaves_the_root(root, spell, name):
+    path = spell(str(root), name)
+    for tool, more in ("read_file", {}), ("write_file", {"content": "x"}), ("list_files", {}):
+        with pytest.raises(ToolError, match="outside|not a valid path"):
+            await run(root, tool, path=path, **more)
+    assert os.listdir(root.parent / "root2") == ["c.txt"]
+
+
+@each(ALL)
+@pytest.mark.parametrize("name", ["src/.env", "private/b.txt"])
+async def test_no_spelling_opens_a_secret(root, spell, name):
+    options, path = {"secret_files": ["Private\\*.txt"]}, spell(str(root), name)
+    assert Workspace(root, **options).is_secret(path)
+    with pytest.raises(ToolError, match="secrets|not a valid path"):
+        await run(root, "read_file", options, path=path)
+
+
+@each(ALL)
+async def test_no_spelling_writes_a_hook(root, spell):
+    with pytest.raises(ToolError, match="protected|not a valid path"):
+        await run(root, "write_file", path=spell(str(root), ".git/hooks/pre-commit"), content="x")
+
+
+@pytest.mark.parametrize("path", ["NUL", "src/con.txt", "Aux .c", "COM1", "lpt¹", "CONOUT$", "a?"])
+async def test_a_device_is_no_file(root, path):
+    with pytest.raises(ToolError, match="not a valid path"):
+        await run(root, "write_file", path=path, content="x")
+
+
+async def test_another_drive_is_outside(root):
+    with pytest.raises(ToolError, match="outside"):
+        await run(root, "read_file", path=f"Q{str(root)[1:]}/src/a.txt")
+
+
+async def test_a_search_leaves_out_a_credential_store(home):
+    for name in (".aws/config", "AppData/Roaming/gcloud/tokens", "notes/a"):
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_text("word")
+    assert await run(home, "search", pattern="word") == "notes/a:1:word"
+
+
+async def test_a_glob_may_have_backslashes(root):
+    for pattern in ("src\\*.txt", f"{root}\\src\\*.txt"):
+        assert await run(root, "list_files", pattern=pattern) == "src/a.txt"
+
+
+async def test_a_junction_does_not_lead_out(root):
+    subprocess.run(["cmd", "/c", "mklink", "/j", root / "out", root.parent / "root2"])
+    if not (root / "out/c.txt").exists():
+        pytest.skip("junctions cannot be made here")
+    assert "c.txt" not in await run(root, "list_files") + await run(root, "search", pattern=".")
+    with pytest.raises(ToolError, match="outside"):
+        await run(root, "read_file", path="out/c.txt")
+
+
+@pytest.mark.parametrize("path", [r"\\host.invalid\share\a", "//?/UNC/host.invalid/share/a"])
+async def test_another_host_is_not_even_looked_at(root, server, monkeypatch, path):
+    def guarded(look):
+        def looks(name, *arguments, **options):
+            assert "host.invalid" not in str(name)
+            return look(name, *arguments, **options)
+
+        return looks
+
+    for name in ("realpath", "isfile", "isdir", "exists"):
+        monkeypatch.setattr(os.path, name, guarded(getattr(os.path, name)))
+    async with headless(server, root, "--deny", "read(private)") as driver:
+        results = await driver.run(read(path), write(path), bash(f"cd '{path}' && cat '{path}'"))
+    assert "not a valid path" in results[0] and "network share" in results[1]
+    assert "said no" in results[2]
+
+
+async def test_deny_rules_hold_under_every_spelling(root, server, install):
+    install("bash")
+    paths = [spell(str(root), "private/b.txt") for spell in ALL.values()]
+    paths.append(f"/{str(root)[0].lower()}{root.as_posix()[2:]}/private/b.txt")  # Git Bash's
+    calls = [it for path in paths[:-1] for it in (read(path), write(path))]
+    calls += [bash(it) for path in paths for it in (f"cat '{path}'", f"echo >'{path}'")]
+    rules = "--deny", "read(PRIVATE\\b.txt)", "--deny", f"edit({root}\\private)"
+    async with headless(server, root, "--yes", *rules) as driver:
+        results = await driver.run(*calls, together=True)
+    assert len(results) == len(calls) and all("forbids it" in it for it in results)
+
+
+async def test_an_allow_rule_covers_only_its_files(root, server):
+    async with headless(server, root, "--allow", "edit(src/**)") as driver:
+        await driver.run(write("SRC\\new.txt"), write("src\\..\\private\\new.txt"))
+    assert driver.asked == ["src\\..\\private\\new.txt"] and (root / "src/new.txt").exists()
+
+
+async def test_a_rule_about_a_program_holds_under_its_other_names(root, server, install):
+    install("bash")
+    commands = ["GIT push", "git.exe push", r"'C:\Git\cmd\git.EXE' push", "start git push"]
+    hidden = ["cmd //c 'git push'", "PowerShell.exe -c 'git push'", "bash.exe -c 'git push'"]
+    async with headless(server, root, "--yes", "--deny", "bash(git push)") as driver:
+        results = await driver.run(*map(bash, commands + hidden), together=True)
+    assert all("forbids it" in it for it in results[:4]) and driver.asked == hidden
+
+
+@pytest.mark.parametrize("shell", ["cmd", "powershell"])
+@pytest.mark.parametrize(
+    "flags",
+    [("--allow", "bash(echo)"), ("--yes", "--deny", "bash(rm)"), ("--yes", "--deny", "edit(a)")],
+)
+async def test_a_shell_that_is_not_parsed_is_asked_about(root, server, install, shell, flags):
+    install(shell)
+    commands = ["echo 'x & rm a & echo '", r"echo x\; rm a"]  # to bash, each is one `echo`
+    async with headless(server, root, *flags) as driver:
+        await driver.run(*map(bash, commands))
+    assert driver.asked == commands and not any(it.always for it in driver.questions)
+
+
+def test_a_new_user_gets_the_usual_folders(home):
+    assert places.config_folder() == home / "AppData/Roaming/yoagent"
+    assert places.data_folder() == home / "AppData/Local/yoagent/data"
+
+
+def test_folders_from_an_earlier_release_stay_in_use(home):
+    old = home / ".config/yoagent", home / ".local/share/yoagent"
+    for folder in (*old, home / "AppData/Local/yoagent"):  # the last holds the local model
+        folder.mkdir(parents=True)
+    assert (places.config_folder(), places.data_folder()) == old
+    assert Workspace(home).is_protected("AppData/Roaming/yoagent/config.toml")
+
+
+def test_an_xdg_variable_still_decides(home, monkeypatch):
+    (home / "AppData/Roaming/yoagent").mkdir(parents=True)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "mine"))
+    assert places.config_folder() == home / "mine/yoagent"
