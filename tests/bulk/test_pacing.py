@@ -125,11 +125,19 @@ async def test_429s_alone_teach_the_rate(limit, options):
 )
 @simulated
 async def test_headers_teach_a_limit_on_tokens(headers, period, kind):
-    server = Limited(40_000, period, kind, tokens=True, headers=headers)
+    server = Limited(20_000, period, kind, tokens=True, headers=headers)
     errors, _ = await job(spec_for(server), 500)
     windows = (server.times[-1] - server.times[0]) / period
-    assert errors == [] and server.refused < 5 and server.served >= 0.95 * 40_000 * windows
+    assert errors == [] and server.refused < 5 and server.served >= 0.95 * 20_000 * windows
     assert kind != "bucket" or server.share_used >= 0.95
+
+
+@simulated
+async def test_headers_allow_for_requests_that_are_slow_to_arrive():
+    server = Limited(20_000, tokens=True, headers=OPENAI, delay=0.05)
+    server.slowest_arrival = 0.5
+    errors, _ = await job(spec_for(server), 500)
+    assert errors == [] and server.refused < 5 and server.share_used >= 0.9
 
 
 @simulated

@@ -46,6 +46,7 @@ class Limited:
         self.is_strict, self.retry_after = is_strict, retry_after
         self.refused = self.served = self.under_way = self.peak = 0
         self.times = []
+        self.slowest_arrival = 0.015
         self._recent = deque()
         self.level = limit
         self._at = self._opened_at = time.monotonic()
@@ -94,7 +95,7 @@ class Limited:
         return {self.headers.format(name): str(value) for name, value in values.items()}
 
     async def send(self, request):
-        await asyncio.sleep(self._random.uniform(0.005, 0.015))
+        await asyncio.sleep(self._random.uniform(0.005, self.slowest_arrival))
         now, tokens_in = time.monotonic(), len(request.body) // 3
         cost = tokens_in + 40 if self.tokens else 1
         self._refill(now)

@@ -90,6 +90,8 @@ class _Quota:
         self._names = names
         self._reading, self._as_of, self._read_at = reading, ticket.sent_at, now
         """The reading that counts, when its request was sent, and when its response came."""
+        self._quickest = now - ticket.sent_at
+        """The fewest seconds that a response has taken."""
         self._period = names.period
         """The seconds that the bucket takes to fill."""
         self._price = _Price(reading, ticket, sent, now) if names.counts_tokens else None
@@ -112,14 +114,17 @@ class _Quota:
         if self._window:
             is_covered = needed <= self._level(self._reading, self._as_of, now)
             return 0.0 if is_covered else self._window.seconds_to_release(now)
+        # If the response was slow to come, its request may have been slow to arrive.
+        as_of = min(self._read_at - self._quickest, self._as_of + self._period / 2)
         # It may have stood full before those were sent, but has been refilling ever since.
-        since, rate = max(since, self._as_of), limit / self._period
-        level = self._level(self._reading, self._as_of, since) + (now - since) * rate
+        since, rate = max(since, as_of), limit / self._period
+        level = self._level(self._reading, as_of, since) + (now - since) * rate
         return max(needed - level, 0.0) / rate
 
     def update(self, reading: Reading, ticket: Ticket, own: int, now: float) -> None:
         """`own` is what the ticket added to the count, by our estimate."""
         self._learn_kind(reading, ticket.sent_at)
+        self._quickest = min(self._quickest, now - ticket.sent_at)
         if self._window and reading.reset:
             self._window.hold(own, ticket.sent_at, reading.reset)
         if ticket.sent_at >= self._as_of:  # the two are compared as of the later one
