@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import signal
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from venvs import CONTESTANTS, HERE, driver_of, ensure
@@ -61,6 +63,13 @@ class Bench:
         env["SSL_CERT_FILE"] = os.path.join(self.home, "authority.pem")
         return env | {"ANTHROPIC_BASE_URL": self.base_url, "OPENAI_BASE_URL": f"{self.base_url}/v1"}
 
+    def all_authorities(self) -> str:
+        """A file with the system's authorities, which a real client reads, and the server's."""
+        system = ssl.create_default_context().get_ca_certs(binary_form=True)
+        ours, path = Path(self.home, "authority.pem"), Path(self.home, "all-authorities.pem")
+        path.write_text("".join(map(ssl.DER_cert_to_PEM_cert, system)) + ours.read_text())
+        return str(path)
+
     def job(self, name: str) -> dict[str, Any]:
         entry = CONTESTANTS[name]
         return {
@@ -76,6 +85,8 @@ class Bench:
         if workload == "crowd":  # or the first would end before the last began
             self.ask_server(f"/hold/{agents}")
         env = self.environment()
+        if workload == "cold-ca":
+            env["SSL_CERT_FILE"], workload = self.all_authorities(), "cold"
         job = self.job(name) | {"workload": workload, "agents": agents, "started": time.time()}
         command = [python, str(HERE / "worker.py"), json.dumps(job)]
         done = subprocess.run(command, env=env, cwd=self.home, stdout=subprocess.PIPE, check=False)

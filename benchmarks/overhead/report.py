@@ -46,6 +46,7 @@ ROWS = (
     Row("fanout", "rss_mb", "peak memory, {agents:,} conversations", "MB", 1.3),
     Row("web", "value", "CPU to load 200 messages, run a tool and store", "ms", None, 1 / 5),
     Row("cold", "value", "process start to first reply", "ms", 1.25, 1 / 4),
+    Row("cold-ca", "value", "the same, with the system's certificate authorities", "ms", 1.25),
     Row("install", "value", "size on disk", "MB", 1.25),
     Row("crowd", "value", "memory for each of {crowd:,} open conversations", "kB", 120),
     Row("typed", "value", "a run with a 40-field pydantic output, to one untyped", "ms", 2),
