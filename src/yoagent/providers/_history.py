@@ -38,7 +38,7 @@ class RepairedHistory:
         count = len(self.original)
         if self._model != config.model or self._settings != _settings_of(config):
             return False
-        if self.original != list(config.messages[:count]):  # identical objects compare at once
+        if self.original != _as_list(config.messages[:count]):  # identical objects compare at once
             return False
         if len(config.messages) == count:
             return True
@@ -54,6 +54,11 @@ class RepairedHistory:
         self.original += added
         self.messages += repaired
         return repaired
+
+
+def _as_list(messages: Sequence[Message]) -> list[Message]:
+    """A copy touches every message, which in a long history costs more than comparing them."""
+    return messages if isinstance(messages, list) else list(messages)
 
 
 def _settings_of(config: StreamConfig) -> tuple[object, ...]:
@@ -79,7 +84,7 @@ def with_original_history(config: StreamConfig) -> StreamConfig:
     A repair loses what the wrapped provider needs for its own, such as who began an exchange.
     """
     for history in reversed(config.encoder_cache._repaired.values()):
-        if history.messages == list(config.messages):
+        if history.messages == _as_list(config.messages):
             return config.replace(messages=history.original)
     return config
 

@@ -135,7 +135,8 @@ class Repair:
     def _repair_exchange(
         self, reply: AssistantMessage | None, following: list[Message], *, own: bool
     ) -> Iterator[Sendable]:
-        following = self._without_refused_attachments(following)
+        if len(following) > 1:
+            following = self._without_refused_attachments(following)
         if reply:
             if not self._started:
                 yield UserMessage((Text("(The conversation so far follows.)"),))
@@ -145,7 +146,8 @@ class Repair:
                 yield from self._answer(
                     calls, calls if sent is reply else sent.tool_calls, following
                 )
-            yield from self._after(reply, sent, following)
+            if sent is not reply or is_paused(reply):
+                yield from self._after(reply, sent, following)
         stopped: list[Content] = []
         for message in following:
             if type(message) is UserMessage and (content := self._readable(message.content)):
@@ -162,8 +164,6 @@ class Repair:
         self, reply: AssistantMessage, sent: AssistantMessage, following: list[Message]
     ) -> Iterator[UserMessage]:
         """What the user's role must carry, because the reply could not."""
-        if sent is reply and not is_paused(reply):
-            return
         made = [it for it in reply.content if isinstance(it, Image | File)]
         if moved := [it for it in made if it not in sent.content and not _is_draft(it)]:
             yield UserMessage(self._readable([Text(_MOVED), *moved]))
@@ -243,10 +243,12 @@ class Repair:
     def _readable(self, content: Sequence[Content]) -> tuple[Content, ...]:
         readable = []
         for block in content:
-            if isinstance(block, (Image, File)):
-                block = self._attachment(block)
-            if isinstance(block, (Image, File)) or _is_visible(block):
+            if _is_visible(block):
                 readable.append(block)
+            elif isinstance(block, (Image, File)):
+                block = self._attachment(block)
+                if type(block) is not Text or _is_visible(block):
+                    readable.append(block)
         return tuple(readable)
 
     def _attachment(self, block: Image | File) -> Content:

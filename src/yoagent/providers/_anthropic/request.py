@@ -210,9 +210,10 @@ def _with_failed_results_as_text(messages: Sequence[Sendable]) -> Iterator[Senda
         if moved and not isinstance(message, ToolResultMessage):
             yield UserMessage(moved)
             moved = []
-        is_failed = isinstance(message, ToolResultMessage) and message.is_error
-        attached = [b for b in message.content if isinstance(b, Image | File)] if is_failed else []
-        if attached and isinstance(message, ToolResultMessage):
+        if not (isinstance(message, ToolResultMessage) and message.is_error):
+            yield message
+            continue
+        if attached := [block for block in message.content if isinstance(block, Image | File)]:
             moved += Text(f"Attached to the result of {message.tool_name}:"), *attached
             texts = [block for block in message.content if isinstance(block, Text)]
             message = replace(message, content=tuple(texts or [Text("(See the attachment.)")]))
