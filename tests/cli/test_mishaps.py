@@ -17,6 +17,7 @@ def project_config(folder, text):
     (folder / ".yoagent/config.toml").write_text(text)
 
 
+@pytest.mark.posix("its sparse file of 1 TB would fill the disk")
 def test_files_that_an_untrusted_config_names_are_not_read(server, start, tmp_path):
     with open(tmp_path / "endless", "wb") as file:
         file.truncate(2**40)

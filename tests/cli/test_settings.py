@@ -89,7 +89,7 @@ def test_a_projects_config_counts_only_while_it_is_trusted(server, other, start,
     def is_obeyed(*flags, **options):
         for each in (server, other):
             each.script.clear(), each.requests.clear()
-            each.answer(calls("bash", command="touch made"), chat_says("."))
+            each.answer(calls("bash", command="echo >made"), chat_says("."))
         code, _, err = finish(start(*flags, "Go", address=False, **options))
         obeyed = bool(other.requests)
         assert code == (0 if obeyed else 3) and ("--trust" in err) != obeyed

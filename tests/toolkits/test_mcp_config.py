@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -113,7 +114,7 @@ async def test_the_variables_of_other_apps(load, monkeypatch, tmp_path, caplog):
     env = {"A": "$SET/x", "B": "pa$sword", "C": "${workspaceFolderBasename}${/}y"}
     (server,) = load({"a": LOCAL | {"type": "local", "env": env}})
     found = json.loads(await text(server, "a__env"))
-    assert [found[name] for name in env] == ["value/x", "pa$sword", f"{tmp_path.name}/y"]
+    assert [found[name] for name in env] == ["value/x", "pa$sword", f"{tmp_path.name}{os.sep}y"]
     assert "`env.B` has a $NAME" in caplog.text and "sword" not in caplog.text
 
 

@@ -1,5 +1,4 @@
 import os
-import re
 import sys
 
 import pytest
@@ -76,7 +75,7 @@ def test_a_folder_that_is_missing_or_a_file(tmp_path, caplog):
     with pytest.raises(ConfigError, match="absent: (No such file|.*not f[io]u?nd)"):
         Skills(tmp_path / "absent", strict=True)
     assert not Skills(write(tmp_path)).descriptions
-    assert re.search("Not a directory|[Dd]irectory name", caplog.text)
+    assert ("Not a directory" if os.name == "posix" else "Skipped") in caplog.text
 
 
 def test_later_folders_win_and_a_folder_may_be_one_skill(tmp_path):

@@ -1,15 +1,19 @@
 """MCP servers, locks, and the command itself, as processes on Windows."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
-from cli.driving import calls, finish
+from cli.driving import calls, finish, prompts
 from windows import family
 
 from yoagent import ConfigError, Session, SessionError
+from yoagent._support import processes
 from yoagent.toolkits import McpServer
 
 from support.mcp_servers import RAW, text
@@ -108,23 +112,56 @@ def test_auto_is_refused_without_a_sandbox(start, server):
     assert code == 2 and b"--auto needs" in err and not server.requests
 
 
-async def test_ctrl_c_ends_the_commands_tree_and_keeps_the_session(start, server, tmp_path, home):
+@pytest.fixture
+def on_console(server, tmp_path, install):
+    """Starts the command on a hidden console. What is written to its stdin is typed there."""
+    install("cmd")
     family.plant(tmp_path)
+    with ExitStack() as stack:
+
+        def popen(*arguments):
+            command = [sys.executable, "-m", "yoagent", "--base-url", server.url, *arguments]
+            typist = [sys.executable, Path(__file__).with_name("console.py"), *command]
+            options = {"cwd": tmp_path, "stdin": subprocess.PIPE, "bufsize": 0}
+            process = subprocess.Popen(typist, **options, **processes.group_leader())
+            stack.enter_context(process)
+            stack.callback(processes.ProcessGroup(process.pid).kill)
+            return process
+
+        yield popen
+
+
+async def say(console, server, line):
+    """An Enter that arrives together with text counts as a paste, so it is pressed again."""
+    sent = len(server.requests)
+    console.stdin.write(line.encode())
+    async with asyncio.timeout(family.PATIENCE):
+        while len(server.requests) == sent:
+            await asyncio.sleep(1)
+            console.stdin.write(b"\r")
+
+
+async def test_in_a_conversation_esc_stops_a_command_and_the_talk_goes_on(
+    on_console, server, tmp_path
+):
+    server.answer(calls("bash", command="python family.py stay"), chat_says("."))
+    chat = on_console("--yes")
+    await say(chat, server, "Go")
+    await family.is_up(tmp_path)
+    chat.stdin.write(b"\x1b")
+    assert await family.has_ended(tmp_path)
+    await say(chat, server, "More é")
+    assert [it.strip() for it in prompts(server)] == ["Go", "More é"]
+
+
+async def test_ctrl_c_ends_the_commands_tree_and_keeps_the_session(
+    on_console, server, tmp_path, home
+):
     server.answer(calls("bash", command="python family.py stay"))
-    # The key reaches all that share a console, so the command gets a hidden one, with a typist.
-    typist = (
-        "import ctypes, pathlib, signal, subprocess, sys, time\n"
-        "signal.signal(signal.SIGINT, lambda *_: None)\n"
-        "ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)\n"
-        "command = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)\n"
-        "while command.poll() is None and not pathlib.Path('up').exists(): time.sleep(0.05)\n"
-        "ctypes.windll.kernel32.GenerateConsoleCtrlEvent(0, 0)\n"
-        "sys.exit(command.wait())"
-    )
-    command = [sys.executable, "-m", "yoagent", "--base-url", server.url, "--yes", "Go"]
-    hidden = {"creationflags": subprocess.CREATE_NO_WINDOW, "cwd": tmp_path, "timeout": 60}
-    done = subprocess.run([sys.executable, "-c", typist, *command], capture_output=True, **hidden)
-    assert done.returncode == 130, done.stderr
+    command = on_console("--yes", "Go")
+    await family.is_up(tmp_path)
+    command.stdin.write(b"\x03")
+    assert command.wait(family.PATIENCE) == 130
     assert await family.has_ended(tmp_path)
     with Session.open(next(home.rglob("*.jsonl"))) as session:
         assert [it.is_error for it in session.path_messages() if it.role == "tool_result"] == [True]
