@@ -32,9 +32,9 @@ def test_files_that_an_untrusted_config_names_are_not_read(server, start, tmp_pa
 
 @pytest.mark.parametrize("flags", [[], ["--trust"]])
 def test_a_projects_config_needs_no_writable_home(server, start, tmp_path, monkeypatch, flags):
-    monkeypatch.setenv("XDG_DATA_HOME", os.devnull)
+    monkeypatch.setenv("XDG_DATA_HOME", __file__)
     project_config(tmp_path, 'allow = ["bash"]')
-    server.answer(calls("bash", command="touch made"), chat_says("Fine"))
+    server.answer(calls("bash", command="mkdir made"), chat_says("Fine"))
     code, _, err = finish(start(*flags, "Go"))
     assert code == (0 if flags else 3) and (tmp_path / "made").exists() == (
         "this run only" in err
@@ -74,6 +74,7 @@ def test_a_stream_may_be_closed(server, start, closed, out):
     assert finish(start("Go", wrapper=wrapper))[:2] == (0, out)
 
 
+@pytest.mark.posix("a folder that is in use cannot be deleted")
 def test_a_deleted_folder_is_named(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     tmp_path.rmdir()

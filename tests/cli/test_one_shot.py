@@ -53,7 +53,8 @@ def test_json_prints_one_event_a_line(server, start):
 
 
 def test_a_wait_for_the_rate_limit_is_noted(server, start):
-    headers = USED_UP | {"x-ratelimit-reset-requests": "3s"}
+    reset = "3s" if os.name == "posix" else "20s"  # under Wine, the call alone takes seconds
+    headers = USED_UP | {"x-ratelimit-reset-requests": reset}
     server.answer(Answer(calls("read_file", path="a.txt"), headers=headers), chat_says("None."))
     code, out, err = finish(start("Read it"))
     assert (code, out) == (0, "None.\n") and "Waiting for the rate limit of" in err

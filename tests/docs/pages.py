@@ -4,6 +4,7 @@ import builtins
 import json
 import os
 import shlex
+import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -107,6 +108,7 @@ def spec(server, noun):
 
 def first_on_path(name, *command):
     write(f"bin/{name}", f"#!/bin/sh\nexec {shlex.join(map(str, command))}\n", 0o755)
+    write(f"bin/{name}.cmd", f"@{subprocess.list2cmdline(command)}\n")  # for Windows
     os.environ["PATH"] = f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}"
 
 

@@ -77,8 +77,8 @@ def test_a_hub_name_picks_its_files(downloads, tmp_path, name, files):
         ("elsewhere/missing.gguf", "missing.gguf: No such file"),
         ("models/sub/missing.gguf", "missing.gguf: No such file"),
         (Path("acme/many"), "many: No such file"),
-        ("models", "Is a directory"),
-        ("", "Is a directory"),
+        ("models", "Is a directory|Permission denied"),
+        ("", "Is a directory|Permission denied"),
         ("models/page", "page is not a GGUF file"),
     ],
 )

@@ -54,6 +54,7 @@ async def read(ctx: ToolContext) -> str:
     return CARD
 
 
+@pytest.mark.posix("its commands are written for bash")
 async def test_a_commands_output_does_not_stream_past_a_redactor(tmp_path):
     (tmp_path / "card").write_text(CARD)
     step, tools = call("bash", command="cat card; sleep 0.5; cat card"), coding_tools(tmp_path)

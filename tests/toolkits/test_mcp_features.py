@@ -95,6 +95,7 @@ async def test_a_server_that_was_down_joins_once_it_is_up(tmp_path, monkeypatch,
     assert not agent.mock.requests[0].tools and caplog.text.count("Going on without") == 1
 
 
+@pytest.mark.posix("its schema does not fit on a command line")
 async def test_a_huge_schema_is_abridged():
     fields = {f"field{n}": {"type": "string", "description": "x" * 900} for n in range(100)}
     listed = {"name": "big", "inputSchema": {"type": "object", "properties": fields}}
