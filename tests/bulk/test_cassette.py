@@ -11,6 +11,8 @@ from yoagent import (
     Agent,
     AuthError,
     ConfigError,
+    LimitError,
+    Limits,
     ModelConfig,
     NetworkError,
     ProviderRegistry,
@@ -21,8 +23,10 @@ from yoagent.local import LocalModel
 from yoagent.testing import Cassette
 from yoagent.transport import Request
 
+from support.limited import Reply
 from support.protocols import DIALECTS
 from support.server import Answer, Server, failure
+from support.simulated import simulated
 from support.wire import call_chunk, chat_says
 
 KEY = "sk-a-secret-key-0123456789"
@@ -122,6 +126,38 @@ async def test_a_cut_reply_replays_and_a_passing_429_is_skipped(server, path):
                 retries.append(len([it async for it in run if it.type == "provider_retry"]))
         assert run.result.text == "Yes."
     assert retries == [2, 1]
+
+
+class Stalling:
+    """Answers its first request only as far as `start`, and the others in full."""
+
+    def __init__(self, start):
+        self._start, self._is_first = start, True
+
+    async def send(self, request):
+        if not self._is_first:
+            return Reply(200, {}, chat_says("Yes."))
+        self._is_first = False
+        if not self._start:
+            await asyncio.Event().wait()
+        reply = Reply(200, {}, b"")
+        chunks = asyncio.Queue()
+        chunks.put_nowait(self._start)
+        reply.read = chunks.get
+        return reply
+
+
+@pytest.mark.parametrize("start", [b"", chat_says("Well")[:20]], ids=["no response", "part"])
+@simulated
+async def test_a_reply_that_was_stopped_by_the_clock_replays(start, path):
+    for _ in ("recorded", "replayed"):
+        agent = chat(NOWHERE, api_key=KEY, limits=Limits(max_duration=20))
+        with Cassette(path, transport=Stalling(start)):
+            with pytest.raises(LimitError):
+                await agent.run("Hi")
+            assert (await agent.resume()).text == "Yes."
+    with Cassette(path), pytest.raises(NetworkError, match="stopped here"):
+        await chat(NOWHERE, retry=RetryConfig(max_retries=0)).run("Hi")
 
 
 @pytest.mark.parametrize(

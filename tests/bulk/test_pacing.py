@@ -1,14 +1,12 @@
 """Pacing, on a clock that jumps to the next timer. So a minute takes no time, and load no part."""
 
 import asyncio
-import functools
 import itertools
-import random
-import selectors
 import threading
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from yoagent import (
     Agent,
@@ -36,38 +34,15 @@ from yoagent._pacing._headers import seconds_until
 from yoagent._pacing._ticket import Ticket
 from yoagent.extensions import Budget
 from yoagent.providers import EncoderCache
-from yoagent.testing import MockProvider, call
+from yoagent.testing import Cassette, MockProvider, call
 from yoagent.toolkits import SubAgentTool
 
 from support.limited import Limited
+from support.simulated import simulated
 
 MODEL = ModelConfig.parse("openai:gpt-5.2", base_url="http://127.0.0.1:1", idle_timeout=5)
 A_DOLLAR = CostConfig(input=0, output=1e6 / 40)  # for each reply
 OPENAI = "x-ratelimit-{}-tokens"
-
-
-class Jumping(selectors.DefaultSelector):
-    now = 1000.0
-
-    def select(self, timeout=None):
-        assert timeout is not None, "everything is waiting, for ever"
-        self.now += timeout + 1e-6
-        return super().select(0)
-
-
-def simulated(test):
-    @functools.wraps(test)
-    def run(*args, **kwargs):
-        clock = Jumping()
-        random.seed(0)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(time, "monotonic", lambda: clock.now)
-            patch.setattr(time, "time", lambda: clock.now + 1.7e9)
-            with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(clock)) as runner:
-                runner.get_loop()._clock_resolution = 1e-9  # ours, not the system's
-                runner.run(test(*args, **kwargs))
-
-    return run
 
 
 def stall_often():
@@ -138,6 +113,20 @@ async def test_headers_allow_for_requests_that_are_slow_to_arrive():
     server.slowest_arrival = 0.5
     errors, _ = await job(spec_for(server), 500)
     assert errors == [] and server.refused < 5 and server.share_used >= 0.9
+
+
+@simulated
+async def test_headers_that_are_slow_to_come_are_not_run_ahead_of():
+    server = Limited(60_000, 60, tokens=True, headers=OPENAI, delay=3)
+    errors, _ = await job(spec_for(server), 300)
+    assert errors == [] and server.refused < 3
+
+
+@simulated
+async def test_a_server_that_holds_its_headers_back_gets_every_request():
+    server = Limited(1000, delay=600)
+    await job(spec_for(server).replace(model=replace(MODEL, idle_timeout=1000)), 300)
+    assert server.peak == 300 and server.times[-1] - server.times[0] < 5
 
 
 @simulated
@@ -224,6 +213,17 @@ async def test_a_long_pause_is_not_waited_for_and_lapses():
 
 
 @simulated
+async def test_a_job_goes_on_after_a_long_pause(tmp_path):
+    async def start(server):
+        outcomes = run_many(spec_for(server), ["Hi"] * 30, checkpoint=tmp_path / "job")
+        return [isinstance(outcome, Exception) async for _, outcome in outcomes]
+
+    assert await start(Limited(0, kind="sliding", retry_after="3600")) == [True] * 30
+    await asyncio.sleep(3600)
+    assert await start(Limited(100)) == [False] * 30
+
+
+@simulated
 async def test_a_long_retry_after_falls_back_at_once():
     mock = MockProvider([RateLimitedError(retry_after=61), "Other."])
     agent = Agent(ModelConfig.mock(), provider=mock, fallback=[MODEL])
@@ -261,8 +261,11 @@ async def test_sub_agents_and_retries_share_the_limit():
     limit = RateLimit(requests_per_minute=6, concurrency=1)
     agent = Agent(ModelConfig.mock(), provider=mock, tools=[SubAgentTool(helper)], rate_limit=limit)
     started = time.monotonic()
-    assert (await agent.run("Go.")).text == "Done."
+    async with agent.stream("Go.") as run:
+        kinds = [it.type async for it in run if it.type in ("rate_limit_wait", "tool_end")]
+    assert run.result.text == "Done."
     assert time.monotonic() - started == pytest.approx(30, abs=1)
+    assert kinds == ["rate_limit_wait", "rate_limit_wait", "tool_end", "rate_limit_wait"]
 
 
 @simulated
@@ -309,6 +312,32 @@ async def test_a_request_over_a_minutes_tokens_is_made_smaller_or_refused():
     with pytest.raises(ApiError, match="RateLimit allows 4,000"):
         await Agent.from_spec(spec).run("long " * 9000)
     assert server.served == 1
+
+
+@pytest.mark.parametrize("headers", [OPENAI, "anthropic-ratelimit-input-tokens-{}"])
+@simulated
+async def test_so_is_one_that_only_the_headers_show_to_be_too_large(headers, tmp_path):
+    history = [UserMessage("old " * 400), AssistantMessage([Text("reply " * 300)])] * 10
+    server = Limited(4000, 60, tokens=True, headers=headers)
+    for _ in ("recorded", "replayed"):
+        spec = spec_for(Cassette(tmp_path / "tape.json", transport=server))
+        assert (await Agent.from_spec(spec, messages=history).run("Hi")).text == "Done."
+        await asyncio.sleep(61)
+        agent = Agent.from_spec(spec)
+        with pytest.raises(RateLimitedError, match="the limit is 4,000"):
+            await agent.run("long " * 9000)
+        assert (await agent.run("Hi")).text == "Done."
+        await asyncio.sleep(61)
+
+
+@simulated
+async def test_a_large_request_is_kept_whole_if_the_limit_was_in_use():
+    server = Limited(4000, 60, tokens=True, headers=OPENAI, retry_after=None)
+    server.level = 3700  # another process has used some
+    history = [UserMessage("old " * 2800), AssistantMessage([Text("Yes.")])]
+    agent = Agent.from_spec(spec_for(server), messages=history)
+    await agent.run("Hi")
+    assert server.refused == 1 and server.served > 3700
 
 
 def test_a_request_is_sized_alike_whatever_the_run_sent_before():

@@ -14,7 +14,7 @@ from yoagent._bulk._outcomes import Outcome, cost_of, result_of
 from yoagent._bulk._progress import ProgressBar
 from yoagent._support.typevars import OutputT
 from yoagent.agent import Agent
-from yoagent.errors import ConfigError, LimitError
+from yoagent.errors import ConfigError, LimitError, RateLimitedError
 from yoagent.loop import AgentSpec, Output, Prompt
 from yoagent.result import RunResult
 
@@ -176,7 +176,8 @@ class _Job:
             outcome = error
         try:
             if self._checkpoint:
-                self._checkpoint.add(index, prompt, outcome, is_final=_is_final(outcome))
+                is_final = _is_final(outcome, self._spec)
+                self._checkpoint.add(index, prompt, outcome, is_final=is_final)
         except Exception as error:
             self._stop(error)
         if isinstance(outcome, BudgetReached):
@@ -191,9 +192,12 @@ class _Job:
             self._failure = LimitError(str(error)) if isinstance(error, BudgetReached) else error
 
 
-def _is_final(outcome: Outcome) -> bool:
+def _is_final(outcome: Outcome, spec: AgentSpec) -> bool:
     """False if the next start should run the prompt again, as after a missing key."""
-    if isinstance(outcome, ConfigError):
+    # A long pause fails all the prompts that are left, at once and without a request.
+    wait = outcome.retry_after if isinstance(outcome, RateLimitedError) else None
+    is_paused = wait is not None and wait > spec.retry.max_delay
+    if is_paused or isinstance(outcome, ConfigError):
         result = result_of(outcome)
         return result is not None and result.usage.total_tokens > 0
     return not isinstance(outcome, BudgetReached)

@@ -10,7 +10,8 @@ A request passes two gates, each with a fair queue in front of it (`_queue.py`):
 that replays sees one attempt, and none of the clocks here.
 """
 
+from yoagent._pacing._headers import idle_limits
 from yoagent._pacing._limit import RateLimit
 from yoagent._pacing._pacer import Pacer
 
-__all__ = ["Pacer", "RateLimit"]
+__all__ = ["Pacer", "RateLimit", "idle_limits"]

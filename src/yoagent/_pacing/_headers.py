@@ -23,6 +23,10 @@ class Names(Struct, frozen=True, cache_hash=True):
     period: float
     """The seconds that the limit is for, unless its resets show otherwise."""
 
+    @property
+    def counts_input(self) -> bool:
+        return self.counts_tokens and "output" not in self.limit
+
 
 class Reading(Struct, frozen=True):
     """A limit, as one response gave it."""
@@ -72,6 +76,13 @@ def read(headers: Mapping[str, str], names: Names, age: float) -> Reading | None
         return Reading(limit, min(remaining, limit), None)
     reset = seconds_until(headers.get(names.reset), headers.get("date"), age)
     return Reading(limit, remaining, reset)
+
+
+def idle_limits(headers: Mapping[str, str]) -> dict[Names, Reading]:
+    """The limits that a response names, if all are free. No wait would then cure a 429."""
+    readings = {names: it for names in KNOWN if (it := read(headers, names, 0.0))}
+    are_free = all(it.remaining > it.limit * _BARELY_USED for it in readings.values())
+    return readings if are_free else {}
 
 
 def seconds_until(reset: str | None, date: str | None, age: float) -> float | None:

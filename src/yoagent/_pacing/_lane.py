@@ -1,6 +1,7 @@
 """`Lane`: what the runs that share a host, key and model have learnt of its limits."""
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary
@@ -14,8 +15,9 @@ from yoagent.providers import StreamConfig
 
 _QUIET = 60.0  # seconds with no request or response, after which all is forgotten
 # A burst that left before the first headers came back could be refused whole.
-_SCOUTS = 8
-# They are waited for in steps, so that time in which the event loop was busy counts for little.
+# While none come, more may go each second: this many times as many in all.
+_SCOUTS, _MORE_SCOUTS = 8, 4
+# The second passes in steps, so that time in which the event loop was busy counts for little.
 _SCOUT_STEPS, _SCOUT_STEP_SECONDS = 10, 0.1
 _SHORT_PAUSE = 1.0  # seconds. Every request sits out this much
 _FEW_LANES = 64
@@ -35,8 +37,7 @@ class Lane:
         self._backoff = Backoff()
         self._quotas = Quotas()
         self._used_at = now
-        self._scouts = 0
-        self._steps_left, self._step_ends = _SCOUT_STEPS, 0.0
+        self._scouts = _Scouts()
 
     @property
     def is_limiting(self) -> bool:
@@ -55,11 +56,8 @@ class Lane:
     def try_admit(self, ticket: Ticket, now: float) -> float:
         if now - self._used_at >= _QUIET:
             self._forget(now)
-        if self._scouts >= _SCOUTS:
-            if self._steps_left and now >= self._step_ends:
-                self._steps_left, self._step_ends = self._steps_left - 1, now + _SCOUT_STEP_SECONDS
-            if now < self._step_ends:
-                return self._step_ends - now
+        if delay := self._scouts.delay(now):
+            return delay
         delay = self._backoff.delay(now)
         if self._quotas and not self._backoff.is_hopeless:
             delay = max(delay, self._quotas.delay(ticket, now))
@@ -68,7 +66,7 @@ class Lane:
         self._backoff.note_sent(now)
         self._used_at = ticket.sent_at = now
         self._quotas.note_sent(ticket)
-        self._scouts += ticket.expects_headers
+        self._scouts.sent += ticket.expects_headers
         return 0.0
 
     def give_back(self, ticket: Ticket) -> None:
@@ -86,7 +84,7 @@ class Lane:
     def note_end(self, ticket: Ticket) -> None:
         """A request has had an answer of some kind, so the scouts are back."""
         self._quotas.forget(ticket)
-        self._steps_left, self._step_ends = 0, 0.0
+        self._scouts.allowed = math.inf
         if self.queue:
             self.queue.advance()
 
@@ -107,6 +105,26 @@ class Lane:
             status=429,
             retry_after=seconds,
         )
+
+
+class _Scouts:
+    """The requests that go before anything is known of a lane."""
+
+    def __init__(self) -> None:
+        self.sent = 0
+        self.allowed: float = _SCOUTS
+        self._steps, self._step_ends = 0, 0.0
+
+    def delay(self, now: float) -> float:
+        if self.sent < self.allowed:
+            return 0.0
+        if now < self._step_ends:
+            return self._step_ends - now
+        if self._steps == _SCOUT_STEPS:
+            self._steps, self.allowed = 0, self.allowed * _MORE_SCOUTS
+            return 0.0
+        self._steps, self._step_ends = self._steps + 1, now + _SCOUT_STEP_SECONDS
+        return _SCOUT_STEP_SECONDS
 
 
 class _Lanes:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from yoagent._pacing._headers import idle_limits
 from yoagent._pacing._lane import Lane, lane_for
 from yoagent._pacing._limit import LimitGate, RateLimit
 from yoagent._pacing._ticket import Ticket
@@ -19,6 +20,7 @@ from yoagent.providers._registry import is_offline, stream_with
 
 _MOST_SPARED = 20  # a request that is refused this often while others succeed is at fault itself
 _JITTER = 0.2
+_MOST_UNDERESTIMATE = 2  # a server may count this many times the tokens that we do
 
 
 class Pacer(Struct, frozen=True, kw_only=True):
@@ -80,11 +82,12 @@ class Pacer(Struct, frozen=True, kw_only=True):
 class _Trip:
     """One passage through the gates, to the server and back."""
 
-    __slots__ = ("_gate", "_lane", "_ticket", "status")
+    __slots__ = ("_gate", "_headers", "_lane", "_ticket", "status")
 
     def __init__(self, ticket: Ticket, lane: Lane, gate: LimitGate | None) -> None:
         self._ticket, self._lane, self._gate = ticket, lane, gate
         self.status: int | None = None
+        self._headers: Mapping[str, str] = {}
 
     async def make(
         self, provider: Streams | ProviderRegistry, emit: Emit, cancel: CancellationToken
@@ -108,6 +111,8 @@ class _Trip:
                 gate.learn(ticket, reply.usage)
             return reply
         except ProviderError as error:
+            if _is_rate_limit(error):
+                self._blame_size_if_too_large(error)
             if tokens is None and _is_rate_limit(error):
                 lane.note_refusal(ticket, error.retry_after)
                 if gate:
@@ -122,8 +127,21 @@ class _Trip:
                 gate.leave(ticket, tokens)
 
     def _note_response(self, status: int, headers: Mapping[str, str]) -> None:
-        self.status = status
+        self.status, self._headers = status, headers
         self._lane.note_response(self._ticket, status, headers)
+
+    def _blame_size_if_too_large(self, error: ProviderError) -> None:
+        """Not every server says in words that a request is over its whole allowance."""
+        limits = [
+            it.limit for names, it in idle_limits(self._headers).items() if names.counts_input
+        ]
+        if limits and (tokens := self._ticket.input_tokens) * _MOST_UNDERESTIMATE > min(limits):
+            # With this cause, recovery tries a smaller request.
+            error.cause, error.window = FailureCause.TOKEN_RATE, int(min(limits))
+            error.args = (
+                f"{error} (The request has about {tokens:,} tokens, and the limit is "
+                f"{error.window:,}. Shorten it, or have the limit raised.)",
+            )
 
 
 def _is_rate_limit(error: ProviderError) -> bool:

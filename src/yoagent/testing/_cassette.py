@@ -1,14 +1,17 @@
 """`Cassette`: a transport that records real traffic once, and then replays it."""
 
 import asyncio
+import math
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, NoReturn, Self, TypeAlias, get_args
 from urllib.parse import urlsplit
 
+from yoagent._pacing import idle_limits
 from yoagent._support import jsonio
 from yoagent._support.secrets import Redactor, public_url, secret_variables
 from yoagent.errors import ConfigError, NetworkError
@@ -27,6 +30,7 @@ _KEPT_HEADERS = (
 _SHORTEST_SECRET = 8  # local servers are given keys such as "ollama", which are words too
 _LONGEST_WORD = 15  # a password such as "postgres" would garble each reply that has the word
 _NO_RESPONSE = 0
+_TIME_TO_STOP = 5  # seconds that a replay waits for an abort or a time limit, beyond what it took
 
 
 class Cassette:
@@ -64,6 +68,7 @@ class Cassette:
         self._unanswered: list[Exchange] = []
         """Written with the next response. So a server that was never up leaves no file."""
         self._has_written = False
+        self._began = time.monotonic()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -84,27 +89,38 @@ class Cassette:
         with self._lock:
             redactor = self._redactor_for(request, body)
             line, body = redacted([f"{request.method} {address}", body], redactor)
-            if self.is_offline:
-                return _Replayed(self._take(line, body))
+            recorded = self._take(line, body) if self.is_offline else None
+        if recorded:
+            if recorded.status == _NO_RESPONSE:
+                await _break_off(recorded, "The server did not answer this request")
+            return _Replayed(recorded)
         try:
             response = await self._transport.send(request)
         except NetworkError:
             with self._lock:
                 self._unanswered.append(Exchange(line, body, _NO_RESPONSE, {}))
             raise
+        except asyncio.CancelledError:
+            self._write(Exchange(line, body, _NO_RESPONSE, {}), was_stopped=True)
+            raise
 
-        def record(data: bytes, is_cut: bool) -> None:
-            found = {name: response.headers.get(name) for name in _KEPT_HEADERS}
+        def record(data: bytes, is_cut: bool, was_stopped: bool) -> None:
+            found = {name: response.headers.get(name) for name in _headers_to_keep(response)}
             headers = {name: redactor.redact(value) for name, value in found.items() if value}
             pieces = to_pieces(data, redactor)
-            exchange = Exchange(line, body, response.status, headers, is_cut, pieces)
-            with self._lock:
-                for each in (*self._unanswered, exchange):
-                    write_exchange(self.path, each, is_first=not self._has_written)
-                    self._has_written = True
-                self._unanswered.clear()
+            exchange = Exchange(line, body, response.status, headers, is_cut, response=pieces)
+            self._write(exchange, was_stopped=was_stopped)
 
         return _Recorded(response, record)
+
+    def _write(self, exchange: Exchange, *, was_stopped: bool) -> None:
+        if was_stopped:
+            exchange.stopped_after = math.floor(time.monotonic() - self._began) + 1
+        with self._lock:
+            for each in (*self._unanswered, exchange):
+                write_exchange(self.path, each, is_first=not self._has_written)
+                self._has_written = True
+            self._unanswered.clear()
 
     def _redactor_for(self, request: Request, body: Any) -> Redactor:
         redactor = self._credentials
@@ -138,6 +154,20 @@ class Cassette:
         raise ConfigError(f"The request differs from {self.path} at {nearest[0]}. {fix}")
 
 
+def _headers_to_keep(response: Response) -> list[str]:
+    """A 429's limits are among them if they show that its request had to be made smaller."""
+    limits = idle_limits(response.headers) if response.status == 429 else {}
+    return [*_KEPT_HEADERS, *(name for it in limits for name in (it.limit, it.remaining))]
+
+
+async def _break_off(exchange: Exchange, what_happened: str) -> NoReturn:
+    """End a replay where the recording ends. If we stopped it then, wait to be stopped again."""
+    if exchange.stopped_after:
+        await asyncio.sleep(exchange.stopped_after + _TIME_TO_STOP)
+        what_happened = "The request was stopped here"
+    raise NetworkError(f"{what_happened} when it was recorded.")
+
+
 def _worth_playing(exchanges: list[Exchange]) -> list[Exchange]:
     """All but each 429 or silence whose request also went through: a replay need not wait."""
     served = {jsonio.encode([it.request, it.body]) for it in exchanges if it.status // 100 == 2}
@@ -145,6 +175,7 @@ def _worth_playing(exchanges: list[Exchange]) -> list[Exchange]:
         it
         for it in exchanges
         if it.status not in (429, _NO_RESPONSE)
+        or it.stopped_after
         or jsonio.encode([it.request, it.body]) not in served
     ]
 
@@ -152,16 +183,20 @@ def _worth_playing(exchanges: list[Exchange]) -> list[Exchange]:
 class _Recorded:
     """A real response, which is passed on as it arrives and recorded when it is closed."""
 
-    def __init__(self, response: Response, record: Callable[[bytes, bool], None]) -> None:
+    def __init__(self, response: Response, record: Callable[[bytes, bool, bool], None]) -> None:
         self.status = response.status
         self.headers = response.headers
         self._response = response
         self._record = record
         self._body = bytearray()
-        self._has_ended = self._is_closed = False
+        self._has_ended = self._was_stopped = self._is_closed = False
 
     async def read(self) -> bytes:
-        chunk = await self._response.read()
+        try:
+            chunk = await self._response.read()
+        except asyncio.CancelledError:
+            self._was_stopped = True
+            raise
         self._body += chunk
         self._has_ended = not chunk
         return chunk
@@ -170,24 +205,22 @@ class _Recorded:
         if not self._is_closed:
             self._is_closed = True
             self._response.close()
-            self._record(bytes(self._body), not self._has_ended)
+            self._record(bytes(self._body), not self._has_ended, self._was_stopped)
 
 
 class _Replayed:
     def __init__(self, exchange: Exchange) -> None:
-        if exchange.status == _NO_RESPONSE:
-            raise NetworkError("The server did not answer this request when it was recorded.")
         self.status = exchange.status
         self.headers: Mapping[str, str] = exchange.headers
         self._chunks = deque(from_pieces(exchange.response))
-        self._is_cut = exchange.is_cut
+        self._exchange = exchange
 
     async def read(self) -> bytes:
         await asyncio.sleep(0)  # as on a network, others get a turn between events
         if self._chunks:
             return self._chunks.popleft()
-        if self._is_cut:
-            raise NetworkError("The reply was cut here when it was recorded.")
+        if self._exchange.is_cut:
+            await _break_off(self._exchange, "The reply was cut here")
         return b""
 
     def close(self) -> None:

@@ -37,6 +37,8 @@ class Exchange(Struct, omit_defaults=True):
     status: int
     headers: dict[str, str]
     is_cut: bool = False
+    stopped_after: int = 0
+    """If we stopped waiting for it, as at an abort, the seconds that the recording had run."""
     response: list[str | Piece] = []
 
 

@@ -16,6 +16,7 @@ from yoagent import (
     OutputError,
     ProviderError,
     ProviderRetry,
+    RateLimitWait,
     ServerToolStart,
     StopReason,
     TextDelta,
@@ -168,7 +169,7 @@ def _report(event: Event, context: ToolContext[Any]) -> None:
             context.progress(f"\n[{event.tool_name}]\n")
         case ProviderRetry() | ModelFallback():
             context.progress("\n[trying again]\n")
-        case ExtensionEvent() if isinstance(context, CallContext):
+        case ExtensionEvent() | RateLimitWait() if isinstance(context, CallContext):
             context.run.emit(event)
 
 
