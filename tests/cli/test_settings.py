@@ -5,10 +5,10 @@ import os
 import pytest
 from cli.driving import calls, finish, prompts
 
-from yoagent import ModelConfig
+from yoagent import ConfigError, ModelConfig
 from yoagent.cli import main
 from yoagent.cli._arguments import parse_arguments
-from yoagent.cli._config import Config
+from yoagent.cli._config import Config, parse_config
 from yoagent.cli._models import build_model, default_model
 from yoagent.cli._settings import gather_settings
 from yoagent.cli._trust import project_config
@@ -244,3 +244,12 @@ def test_the_word_help_is_no_prompt(capsys):
     with pytest.raises(SystemExit):
         main(["help"])
     assert "--auto" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "line", [r'add_dirs = ["C:\Users"]', r'skills = ["a\skills"]', r'deny = ["read(src\build)"]']
+)
+def test_a_backslash_that_toml_takes_for_an_escape_is_explained(tmp_path, line):
+    with pytest.raises(ConfigError, match="single quotes"):
+        parse_config(line, "config.toml", tmp_path)
+    assert parse_config(line.replace("\\", "/"), "config.toml", tmp_path) != Config()

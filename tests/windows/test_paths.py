@@ -2,12 +2,18 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
+from acp import schema
 from cli.headless import bash, headless, read, write
 
 from yoagent import ToolError
 from yoagent._support import places
+from yoagent.cli._acp._content import prompt_content
+from yoagent.cli._acp._editor import Editor
+from yoagent.cli._rules import parse_rule, save_rules, saved_rules
+from yoagent.cli._sessions import create_session, latest_sessions
 from yoagent.toolkits import Workspace
 
 # Each is a function of the root's name, and a file's path from there.
@@ -185,3 +191,57 @@ def test_an_xdg_variable_still_decides(home, monkeypatch):
     (home / "AppData/Roaming/yoagent").mkdir(parents=True)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "mine"))
     assert places.config_folder() == home / "mine/yoagent"
+
+
+@pytest.mark.parametrize("start", ["/{}", "/{}:", "file:///{}:", "file:///{}%3A"])
+async def test_a_path_in_another_notation_is_answered_with_the_plain_one(root, start):
+    path = f"{start.format(root.drive[0].lower())}{root.as_posix()[2:]}/src/a.txt"
+    with pytest.raises(ToolError, match="write it as") as refusal:
+        await run(root, "read_file", path=path)
+    plain = str(refusal.value).partition("write it as ")[2].removesuffix(".")
+    assert "inside" in await run(root, "read_file", path=plain)
+
+
+@pytest.mark.parametrize(
+    ("uri", "shown"),
+    [
+        ("file:///c%3A/Zo%C3%AB%20A/a%23.py#L1:2", "C:\\Zoë A\\a#.py#L1:2"),
+        ("file:///C:/a.py", "C:\\a.py"),
+        ("file:///a:b:c", "file:///a:b:c"),
+    ],
+)
+def test_an_editors_link_becomes_a_path(uri, shown):
+    link = schema.ResourceContentBlock(type="resource_link", name="a", uri=uri)
+    [text] = prompt_content(schema.PromptRequest(session_id="s", prompt=[link]))
+    assert text.text == f"[a]({shown})"
+
+
+def test_an_editor_is_told_of_a_file_as_the_disk_spells_it(root):
+    spelt = str(root).swapcase()
+    assert Editor(None, None, "s", [Path(spelt)]).name_of("SRC/A.txt") == f"{spelt}\\src\\a.txt"
+
+
+def test_a_folder_keeps_its_conversations_and_rules_in_any_letter_case(root, monkeypatch):
+    create_session("Go", root).close()
+    save_rules(root, [parse_rule("edit")])
+    monkeypatch.chdir(str(root).swapcase())
+    assert [it.title for it in latest_sessions()] == ["Go"]
+    assert saved_rules(Path.cwd()) == ["edit"]
+
+
+async def test_a_glob_ignores_letter_case(root):
+    assert await run(root, "list_files", pattern="SRC/*.TXT") == "src/a.txt"
+    assert "src/a.txt:1" in await run(root, "search", pattern="inside", include="*.TXT")
+
+
+async def test_an_edit_of_a_file_that_is_held_open_names_the_cause(root):
+    with (root / "src/a.txt").open(), pytest.raises(ToolError, match="have it open"):
+        await run(root, "edit_file", path="src/a.txt", old_text="inside", new_text="x")
+    assert sorted(os.listdir(root / "src")) == [".env", "a.txt"]
+
+
+async def test_advice_names_only_what_windows_has(root, server):
+    (root / "wide.txt").write_text("a", encoding="utf-16")
+    async with headless(server, root) as driver:
+        results = await driver.run(read("wide.txt"), write("new.txt"), answers=[None])
+    assert "Set-Content" in results[0] and results[1].endswith("again with --yes.")

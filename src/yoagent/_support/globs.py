@@ -16,6 +16,7 @@ class Glob:
     Args:
         anchored: A glob with a slash must match from the path's start. Otherwise, from any folder.
             Such a glob is a rule about files, so it ignores letter case where the system does.
+            On Windows every glob does.
     """
 
     def __init__(self, glob: str, *, anchored: bool = False) -> None:
@@ -27,8 +28,8 @@ class Glob:
             raise ValueError("it is empty")
         try:
             either = "|".join(_translate(choice, anchored) for choice in self.choices)
-            case = re.IGNORECASE if anchored and platforms.ignores_case() else 0
-            self._regex = re.compile(either, re.DOTALL | case)
+            any_case = platforms.ignores_case() if anchored else platforms.is_windows()
+            self._regex = re.compile(either, re.DOTALL | (re.IGNORECASE if any_case else 0))
         except re.error as error:
             raise ValueError(error.msg) from None
 

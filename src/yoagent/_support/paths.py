@@ -17,6 +17,9 @@ def objection(path: str, folders: Sequence[Path]) -> str | None:
     """Why Windows would take this for something other than it seems. It touches no file."""
     if not platforms.is_windows():
         return None
+    plain = from_file_uri(path) if path.startswith("file:///") else from_git_bash(path)
+    if plain != path and any(map(Path(plain).is_relative_to, folders)):
+        return f"write it as {plain}"
     drive, rest = os.path.splitdrive(path)
     if _DEVICE_PREFIX.match(path):
         return "it has a device's prefix, so write it as a plain path"
@@ -47,8 +50,20 @@ def written(folder: Path, name: str | os.PathLike[str]) -> Path:
 
 
 def from_git_bash(word: str) -> str:
-    """On Windows, `/c/Users` as `c:/Users`."""
-    return re.sub(r"^/([A-Za-z])(/|$)", r"\1:/", word) if platforms.is_windows() else word
+    """On Windows, `/c/Users` or `/c:/Users` as `c:/Users`."""
+    return re.sub(r"^/([A-Za-z]):?(/|$)", r"\1:/", word) if platforms.is_windows() else word
+
+
+def from_file_uri(uri: str) -> str:
+    """The path in a `file:///` address that has no fragment. One that holds none stays as it is."""
+    from urllib.request import url2pathname  # slow to import
+
+    # Editors escape a drive's colon, which `url2pathname` then does not see.
+    path = re.sub(r"^(/[A-Za-z])%3[Aa]", r"\1:", uri.removeprefix("file://"))
+    try:
+        return url2pathname(path)
+    except OSError:  # on Windows, a colon that follows no drive
+        return uri
 
 
 def is_on_other_share(path: Path, folders: Sequence[Path]) -> bool:

@@ -1,6 +1,14 @@
 """Turns the bytes that a user hands over into text, strictly."""
 
+from yoagent._support import platforms
 from yoagent.errors import ConfigError
+
+
+def converter(encoding: str) -> str:
+    """What to name, in an error, as this system's way from `encoding` to UTF-8."""
+    if platforms.is_windows():
+        return "PowerShell's `Get-Content` and `Set-Content -Encoding utf8`"
+    return f"`iconv -f {encoding} -t UTF-8`"
 
 
 def decode_text(data: bytes, source: str, *, fix: str, encoding: str = "utf-8-sig") -> str:

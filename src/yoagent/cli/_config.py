@@ -1,6 +1,7 @@
 """One source of settings, and the TOML file that holds one."""
 
 import os
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from yoagent import ConfigError, ThinkingLevel
-from yoagent.cli._rules import parse_rule
+from yoagent.cli._rules import BACKSLASH_HINT, parse_rule
 
 Positive = Annotated[int, Meta(gt=0)]
 THINKING_LEVELS = [level.name.lower() for level in ThinkingLevel]
@@ -76,7 +77,10 @@ def parse_config(
     try:
         given = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise in_file(error) from None
+        hint = (
+            f". {BACKSLASH_HINT}" if re.search(r"hex value|Unescaped|Escaped", str(error)) else ""
+        )
+        raise ConfigError(f"{in_file(error)}{hint}") from None
     good: dict[str, Any] = {}
     for key, value in given.items():
         is_rules = key in ("allow", "ask", "deny") and isinstance(value, list)

@@ -45,7 +45,8 @@ def stored_text(kind: str, folder: Path) -> str:
 def _place(kind: str, folder: Path) -> Path:
     import hashlib
 
-    return data_folder() / kind / hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+    real = os.path.realpath(folder)  # Windows gives the current folder as the user typed it
+    return data_folder() / kind / hashlib.sha256(os.fsencode(real)).hexdigest()[:32]
 
 
 def _made_place(kind: str, folder: Path) -> Path:

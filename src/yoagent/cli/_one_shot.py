@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from yoagent import ConfigError, RunResult, StopReason
 from yoagent._support import terminals
-from yoagent._support.text import decode_text
+from yoagent._support.text import converter, decode_text
 from yoagent.cli._attachments import attachments
 from yoagent.cli._calls import in_full
 from yoagent.cli._conversation import Conversation
@@ -39,7 +39,7 @@ def _read_stdin() -> str:
     data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)
     if len(data) > _MAX_PIPED_BYTES:
         raise ConfigError("stdin is over 10 MiB. Save it as a file, and name that in the prompt.")
-    return decode_text(data, "stdin", fix="Convert it first, as with `iconv -f cp1252 -t utf-8`.")
+    return decode_text(data, "stdin", fix=f"Convert it first, as with {converter('cp1252')}.")
 
 
 async def answer(

@@ -26,7 +26,7 @@ Decision = TypeVar("Decision", bound=Allow | Deny)
 
 _SHORT = {"yes": "y", "always": "a", "save": "s", "no": "n"}
 _NO_TERMINAL = "it needs the user's approval, and there is no terminal to ask on."
-_ADVICE = " The user can run the command again with --auto or --yes."
+_ADVICE = " The user can run the command again with {flags}."
 _CHANGED = "the file changed while the user was being asked. Read it again."
 
 
@@ -127,7 +127,8 @@ class Permissions(Extension[Any]):
     ) -> Allow | Deny:
         call, shown, why, always = question
         if answer is None:
-            return Deny(_NO_TERMINAL + (f" {why}" if why else _ADVICE))
+            flags = "--auto or --yes" if self._workspace.sandbox == "bubblewrap" else "--yes"
+            return Deny(_NO_TERMINAL + (f" {why}" if why else _ADVICE.format(flags=flags)))
         choice = _SHORT.get(answer.lower(), answer.lower())
         if choice in ("a", "s") and always:
             self._grant(always, save=choice == "s")

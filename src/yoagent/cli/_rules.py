@@ -15,6 +15,7 @@ from yoagent.cli._shell_syntax import SimpleCommand, parse_command
 
 EDITING = ("edit_file", "write_file")
 READING = ("read_file", "search", "list_files")
+BACKSLASH_HINT = "In a config, write a path with / or put it in 'single quotes'"
 
 _FORM = re.compile(r"([A-Za-z_][\w-]*)(?:\((.*)\))?", re.DOTALL)
 _GROUPS = {"read": READING, "edit": EDITING}
@@ -132,6 +133,8 @@ def _parse(text: str) -> Rule:
     group = next((group for group in _GROUPS.values() if tools[0] in group), None)
     if group is None:
         raise ValueError("only bash, read and edit take something in brackets")
+    if re.search(r"[\x00-\x1f]", inside):  # as TOML makes of the \b in "src\build"
+        raise ValueError(f"it holds a control character. {BACKSLASH_HINT}")
     glob = os.path.expanduser(inside.strip())
     Glob(glob, anchored=True)
     return Rule(text, group, glob=glob)

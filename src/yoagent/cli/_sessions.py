@@ -119,16 +119,18 @@ def _saved(*, everywhere: bool = False, folder: Path | None = None) -> Iterator[
 
 def saved_in(store: Path, folder: Path | None) -> Iterator[Saved]:
     """Those that were held in `folder`, or with None all. The latest comes first."""
-    files = store.glob("*.jsonl")
+    files, wanted = store.glob("*.jsonl"), folder and Path(_name_of(folder))
     for path in sorted(files, key=lambda path: path.lstat().st_mtime_ns, reverse=True):
         try:
             about = Session.read_metadata(path)
         except SessionError as error:
             logging.warning("%s", error)
             continue
-        if folder is None or about.get("folder") == _name_of(folder):
-            yield Saved(path, str(about.get("folder", "")), str(about.get("title", "")))
+        saved = Saved(path, str(about.get("folder", "")), str(about.get("title", "")))
+        if wanted is None or Path(saved.folder) == wanted:
+            yield saved
 
 
 def _name_of(folder: Path) -> str:
-    return os.fsencode(folder).decode(errors="backslashreplace")
+    real = os.path.realpath(folder)  # Windows gives the current folder as the user typed it
+    return os.fsencode(real).decode(errors="backslashreplace")

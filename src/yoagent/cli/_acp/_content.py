@@ -3,12 +3,11 @@
 import base64
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from acp import RequestError, schema
 
 from yoagent import Content, File, Image, Text
-from yoagent._support import jsonio
+from yoagent._support import jsonio, paths
 from yoagent._support.media import sniff
 from yoagent.cli._acp._wire import INVALID_PARAMS, Json
 
@@ -63,7 +62,8 @@ def _location(uri: str) -> str:
     if not uri.startswith("file:///"):
         return uri
     parts = urlsplit(uri)
-    return url2pathname(parts.path) + (f"#{parts.fragment}" if parts.fragment else "")
+    path = paths.from_file_uri(f"file://{parts.path}")
+    return path + (f"#{parts.fragment}" if parts.fragment else "")
 
 
 def text_block(text: str) -> Json:

@@ -11,6 +11,7 @@ from typing import Any
 from acp import RequestError, schema
 from acp.connection import Connection
 
+from yoagent._support import platforms
 from yoagent.cli._acp._wire import NOT_FOUND, Json, Wire
 
 _FILE_SECONDS = 30
@@ -53,8 +54,14 @@ class Editor:
         file = Path(os.path.normpath(self.folder / os.path.expanduser(str(path).replace("\0", ""))))
         for folder in (self.folder, *self.other_folders):
             if file.is_relative_to(folder):
-                return str(self._spellings[folder] / file.relative_to(folder))
+                return str(self._spellings[folder] / _in_true_case(file).relative_to(folder))
         return str(file)
+
+
+def _in_true_case(file: Path) -> Path:
+    """On Windows, as the disk spells it. An editor may take other capitals for another file."""
+    real = Path(os.path.realpath(file)) if platforms.is_windows() else file
+    return real if real == file else file
 
 
 class EditorBuffers:

@@ -236,7 +236,7 @@ def _leaves_sandbox(arguments: dict[str, object]) -> bool:
 
 @functools.cache
 def _warn_of_no_sandbox() -> None:
+    fix = " Install bubblewrap." if platforms.is_linux() else ""
     logging.getLogger("yoagent").warning(
-        "This system has no sandbox, so commands can do whatever you can. "
-        "On Linux, install bubblewrap."
+        "This system has no sandbox, so commands can do whatever you can.%s", fix
     )

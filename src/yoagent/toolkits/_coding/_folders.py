@@ -10,9 +10,11 @@ from yoagent import ConfigError, ToolError
 from yoagent._support import paths, places
 from yoagent._support.globs import Glob
 from yoagent._support.secrets import is_secret_file
+from yoagent._support.text import converter
 
 # Shared by all workspaces. Paths hash into a fixed set, so no lock ever needs cleaning up.
 _LOCKS = [threading.Lock() for _ in range(64)]
+_HELD_OPEN = (5, 32)  # what Windows says when a file that is open elsewhere is replaced
 
 
 class Folders:
@@ -95,7 +97,9 @@ class Folders:
         except FileNotFoundError:
             raise ToolError(f"{path} does not exist. Use list_files to find the file.") from None
         except OSError as error:
-            raise ToolError(f"Cannot use {path}: {error.strerror or error}.") from None
+            may_be_held = getattr(error, "winerror", None) in _HELD_OPEN
+            hint = " Another program may have it open." if may_be_held else ""
+            raise ToolError(f"Cannot use {path}: {error.strerror or error}.{hint}") from None
 
     def _check_allowed(self, path: str, file: Path, to_write: bool) -> None:
         spellings = self.spellings(path)
@@ -130,8 +134,8 @@ def _folded(path: str) -> str:
 def require_text(path: str, head: bytes) -> None:
     """Refuse a file whose first bytes would be noise as UTF-8."""
     if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        raise ToolError(f"{path} is UTF-32 text. Convert it with `iconv -f UTF-32 -t UTF-8`.")
+        raise ToolError(f"{path} is UTF-32 text. Convert it with {converter('UTF-32')}.")
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise ToolError(f"{path} is UTF-16 text. Convert it with `iconv -f UTF-16 -t UTF-8`.")
+        raise ToolError(f"{path} is UTF-16 text. Convert it with {converter('UTF-16')}.")
     if b"\0" in head or head.startswith(b"%PDF-"):
         raise ToolError(f"{path} is a binary file, not UTF-8 text. Use bash to inspect it.")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from yoagent import CancellationToken
-from yoagent._support import git, paths, places, processes
+from yoagent._support import git, paths, places, platforms, processes
 from yoagent._support.globs import Glob
 from yoagent.toolkits._coding._folders import Folders
 from yoagent.toolkits._coding._ignored import Ignored
@@ -100,6 +100,8 @@ class Tree:
         command += ["--path-separator=/", "--case-sensitive" if case_sensitive else "--ignore-case"]
         if glob and all(re.fullmatch(r"\*\.\w+", choice) for choice in glob.choices):
             command += [f"--glob={choice}" for choice in glob.choices]
+        if platforms.is_windows():  # as our own globs are there
+            command.append("--glob-case-insensitive")
         plain = [name for name in self._ignored.paths if re.fullmatch(r"[\w./@+-]+", name, re.A)]
         command += [f"--glob=!/{name}" for name in sorted(plain, key=len)[:_MOST_EXCLUDED]]
         command += [f"--glob=!{name}/" for name in self._ignored.folder_names]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from yoagent import ConfigError, NetworkError
+from yoagent._support import paths
 from yoagent._support.http import normal_origin
 from yoagent.toolkits._openapi._http import exchange, shown_url
 from yoagent.toolkits._openapi._parsing import MAX_BYTES, parse, plain_copy
@@ -50,11 +51,9 @@ def _is_text(source: str) -> bool:
 
 
 def _path_of(address: str) -> Path:
-    from urllib.request import url2pathname  # slow to import
-
     if not address.startswith("file:///"):
         raise ConfigError(f"{address} is not a file. openapi_tools_from_url follows such links.")
-    return Path(url2pathname(address.removeprefix("file://")))
+    return Path(paths.from_file_uri(address))
 
 
 def _read_file(path: Path) -> Any:
