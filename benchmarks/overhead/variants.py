@@ -15,7 +15,7 @@ FIELDS = 40
 
 
 async def _paired(client: Any, runs: list[Run], script: Script, pairs: int) -> tuple[float, float]:
-    """The median of each, taken in turns."""
+    """The median of each, taken in turns. The very first pays for the growth of the heap."""
     samples: list[list[float]] = [[] for _ in runs]
     for _ in range(pairs):
         for taken, run in zip(samples, runs, strict=True):
@@ -47,7 +47,7 @@ class Wrapper:
 async def wrapped(client: Any) -> tuple[float, float]:
     config, build = client.config._replace(max_turns=400), sys.modules["driver"].build
     runs = [build(config, provider=Wrapper(), compaction=False), build(config, compaction=False)]
-    return await _paired(client, runs, Script(calls=399), 1)
+    return await _paired(client, runs, Script(calls=399), 3)
 
 
 async def load(client: Any) -> tuple[float, float]:
