@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import stat
 import subprocess
@@ -44,7 +45,8 @@ SERVE = ["-m", "yoagent", "mcp", "serve"]
 
 @pytest.fixture(autouse=True)
 def no_browser(monkeypatch):
-    monkeypatch.setenv("BROWSER", "true")
+    """A command that does nothing. If it were missing, the real browser would open."""
+    monkeypatch.setenv("BROWSER", f"{shlex.quote(Path(sys.executable).as_posix())} -c pass %s")
 
 
 @pytest.fixture
