@@ -52,7 +52,6 @@ async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
         tools=list(changed.tools),
         server_tools=list(changed.server_tools),
         drain=request.drain,
-        on_wait=request.on_wait,
         encoder_cache=request.encoder_cache,
     )
 
@@ -62,8 +61,7 @@ def attempt_reply(run: Run, request: StreamConfig) -> Awaitable[Attempt]:
 
     It raises only before the start, if an `around_model` hook refuses the request.
     """
-    send = _inside_hooks if run.hooks.around_model else _call_model
-    return send(run, request, run.stop.token, is_seen=True)
+    return _inside_hooks(run, request, run.stop.token, is_seen=True)
 
 
 async def attempt_aside(run: Run, request: StreamConfig, cancel: CancellationToken) -> Attempt:
@@ -118,8 +116,9 @@ async def _call_model(
     error: BaseException | None
     has_raised = False
     try:
+        sent = request.replace(on_wait=run.events.emit)
         with cancel.scope():
-            reply = _checked(await run.agent_runtime.call_model(request, deltas.add, cancel))
+            reply = _checked(await run.agent_runtime.call_model(sent, deltas.add, cancel))
         reply = ids.applied_to(reply, deltas.call_ids)
         error = _error_in(reply)
     except (Exception, asyncio.CancelledError) as raised:

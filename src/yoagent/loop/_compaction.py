@@ -66,10 +66,8 @@ async def plan_if_full(run: Run, view: View, request: StreamConfig) -> Plan | No
     return await _recorded(run, "compaction", view, plan)
 
 
-async def plan_to_halve(run: Run, request: StreamConfig) -> Plan | None:
+async def plan_to_halve(run: Run, view: View, request: StreamConfig) -> Plan | None:
     """A compaction that was asked for, however much room is left."""
-    if (view := current_view(run)) is None:
-        return None
     overhead = overhead_of(run, request)
     budget = min(_budget(view, request), view.tokens(overhead))
     return await _recorded(run, "compaction", view, await _plan(run, view, budget, overhead))
@@ -202,7 +200,6 @@ async def _summarize(run: Run, view: View, plan: Plan) -> str:
         messages=[UserMessage(prompt, source="library", timestamp=run.timestamp())],
         cache=CacheConfig(enabled=False),
         purpose="summary",
-        on_wait=run.events.emit,
     )
     request = await apply_before_model(run, request)
 

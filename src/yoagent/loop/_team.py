@@ -87,8 +87,7 @@ class Team:
     @property
     def spec(self) -> AgentSpec:
         """The active agent's, as it is now: its model may be changed at any moment."""
-        config, name = self._run.config, self.active.name
-        return config.spec if name == config.spec.name else config.spec_named(name)
+        return self._run.config.spec_named(self.active.name)
 
     def activate(self, name: str | None) -> None:
         """Switch to the agent that a hand-off named. None stands for the first."""

@@ -99,8 +99,8 @@ async def _turn_of(
 
 async def compact_now(run: Run) -> Compaction | None:
     """Compact although the window is not full. None if there is too little to gain."""
-    request, _ = _with_history(run, await _draft(run, run.team.spec, "auto"))
-    plan = await plan_to_halve(run, request)
+    request, view = _with_history(run, await _draft(run, run.team.spec, "auto"))
+    plan = await plan_to_halve(run, view, request) if view else None
     return await compact(run, plan, request) if plan else None
 
 
@@ -127,7 +127,6 @@ async def _draft(run: Run, spec: AgentSpec, tool_choice: ToolChoice) -> StreamCo
         thinking_level=spec.thinking_level,
         cache=spec.cache,
         drain=run.events.drain,
-        on_wait=run.events.emit,
         encoder_cache=run.history.encoder_cache,
     )
 
