@@ -111,8 +111,9 @@ def _git_bashes(project: Path) -> Iterator[Path]:
     if git := processes.find_program("git", outside=project):
         homes = [it for it in Path(git).parents[1:3] if (it / "usr/bin/msys-2.0.dll").exists()]
         yield from (home / "bin/bash.exe" for home in homes)
-    if bash := processes.find_program("bash", outside=project):
-        yield from [Path(bash)] * Path(bash).with_name("msys-2.0.dll").exists()
+    bash = processes.find_program("bash", outside=project)
+    if bash and Path(bash).with_name("msys-2.0.dll").exists():
+        yield Path(bash)
     for variable, home in ("PROGRAMFILES", "Git"), ("LOCALAPPDATA", "Programs/Git"):
         if folder := os.environ.get(variable):
             yield Path(folder, home, "bin/bash.exe")

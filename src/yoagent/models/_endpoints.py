@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 
 from yoagent.errors import ConfigError
 from yoagent.models._addresses import checked_url
@@ -67,13 +66,6 @@ def claude_url(cloud: str, base_url: str, resource: str | None) -> str:
     root = re.sub(r"(?<!/)/(openai|anthropic|api/projects)(/.*)?$", "", address.rstrip("/"))
     kept = "&".join(pair for pair in query.split("&") if not pair.startswith("api-version="))
     return f"{root}/anthropic/v1" + (f"?{kept}" if kept else "")
-
-
-CLOUD_URLS: dict[str, Callable[..., str]] = {
-    "azure": azure_url,
-    "vertex": vertex_url,
-    "bedrock": bedrock_url,
-}
 
 
 def _setting(

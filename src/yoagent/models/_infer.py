@@ -12,7 +12,7 @@ from yoagent.models._compat import (
     Compat,
     OpenAiCompat,
 )
-from yoagent.models._endpoints import CLOUD_URLS, claude_url, vertex_url
+from yoagent.models._endpoints import azure_url, bedrock_url, claude_url, vertex_url
 from yoagent.models._enums import ApiProtocol, as_protocol
 from yoagent.models._fields import Fields
 from yoagent.models._known import ROOM_TO_REASON, apply_override, look_up
@@ -79,8 +79,10 @@ def _output_limit(model: dict[str, Any], limit: int, max_output: int | None) -> 
 def _default_url(vendor_name: str, provider: str, api: str, place: Mapping[str, str | None]) -> str:
     if vendor_name == "vertex":
         return vertex_url(**place, is_claude=api is ApiProtocol.ANTHROPIC_MESSAGES)
-    if cloud_url := CLOUD_URLS.get(vendor_name):
-        return cloud_url(**place)
+    if vendor_name == "azure":
+        return azure_url(**place)
+    if vendor_name == "bedrock":
+        return bedrock_url(**place)
     vendor = VENDORS.get(vendor_name, ANY_SERVER)
     # A variable's address goes with that provider's key, and with no other's.
     has_own_key = provider == (vendor.provider or vendor_name)
