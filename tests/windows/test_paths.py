@@ -162,16 +162,17 @@ async def test_a_rule_about_a_program_holds_under_its_other_names(root, server, 
 
 
 @pytest.mark.parametrize("shell", ["cmd", "powershell"])
-@pytest.mark.parametrize(
-    "flags",
-    [("--allow", "bash(echo)"), ("--yes", "--deny", "bash(rm)"), ("--yes", "--deny", "edit(a)")],
-)
-async def test_a_shell_that_is_not_parsed_is_asked_about(root, server, install, shell, flags):
+async def test_rules_apply_to_a_plain_command_in_any_shell(root, server, install, shell):
     install(shell)
-    commands = ["echo 'x & rm a & echo '", r"echo x\; rm a"]  # to bash, each is one `echo`
-    async with headless(server, root, *flags) as driver:
-        await driver.run(*map(bash, commands))
-    assert driver.asked == commands and not any(it.always for it in driver.questions)
+    (root / "show.py").write_text("import sys; print(sys.argv[1:])")
+    allowed = r'PYTHON show.py "a b" c\d --e=f'
+    denied = ["python.exe show.py PUSH", r"python show.py -Path:PRIVATE\b.txt"]
+    asked = ["python show.py 'x & del a & echo '", r"python show.py x\; del a"]  # one, to bash
+    rules = "--allow", "bash(python show.py)", "--deny", "bash(python push)"
+    async with headless(server, root, *rules, "--deny", "read(private)") as driver:
+        results = await driver.run(*map(bash, [allowed, *denied, *asked]), together=True)
+    assert r"['a b', 'c\\d', '--e=f']" in results[0]
+    assert all("forbids it" in it for it in results[1:3]) and driver.asked == asked
 
 
 def test_a_new_user_gets_the_usual_folders(home):

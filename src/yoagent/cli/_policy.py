@@ -9,12 +9,14 @@ from typing import NamedTuple, TypeAlias
 
 from yoagent import Deny, Tool, ToolCall
 from yoagent._support import paths
+from yoagent.cli import _windows_syntax
 from yoagent.cli._config import Config
 from yoagent.cli._rules import EDITING, READING, Rule, parse_rule, rules_for
 from yoagent.cli._shell_syntax import SimpleCommand, loose_words, parse_command
 from yoagent.toolkits import Workspace
 
 _PLAN = "plan mode is on, so nothing may be changed or run. Read, and then describe your plan."
+_NOT_PLAIN = "In {shell}, a rule allows only one command with no special characters."
 _MOST_EXPANDED = 1000
 _MOST_FOLDERS = 16
 _CHANGES_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
@@ -37,8 +39,10 @@ class Policy:
 
     def __init__(self, config: Config, workspace: Workspace) -> None:
         self.mode = config.approval or "ask"
-        self.allow = list(map(parse_rule, config.allow))
-        self._ask, self._deny = (list(map(parse_rule, it)) for it in (config.ask, config.deny))
+        self.allow, self._ask, self._deny = (
+            [parse_rule(text, workspace.shell) for text in texts]
+            for texts in (config.allow, config.ask, config.deny)
+        )
         self._workspace = workspace
         self._wants_sandbox = config.sandbox is not False
 
@@ -75,17 +79,35 @@ class Policy:
         return None
 
     def _judge_command(self, text: str) -> Ruling:
-        commands, guards = self._parsed(text), self._ask + self._deny
-        if self._workspace.shell != "bash" and any(map(_needs_syntax, guards)):
-            return Consent(f"A command for {self._workspace.shell} cannot be checked by the rules.")
+        if self._workspace.shell != "bash":
+            return self._judge_windows_command(text)
+        commands, guards = parse_command(text), self._ask + self._deny
         if commands is None and any(rule.words for rule in guards):
             return Consent("It is too intricate to check against the rules.")
-        if self.mode in ("auto", "yes") or self._allows_all_of("bash"):
+        if self._allows_any_command():
             return None
         if commands is None:
             return Consent()
         left = [it for it in commands if not any(rule.allows(it) for rule in self.allow)]
         return Consent(always=rules_for(left) or ()) if left else None
+
+    def _judge_windows_command(self, text: str) -> Ruling:
+        """Aliases give a program many names, so with a rule against one, each needs allowing."""
+        shell, guards = self._workspace.shell, self._ask + self._deny
+        command = _windows_syntax.parse_plain(text, shell)
+        is_guarded = any(_could_miss(rule, is_plain=command is not None) for rule in guards)
+        if self._allows_any_command() and not is_guarded:
+            return None
+        why = f"Your ask and deny rules cannot fully check a {shell} command." if is_guarded else ""
+        if command is None:
+            expects_rules = any(rule.words for rule in self.allow)
+            return Consent(_NOT_PLAIN.format(shell=shell) if expects_rules else why)
+        program, folder = command.words[0], self._workspace.folders[0]
+        if shell == "cmd" and (own := _windows_syntax.program_in_folder(program, folder)):
+            return Consent(f"It runs this folder's {own}, which a rule must name as .\\{own}.")
+        if any(rule.allows(command) for rule in self.allow):
+            return None
+        return Consent(why, rules_for([command]) or ())
 
     def _judge_edit(self, call: ToolCall) -> Ruling:
         name = call.arguments["path"]
@@ -115,11 +137,12 @@ class Policy:
                 yield rule
 
     def _commands(self, call: ToolCall) -> list[SimpleCommand]:
-        return (self._parsed(call.arguments["command"]) or []) if call.name == "bash" else []
-
-    def _parsed(self, text: str) -> list[SimpleCommand] | None:
-        """Only bash is parsed. What it would take for quoted text, PowerShell or cmd may run."""
-        return parse_command(text) if self._workspace.shell == "bash" else None
+        """What the ask and deny rules are tried on."""
+        if call.name != "bash":
+            return []
+        if self._workspace.shell != "bash":
+            return _windows_syntax.loose_commands(call.arguments["command"])
+        return parse_command(call.arguments["command"]) or []
 
     def _named_paths(self, call: ToolCall) -> list[str]:
         """A file tool's path, or whichever words of a command may be paths."""
@@ -127,7 +150,9 @@ class Policy:
             return self._within_reach([call.arguments["path"]])
         if call.name != "bash":
             return []
-        if commands := self._commands(call):
+        if self._workspace.shell != "bash":
+            words = _windows_syntax.loose_paths(call.arguments["command"])
+        elif commands := self._commands(call):
             words = [word for it in commands for word in (*it.words[1:], *it.reads)]
         else:
             words = loose_words(call.arguments["command"])
@@ -155,6 +180,9 @@ class Policy:
         folders = self._workspace.folders
         return [it for it in names if not paths.is_on_other_share(self._written(it), folders)]
 
+    def _allows_any_command(self) -> bool:
+        return self.mode in ("auto", "yes") or self._allows_all_of("bash")
+
     def _allows_all_of(self, tool: str) -> bool:
         return any(rule.is_whole_tool and tool in rule.tools for rule in self.allow)
 
@@ -179,6 +207,8 @@ class Policy:
         return {Path(os.path.abspath(self._written(name))), self._real(name)}
 
 
-def _needs_syntax(rule: Rule) -> bool:
-    """Whether it can only be applied to a command whose programs and redirections are known."""
-    return bool(rule.words or (rule.glob and rule.tools == EDITING))
+def _could_miss(rule: Rule, *, is_plain: bool) -> bool:
+    """Whether a command for PowerShell or cmd could get past this ask or deny rule unseen."""
+    if rule.tools == READING and is_plain:
+        return False
+    return not rule.is_whole_tool

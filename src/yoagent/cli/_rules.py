@@ -9,9 +9,10 @@ from pathlib import Path
 
 from yoagent import ConfigError
 from yoagent._support.globs import Glob
-from yoagent._support.shells import program_name
+from yoagent._support.shells import Syntax, program_name
 from yoagent.cli._files import private_file, stored_text
 from yoagent.cli._shell_syntax import SimpleCommand, parse_command
+from yoagent.cli._windows_syntax import may_mean
 
 EDITING = ("edit_file", "write_file")
 READING = ("read_file", "search", "list_files")
@@ -25,6 +26,7 @@ _WRAPPERS = frozenset(
     [
         "builtin",
         "busybox",
+        "call",
         "command",
         "doas",
         "env",
@@ -35,8 +37,10 @@ _WRAPPERS = frozenset(
         "nohup",
         "npx",
         "poetry",
+        "saps",
         "setsid",
         "start",
+        "start-process",
         "stdbuf",
         "sudo",
         "time",
@@ -85,6 +89,7 @@ class Rule:
     tools: Sequence[str]
     words: Sequence[str] = ()
     glob: str = ""
+    shell: Syntax = "bash"
 
     @property
     def is_whole_tool(self) -> bool:
@@ -104,7 +109,7 @@ class Rule:
         for start in range(len(words) if programs[0] in _WRAPPERS else 1):
             rest = words[start + 1 :]
             is_the_program = programs[start] == program_name(self.words[0])
-            if is_the_program and all(word in rest for word in self.words[1:]):
+            if is_the_program and all(self._is_among(word, rest) for word in self.words[1:]):
                 return True
         return False
 
@@ -112,16 +117,21 @@ class Rule:
         """Whether the glob matches an absolute path, or a folder above it, from any of `bases`."""
         return bool(self.glob) and Glob(self.glob, anchored=True).covers(path, bases)
 
+    def _is_among(self, word: str, arguments: Sequence[str]) -> bool:
+        if self.shell == "bash":
+            return word in arguments
+        return any(may_mean(given, word, self.shell) for given in arguments)
 
-def parse_rule(text: str) -> Rule:
+
+def parse_rule(text: str, shell: Syntax = "bash") -> Rule:
     """Raises `ConfigError`, naming the rule, if it could never match."""
     try:
-        return _parse(text)
+        return _parse(text, shell)
     except ValueError as error:
         raise ConfigError(f"The rule {text!r} can match nothing: {error}.") from None
 
 
-def _parse(text: str) -> Rule:
+def _parse(text: str, shell: Syntax) -> Rule:
     if not (form := _FORM.fullmatch(text.strip())):
         raise ValueError("write a tool's name, bash(git status), read(GLOB) or edit(GLOB)")
     name, inside = form[1], form[2]
@@ -129,7 +139,7 @@ def _parse(text: str) -> Rule:
     if inside is None or (name == "bash" and inside.strip() == "*"):
         return Rule(text, tools)
     if name == "bash":
-        return Rule(text, tools, words=_first_words(inside))
+        return Rule(text, tools, words=_first_words(inside, shell), shell=shell)
     group = next((group for group in _GROUPS.values() if tools[0] in group), None)
     if group is None:
         raise ValueError("only bash, read and edit take something in brackets")
@@ -140,13 +150,16 @@ def _parse(text: str) -> Rule:
     return Rule(text, group, glob=glob)
 
 
-def _first_words(text: str) -> list[str]:
+def _first_words(text: str, shell: Syntax) -> list[str]:
+    if shell != "bash":  # there a backslash is part of a path, and escapes nothing
+        text = re.sub(r"('[^']*')|\\", lambda found: found[1] or r"\\", text)
     commands = parse_command(re.sub(r"[: ]\*\s*$", "", text))
     if not commands or len(commands) > 1 or commands[0].reads or commands[0].writes:
         raise ValueError("give the first words of one plain command")
     if re.search(r"\*", re.sub(r"'[^']*'|[: ]\*\s*$", "", text)):
         raise ValueError("a * can only stand alone at the end")
-    return commands[0].words
+    program, *arguments = commands[0].words
+    return [program if shell == "bash" else program.lower(), *arguments]
 
 
 def check_can_match(rule: Rule, tools: Collection[str], folders: Sequence[Path]) -> None:

@@ -68,7 +68,7 @@ def parse_command(text: str) -> list[SimpleCommand] | None:
         elif token["redirect"] and (target := _unquoted(token["target"])) != "/dev/null":
             (current.reads if "<" in token["redirect"] else current.writes).append(target)
     commands = [command for command in commands if any(command)]
-    return commands if commands and not any(map(_is_opaque, commands)) else None
+    return commands if commands and not any(map(is_opaque, commands)) else None
 
 
 def loose_words(text: str) -> list[str]:
@@ -83,7 +83,8 @@ def _unquoted(word: str) -> str:
     return "".join(shlex.split(word))
 
 
-def _is_opaque(command: SimpleCommand) -> bool:
+def is_opaque(command: SimpleCommand) -> bool:
+    """Whether its words do not tell what it runs."""
     words = [word for word in command.words if not re.match(r"\w+=", word)]
     if words and (words[0] in _OPAQUE or (words[0] != "[" and re.search(r"[*?\[]", words[0]))):
         return True
