@@ -241,6 +241,38 @@ async def test_an_edit_of_a_file_that_is_held_open_names_the_cause(root):
     assert sorted(os.listdir(root / "src")) == [".env", "a.txt"]
 
 
+async def test_an_edit_keeps_a_files_own_acl(root):
+    import win32security as security
+
+    def acl_of(name):
+        found = security.GetFileSecurity(str(root / name), dacl).GetSecurityDescriptorDacl()
+        return [found.GetAce(at) for at in range(found.GetAceCount())]
+
+    dacl, file = security.DACL_SECURITY_INFORMATION, str(root / "src/a.txt")
+    owner = security.GetFileSecurity(file, security.OWNER_SECURITY_INFORMATION)
+    only_owner = (
+        f"D:P(A;;FA;;;{security.ConvertSidToStringSid(owner.GetSecurityDescriptorOwner())})"
+    )
+    descriptor = security.ConvertStringSecurityDescriptorToSecurityDescriptor(only_owner, 1)
+    security.SetFileSecurity(file, dacl, descriptor)
+    own, usual = acl_of("src/a.txt"), acl_of("private/b.txt")
+    for name in ("src/a.txt", "private/b.txt"):
+        await run(root, "edit_file", path=name, old_text="inside", new_text="edited")
+        assert (root / name).read_text() == f"edited root/{name}"
+    assert acl_of("src/a.txt") == own != usual == acl_of("private/b.txt")
+
+
+async def test_a_file_whose_acl_cannot_be_kept_is_left_alone(root, monkeypatch):
+    def refuse(source, target):
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr("yoagent._support.win32.copy_acl", refuse)
+    with pytest.raises(ToolError, match="denied"):
+        await run(root, "edit_file", path="src/a.txt", old_text="inside", new_text="x")
+    assert sorted(os.listdir(root / "src")) == [".env", "a.txt"]
+    assert (root / "src/a.txt").read_text() == "inside root/src/a.txt"
+
+
 async def test_advice_names_only_what_windows_has(root, server):
     (root / "wide.txt").write_text("a", encoding="utf-16")
     async with headless(server, root) as driver:

@@ -8,7 +8,7 @@ from yoagent._support import platforms
 
 
 def write_atomically(file: Path, data: bytes) -> None:
-    """Replace a file in one step, so that nobody sees a part. Its mode and owner stay."""
+    """Replace a file in one step, so that nobody sees a part. Its permissions stay."""
     try:
         old = file.stat()
     except FileNotFoundError:
@@ -19,6 +19,8 @@ def write_atomically(file: Path, data: bytes) -> None:
     mode = 0o600 if old else 0o666  # less the umask
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+            if old:  # first, so that the draft is never more readable than the file
+                platforms.copy_acl(file, draft)
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())

@@ -115,3 +115,11 @@ def copy_owner(source: os.stat_result, target: Path) -> None:
     if sys.platform != "win32":
         with suppress(OSError):  # only root may give a file away
             os.chown(target, source.st_uid, source.st_gid)
+
+
+def copy_acl(source: Path, target: Path) -> None:
+    """On Windows, where a mode says nothing of who may open a file, copy the list that does."""
+    if sys.platform == "win32":
+        from yoagent._support import win32
+
+        win32.copy_acl(source, target)

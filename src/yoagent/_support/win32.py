@@ -1,4 +1,4 @@
-"""The calls into Windows that Python does not wrap: job objects, consoles, and polling a pipe."""
+"""The calls into Windows that Python does not wrap: job objects, ACLs, consoles, polling a pipe."""
 
 import sys
 
@@ -12,6 +12,7 @@ import struct  # noqa: E402
 import time  # noqa: E402
 import weakref  # noqa: E402
 from ctypes.wintypes import DWORD, HANDLE  # noqa: E402
+from pathlib import Path  # noqa: E402
 
 CREATE_SUSPENDED = 0x4
 
@@ -21,11 +22,13 @@ _LIMITS_LAYOUT = struct.Struct("2qI2NIN2I6Q4N")  # the third field holds the fla
 _KILL_ON_CLOSE = 0x2000
 _MAY_ADOPT = 0x1 | 0x100 | 0x800  # to terminate, set quotas, and resume
 _VIRTUAL_TERMINAL = 0x4
+_DACL = 0x4  # the part of a security descriptor that says who may do what
 _KILLED = 137  # as a POSIX shell reports it
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0001, 0.05
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateJobObjectW.restype = HANDLE
+_security = ctypes.WinDLL("advapi32", use_last_error=True)
 
 
 class JobObject:
@@ -77,6 +80,13 @@ class PipeSelector(selectors.SelectSelector):
             pause = min(pause * 2, _LONGEST_PAUSE)
 
 
+def copy_acl(source: Path, target: Path) -> None:
+    """Give `target` the access control list of `source`. Usually both just have their folder's."""
+    acl = _acl_of(source)
+    if acl and acl != _acl_of(target):
+        _checked(_security.SetFileSecurityW(str(target), _DACL, acl))
+
+
 def is_console(descriptor: int) -> bool:
     """Unlike `isatty`, this is false for NUL."""
     try:
@@ -95,6 +105,16 @@ def obey_escapes(descriptor: int) -> None:
 
 def discard_console_input(descriptor: int) -> None:
     _kernel.FlushConsoleInputBuffer(HANDLE(msvcrt.get_osfhandle(descriptor)))
+
+
+def _acl_of(file: Path) -> bytes:
+    """As a security descriptor. It is empty on a file system that has none."""
+    size = DWORD()
+    _security.GetFileSecurityW(str(file), _DACL, None, 0, ctypes.byref(size))
+    found = ctypes.create_string_buffer(size.value)
+    if size.value:
+        _checked(_security.GetFileSecurityW(str(file), _DACL, found, size, ctypes.byref(size)))
+    return found.raw
 
 
 def _can_read(descriptor: int) -> bool:
