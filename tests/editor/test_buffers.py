@@ -1,6 +1,6 @@
 """Undo, where the editor's text and the disk's differ."""
 
-from editor.scripts import calls
+from editor.scripts import calls, results
 
 from support.wire import chat_says
 
@@ -43,6 +43,20 @@ async def test_undo_reaches_the_editors_buffers(start, server, tmp_path):
     await change(calls("write_file", path="new.txt", content="new\n"))
     await editor.prompt("/undo")
     assert editor.buffers[str(tmp_path / "new.txt")] == "" and not (tmp_path / "new.txt").exists()
+
+
+async def test_a_command_is_told_that_it_missed_an_unsaved_edit(start, server, tmp_path):
+    (tmp_path / "a.txt").write_text("one\n")
+    editor = await start("--yes", buffers=True)
+    editor.buffers, editor.saves = {str(tmp_path / "a.txt"): "one\n"}, False
+    await editor.new()
+    show = calls("bash", command="cat a.txt")
+    edit = calls("edit_file", path="a.txt", old_text="one", new_text="1")
+    server.answer(show, edit, show, chat_says("."))
+    await editor.prompt("Go")
+    before, _, after = results(server)
+    assert before == "Exit code: 0\none"
+    assert after.startswith(before) and "[Unsaved in the user's editor: a.txt. " in after
 
 
 async def test_the_editors_other_folders_are_worked_in(start, server, tmp_path_factory, home):

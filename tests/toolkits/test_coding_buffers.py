@@ -24,6 +24,9 @@ class Editor:
         tool = next(it for it in self.workspace.tools if it.name == name)
         return await tool.run(arguments, ToolContext())
 
+    async def says(self, name, **arguments):
+        return "".join(it.text for it in (await self.call(name, **arguments)).content)
+
 
 @pytest.fixture
 def editor(tmp_path):
@@ -68,3 +71,27 @@ async def test_nothing_is_written_if_the_editor_cannot_be_read(editor, tmp_path)
     with pytest.raises(ToolError, match="the editor is busy"):
         await editor.call("edit_file", path="a", old_text="one", new_text="1")
     assert (tmp_path / "a").read_text() == "one"
+
+
+async def test_the_model_is_told_of_unsaved_work_until_it_is_saved(editor, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_bytes(b"\xef\xbb\xbfone\r\n")
+    editor.texts = {"a": "one\ntwo\n", "b": "one"}
+    note = "\n[Unsaved in the user's editor: a. "
+    assert f"2\ttwo{note}" in await editor.says("read_file", path="a")
+    assert await editor.says("read_file", path="b") == "1\tone"
+    assert f"No matches.{note}" in await editor.says("search", pattern="two")
+
+    editor.texts["a"] = OSError("the editor is busy")
+    assert note in await editor.says("search", pattern="two")
+
+    editor.texts["a"] = "one\ntwo\n"
+    (tmp_path / "a").write_text(editor.texts["a"])
+    assert await editor.says("search", pattern="two") == "a:2:two"
+
+
+async def test_the_model_is_told_of_its_own_change_that_the_editor_did_not_save(editor):
+    assert "Unsaved" in await editor.says("write_file", path="new", content="one")
+    assert "Unsaved" in await editor.says("edit_file", path="new", old_text="one", new_text="1")
+    del editor.texts["new"]  # closed without saving
+    assert await editor.says("search", pattern="1") == "No matches."

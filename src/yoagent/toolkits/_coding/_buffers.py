@@ -1,13 +1,21 @@
 """An editor's text of a file, which is ahead of the disk's while it has unsaved work."""
 
 from codecs import BOM_UTF8
+from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+from yoagent import Text, Tool, ToolContext, ToolResult
 from yoagent._support import jsonio
 from yoagent._support.files import write_atomically
+from yoagent._support.threads import run_blocking
 from yoagent.toolkits._coding._changes import MAX_FILE_BYTES, is_utf8
 from yoagent.toolkits._coding._folders import Folders
+
+_UNSAVED = (
+    "\n[Unsaved in the user's editor: {names}. bash and search see the disk's text instead. "
+    "The file tools see the editor's, and saving that overwrites what a command changed.]"
+)
 
 
 class Buffers(Protocol):
@@ -25,6 +33,7 @@ class Contents:
 
     def __init__(self, folders: Folders, buffers: Buffers | None) -> None:
         self._folders, self._buffers = folders, buffers
+        self._seen_unsaved: set[Path] = set()  # an editor can be asked only about a named file
 
     def in_editor(self, file: Path) -> bytes | None:
         """The editor's content of a file, or None if the disk's counts."""
@@ -35,12 +44,14 @@ class Contents:
         text = self._buffers.read(file)
         if text is None or not (text or file.exists()):  # some give a missing file as empty
             return None
-        return jsonio.well_formed(text).encode()
+        self._compare_with_disk(file, data := jsonio.well_formed(text).encode())
+        return data
 
     def write(self, file: Path, data: bytes) -> None:
         if self._buffers and is_utf8(data) and _suits_an_editor(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             if self._buffers.write(file, data.decode()):
+                self._compare_with_disk(file, data)
                 return
             data = _in_disk_form(file, data)
         write_atomically(file, data)
@@ -58,6 +69,49 @@ class Contents:
         if b"\r" not in current:
             data = data.replace(b"\r\n", b"\n")
         self.write(file, data if current.startswith(BOM_UTF8) else data.removeprefix(BOM_UTF8))
+
+    def note_on_unsaved(self, only: Path | None = None) -> str:
+        """Names the files that were seen to have unsaved work and still do. Empty if none does."""
+        files = [it for it in sorted(self._seen_unsaved) if only in (None, it)]
+        with suppress(OSError):  # if the editor cannot say, what it last said stands
+            for file in files:
+                is_gone = file.exists() and not file.is_file()
+                if is_gone or self.in_editor(file) is None:
+                    self._seen_unsaved.discard(file)
+        names = [self._folders.name_of(it) for it in files if it in self._seen_unsaved]
+        return _UNSAVED.format(names=", ".join(names)) if names else ""
+
+    def warning_of_unsaved(self, tool: Tool) -> Tool:
+        """A tool that sees only the disk, with `note_on_unsaved` added to each result."""
+        if self._buffers is None:
+            return tool
+
+        async def execute(arguments: dict[str, Any], context: ToolContext[Any]) -> ToolResult:
+            result = await tool.run(arguments, context)
+            if not context.cancel.cancelled and (note := await run_blocking(self.note_on_unsaved)):
+                result.content = (*result.content, Text(jsonio.well_formed(note)))
+            return result
+
+        return Tool(
+            tool.name,
+            f"{tool.description} It does not see unsaved work in the user's editor.",
+            tool.parameters,
+            execute,
+            read_only=tool.read_only,
+            needs_approval=tool.needs_approval,
+            validate=tool.validate,
+        )
+
+    def _compare_with_disk(self, file: Path, in_editor: bytes) -> None:
+        if file.exists() and _lines(file.read_bytes()) == _lines(in_editor):
+            self._seen_unsaved.discard(file)
+        else:
+            self._seen_unsaved.add(file)
+
+
+def _lines(data: bytes) -> list[bytes]:
+    """Without what editors add and take away."""
+    return data.removeprefix(BOM_UTF8).splitlines()
 
 
 def _in_disk_form(file: Path, data: bytes) -> bytes:

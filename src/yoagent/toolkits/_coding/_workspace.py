@@ -74,13 +74,14 @@ class Workspace:
         """The kind of sandbox that commands run in, if any."""
         self.shell: Literal["bash", "powershell", "cmd"] = self._shell.syntax
         """The syntax that the `bash` tool takes. Only on Windows can it be another."""
+        bash = self._shell.bash_tool(warn_unconfined=bool(sandbox) and not confinement)
         self.tools = [
-            self._shell.bash_tool(warn_unconfined=bool(sandbox) and not confinement),
+            self._contents.warning_of_unsaved(bash),
             read_tool(self._folders, self._readings, self._contents),
             write_tool(self._folders, self._readings, self._contents),
             edit_tool(self._folders, self._readings, self._contents),
             list_tool(self._folders),
-            search_tool(self._folders),
+            self._contents.warning_of_unsaved(search_tool(self._folders)),
             self._shell.job_tool(),
         ]
         """`bash`, `read_file`, `write_file`, `edit_file`, `list_files`, `search` and `job`."""
@@ -128,7 +129,7 @@ class Workspace:
         `tools` gets a new `bash`, whose description says so. The old one obeys it too.
         """
         self._shell.set_network(is_on)
-        bash = self._shell.bash_tool(warn_unconfined=False)
+        bash = self._contents.warning_of_unsaved(self._shell.bash_tool(warn_unconfined=False))
         self.tools = [bash if it.name == bash.name else it for it in self.tools]
 
     async def stop_jobs(self) -> None:
