@@ -126,6 +126,16 @@ async def test_search(call, everywhere):
             await call("search", pattern=pattern)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+async def test_a_search_names_the_utf16_files_that_it_left_out(root, call, everywhere, encoding):
+    for name in "abcdefghijkl":
+        (root / f"src/{name}.txt").write_bytes("\ufeffpin\r\nneedle\r\n".encode(encoding))
+    nothing, note = await call("search", pattern="pin", include="a.txt")
+    assert nothing == "No matches." and note.startswith("[UTF-16 text is not searched: src/a.txt. ")
+    *found, note = await call("search", pattern="needle", path="src", files_only=True)
+    assert len(found) == 3 and "src/j.txt and 2 more. Convert it" in note
+
+
 async def test_a_long_line_is_shown_round_its_match(root, call):
     (root / "long").write_text("x" * 1_500_000 + "pin" + "y" * 1000 + "\npin")
     assert await call("search", pattern="pin") == [

@@ -71,6 +71,14 @@ async def test_a_command_reaches_the_shell_as_it_was_written(syntax, tmp_path):
     assert result.content[0].text.partition("\nSTDERR")[0] == f"Exit code: 0\n{printed}"
 
 
+async def test_what_powershell_redirects_to_a_file_can_be_read(install, tmp_path):
+    install("powershell")
+    workspace = Workspace(tmp_path)
+    asks = "echo é $PSDefaultParameterValues['Out-File:Encoding'] > a.txt"  # which 5.1 goes by
+    await run(workspace, command=asks)
+    assert (await run(workspace, "read_file", path="a.txt")).content[0].text == "1\té\n2\tutf8"
+
+
 async def test_cmd_refuses_lines_that_it_would_drop(install, tmp_path):
     install("cmd")
     with pytest.raises(ToolError, match="only one line"):

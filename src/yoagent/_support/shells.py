@@ -19,6 +19,7 @@ _PROGRAM_ENDINGS = (".com", ".exe", ".bat", ".cmd")
 _POWERSHELL_START = (
     "$ProgressPreference = 'SilentlyContinue'; "
     "$OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new(); "
+    "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; "  # or 5.1's > writes UTF-16
 )
 # Left alone, PowerShell turns a program's exit code into 1.
 _POWERSHELL_END = "\n\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 } }"

@@ -19,6 +19,7 @@ from msgspec import Meta
 from yoagent import CancellationToken, Tool, ToolContext, ToolError, tool
 from yoagent._support import platforms
 from yoagent._support.globs import Glob
+from yoagent._support.text import converter
 from yoagent._support.threads import run_blocking
 from yoagent.toolkits._coding import _scan
 from yoagent.toolkits._coding._folders import Folders, require_text
@@ -29,6 +30,7 @@ LIST_SECONDS = 10.0
 LIST_DEPTH = 3
 SEARCH_RESULTS = 50
 SEARCH_SECONDS = 30.0
+_MOST_UNSEARCHED = 10  # files that are named
 _FIRST_BATCH = 256  # files; each batch is eight times the last, so a common word is found early
 
 
@@ -115,9 +117,12 @@ def search_tool(folders: Folders) -> Tool:
                     if _is_wanted(glob, prefix, name) and not folders.is_secret(f"{start}/{name}")
                 )
             found = _scan_in_batches(folder, names, query, deadline)
-            return list(_as_lines(found, folders.prefix_of(folder), query))
+            prefix = folders.prefix_of(folder)
+            matches = list(_as_lines(found, prefix, query)) or ["No matches."]
+            unsearched = [prefix + name for name, its_lines in found if not its_lines]
+            return [*matches, _note_on_utf16(unsearched)] if unsearched else matches
 
-        return "\n".join(await _run(lines, SEARCH_SECONDS, call.cancel)) or "No matches."
+        return "\n".join(await _run(lines, SEARCH_SECONDS, call.cancel))
 
     return tool(search, read_only=True)
 
@@ -220,3 +225,10 @@ def _as_lines(found: _scan.Found, prefix: str, query: _Query) -> Iterator[str]:
                 yield "--"
             last, mark = (name, number), ":" if is_match else "-"
             yield prefix + name + ("" if query.files_only else f"{mark}{number}{mark}{text}")
+
+
+def _note_on_utf16(names: list[str]) -> str:
+    listed = ", ".join(names[:_MOST_UNSEARCHED])
+    if len(names) > _MOST_UNSEARCHED:
+        listed += f" and {len(names) - _MOST_UNSEARCHED} more"
+    return f"[UTF-16 text is not searched: {listed}. Convert it with {converter('UTF-16')}.]"

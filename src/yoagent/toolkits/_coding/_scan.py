@@ -16,7 +16,7 @@ EXCERPT_CHARACTERS = 300
 _PIECE_CHARACTERS = 1024 * 1024
 
 Line = tuple[int, bool, str]  # its number, whether it matches, and its text
-Found = list[tuple[str, list[Line]]]  # each file that has a match, with its lines
+Found = list[tuple[str, list[Line]]]  # each file with a match, or with no lines if it is UTF-16
 
 
 def scan(
@@ -36,6 +36,9 @@ def scan(
         try:
             lines = _lines_of(f"{folder}/{name}", deadline)
             wanted = list(_matches(lines, regex, context, 1 if files_only else most))
+        except UnicodeError:
+            found.append((name, []))
+            continue
         except OSError as error:
             if isinstance(error, TimeoutError):
                 raise
@@ -50,7 +53,9 @@ def scan(
 def _lines_of(path: str, deadline: float) -> Iterator[tuple[int, str]]:
     with open(path, "rb") as stream:
         head = stream.read(HEAD_BYTES)
-        if b"\0" in head or head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise UnicodeError
+        if b"\0" in head:
             return
         stream.seek(0)
         with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace", newline="\n") as text:
