@@ -14,7 +14,8 @@ from yoagent._support.git import GitError
 from yoagent._support.places import data_folder
 from yoagent._support.sandbox import available_kind
 from yoagent.cli._snapshots import Change, Store, Version
-from yoagent.cli._undo import Restored, steps_in
+from yoagent.cli._steps import steps_in
+from yoagent.cli._undo import Restored, undo
 
 from support.wire import chat_says, claude_says
 
@@ -174,9 +175,9 @@ async def test_copies_go_once_they_have_not_been_needed_for_thirty_days(server, 
         second = driver.conversation.steps()
     age_snapshots(20)
     async with headless(server, tmp_path / "used") as driver:
-        assert driver.conversation.files.undo(second).files == [tmp_path / "used/lasting"]
+        assert undo(driver.conversation.files, second).files == [tmp_path / "used/lasting"]
         with pytest.raises(ConfigError, match="kept for 30 days"):
-            driver.conversation.files.undo(first)
+            undo(driver.conversation.files, first)
     assert len(list((data_folder() / "snapshots").glob("*/objects"))) == 1
 
 

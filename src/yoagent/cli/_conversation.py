@@ -24,22 +24,16 @@ from yoagent import (
     WebSearch,
 )
 from yoagent.cli._config import THINKING_LEVELS, Config
+from yoagent.cli._file_history import FileHistory
 from yoagent.cli._files import project_root
 from yoagent.cli._instructions import NestedInstructions, instruction_files, system_prompt
 from yoagent.cli._permissions import Permissions
 from yoagent.cli._policy import Policy
 from yoagent.cli._sessions import create_session
 from yoagent.cli._settings import Settings, provider_of
+from yoagent.cli._steps import Step, steps_in, undo_notes, undo_record, undone_by
 from yoagent.cli._tools import Toolbox
-from yoagent.cli._undo import (
-    FileHistory,
-    Restored,
-    Step,
-    steps_in,
-    undo_notes,
-    undo_record,
-    undone_by,
-)
+from yoagent.cli._undo import Restored, undo
 from yoagent.extensions import Budget, LoopDetector
 
 _CHOICES = "command.choices"  # a record of a model or level that was chosen after the last prompt
@@ -125,7 +119,7 @@ class Conversation:
         """Restore the files that the latest prompt to change any did. The conversation stays."""
         for position, _ in reversed(self._prompts()):
             if steps := self.steps(since=position):
-                restored = self.files.undo(steps)
+                restored = undo(self.files, steps)
                 self._go_on_from(self._messages(), [undo_record(steps, restored.files)])
                 return restored
         raise ConfigError("There is nothing to undo.")
@@ -137,7 +131,7 @@ class Conversation:
             raise ConfigError(f"Prompts that can be taken back: {len(said)}.")
         position, message = said[-prompts]
         steps = [] if keep_files else self.steps(since=position)
-        restored = self.files.undo(steps) if steps else Restored()
+        restored = undo(self.files, steps) if steps else Restored()
         messages = self._messages()
         kept, taken_back = messages[:position], messages[position:]
         # What was spent stays spent, and an earlier prompt that was undone stays undone.

@@ -16,8 +16,9 @@ from yoagent.cli._models import address_note, build_model, runs_here
 from yoagent.cli._sessions import find_session, latest_sessions, numbered
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._snapshots import FOLDER
+from yoagent.cli._steps import net_changes
 from yoagent.cli._terminal import counted, table
-from yoagent.cli._undo import Restored, net_changes
+from yoagent.cli._undo import Restored
 from yoagent.providers import resolve_api_key
 
 if TYPE_CHECKING:
