@@ -4,7 +4,7 @@ The form is the Rust crate's, plus optional keys. Whatever a later version wrote
 does not know is kept in `_unknown` on loading and written back on saving.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, assert_never
 
 import msgspec
@@ -81,13 +81,24 @@ def _encoded(value: object, what: str) -> bytes:
 
 def messages_from_json(text: str | bytes) -> list[Message]:
     """Load what `to_json`, or the Rust crate's `save_messages`, wrote."""
-    from yoagent._saved_usual import load_if_usual  # its decoder takes a while to build
-
     try:
-        items = msgspec.json.decode(text, type=list[msgspec.Raw])
-        return [load_if_usual(it) or load_message(_decode_object(it)) for it in items]
+        return _load_strictly(msgspec.json.decode(text, type=list[msgspec.Raw]))
     except (ValueError, RecursionError):
         return _load_leniently(text)
+
+
+def messages_from_rows(texts: Sequence[str]) -> list[Message]:
+    """`messages_from_json`, for messages that were saved one at a time."""
+    try:
+        return _load_strictly(texts)
+    except (ValueError, RecursionError):
+        return _load_leniently(f"[{','.join(texts)}]")
+
+
+def _load_strictly(texts: Iterable[str | msgspec.Raw]) -> list[Message]:
+    from yoagent._saved_usual import load_if_usual  # its decoder takes a while to build
+
+    return [load_if_usual(text) or load_message(_decode_object(text)) for text in texts]
 
 
 def _load_leniently(text: str | bytes) -> list[Message]:

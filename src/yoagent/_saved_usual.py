@@ -129,7 +129,7 @@ class _ToolResult(_Message, tag="toolResult", kw_only=True):
 _decode = msgspec.json.Decoder(_User | _Assistant | _ToolResult).decode
 
 
-def load_if_usual(saved: msgspec.Raw) -> Message | None:
+def load_if_usual(saved: str | msgspec.Raw) -> Message | None:
     try:
         message: Message = _decode(saved).load()
     except msgspec.ValidationError:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from yoagent._records import RESET
-from yoagent._saved import messages_from_json, to_json
+from yoagent._saved import messages_from_rows, to_json
 from yoagent.errors import ConfigError, SessionError
 from yoagent.messages import ExtensionMessage, File, Message, UserMessage
 from yoagent.stores._database import Database, Sql, storable_text
@@ -111,7 +111,7 @@ class StoreSession:
         query = "SELECT message FROM yoagent_messages WHERE owner = ? AND chat = ? AND position < ?"
         rows = sql(f"{query} ORDER BY position", *self._key, place.length).fetchall()
         try:
-            return place, messages_from_json(f"[{','.join(text for (text,) in rows)}]")
+            return place, messages_from_rows([text for (text,) in rows])
         except ConfigError as error:
             raise SessionError(f"The conversation {self._key[1]!r} is damaged. {error}") from None
 
