@@ -21,6 +21,7 @@ Encode: TypeAlias = Callable[[Sequence[Sendable]], list[Json]]
 """Turns repaired messages into wire form. It gets one history in order, by whole exchanges."""
 
 _PLACEHOLDER = b"\0"  # JSON never holds this byte
+_RECENT = 2  # messages. No protocol puts a cache mark further back.
 
 
 class RepairedHistory:
@@ -99,7 +100,7 @@ class History:
         self.repaired = RepairedHistory(config, id_pattern)
         self.repair = self.repaired.repair
         self.recent: list[Json] = []
-        """At least the last reply and all after it, still as objects, to take cache marks."""
+        """The last two messages, still as objects, to take cache marks."""
         self._encode = encode
         self._settled_bytes: list[bytes] = []  # each piece ends with its comma
         self._tools: Raw | None = None
@@ -107,9 +108,10 @@ class History:
     def extend(self, config: StreamConfig) -> None:
         """Repair and encode the messages that `config` adds."""
         if added := self.repaired.extend(config):
-            if self.recent:
-                self._settled_bytes.append(jsonio.encode(self.recent)[1:-1] + b",")
-            self.recent = self._encode(added)
+            turns = self.recent + self._encode(added)
+            older, self.recent = turns[:-_RECENT], turns[-_RECENT:]
+            if older:
+                self._settled_bytes.append(jsonio.encode(older)[1:-1] + b",")
         if not self.recent:
             raise ConfigError("There is nothing to send. Give a prompt.")
 
