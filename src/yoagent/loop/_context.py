@@ -164,7 +164,7 @@ class CallContext(ToolContext[Any]):
             on_progress=on_progress,
             messages=run.history.messages,
         )
-        self.run: RunContext[Any] = run.team.context
+        self.run: RunContext[Any] = call.context
         """The run that made the call. Its `parent` is the run above, if it is a sub-agent's."""
         self.tool = tool
         """The tool that the model called."""

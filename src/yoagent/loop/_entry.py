@@ -186,6 +186,7 @@ async def drive(run: Run, steps: Steps) -> RunResult[Any]:
     await run.writer.save()  # what listeners recorded at the very end
     if not history.calls.is_paused:
         history.drop_caches()
+    run.close()
 
     if (failure := run.stop.failure) is None:
         return result

@@ -103,6 +103,11 @@ class Events:
         self._set_listeners(list((self._started or {}).values()))
         self.emit(event)
 
+    def close(self) -> None:
+        """Let go of those who watch. Nothing follows `agent_end`."""
+        self._sink, self._listeners, self._started = None, (), None
+        self.emit = _discard
+
     def _set_listeners(self, listeners: Sequence[Hook]) -> None:
         self._listeners = listeners
         self.emit = self._queue.put if self._queue and not listeners else self._emit_to_all
@@ -187,3 +192,7 @@ class Events:
             for abandoned in awaited:
                 if inspect.iscoroutine(abandoned):
                     abandoned.close()
+
+
+def _discard(event: Event) -> None:
+    pass

@@ -100,7 +100,9 @@ class Execution:
 
     async def _call_tool(self, step: Execute) -> ToolResult:
         run, call = self._run, self.call
-        as_parent = ParentCall(run, call.id, call.sub_agent, step.sub_agent_decisions)
+        as_parent = ParentCall(
+            run, call.id, run.team.context, run.hooks, call.sub_agent, step.sub_agent_decisions
+        )
         if not run.hooks.withholds_progress:
             self._progress = Progress(run.events, call.made)
         on_progress = self._progress.report if self._progress else None

@@ -11,6 +11,7 @@ from yoagent._call_states import PausedSubAgent
 from yoagent.events import Event
 from yoagent.loop._account import Account, limit_reached
 from yoagent.loop._config import LoopConfig
+from yoagent.loop._context import RunContext
 from yoagent.loop._decisions import Decisions
 from yoagent.loop._events import EventQueue, Events
 from yoagent.loop._history import History
@@ -38,6 +39,9 @@ class ParentCall(Struct, frozen=True):
 
     run: "Run"
     call_id: str
+    context: RunContext[Any]
+    hooks: Hooks
+    """Those of the agent that made the call. A tool may go on after its run has let go of both."""
     paused: PausedSubAgent | None = None
     """The sub-agent to go on with, if the call is being resumed."""
     decisions: Decisions = {}
@@ -149,6 +153,14 @@ class Run:
             _earlier_citations=self._cited_before(messages, ending.reply),
         )
         return self.result
+
+    def close(self) -> None:
+        """Drop what refers back to this run, once it has ended.
+
+        Otherwise its history and `deps` would stay in memory until Python's collector came by.
+        """
+        self.events.close()
+        self.team.close()
 
     def _cited_before(
         self, added: Sequence[Message], answer: AssistantMessage | None

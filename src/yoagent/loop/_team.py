@@ -71,9 +71,9 @@ class Team:
     """Follows a run's hand-offs. Extensions keep their contexts, and toolsets stay open."""
 
     def __init__(self, run: "Run") -> None:
-        self._run = run
+        self._run, self._config = run, run.config
         parent = run.parent
-        self.context: RunContext[Any] = RunContext(run, parent.run.team.context if parent else None)
+        self.context: RunContext[Any] = RunContext(run, parent.context if parent else None)
         """The one context that toolsets, instructions, approval rules and validators share."""
         self.offered_tools: Mapping[str, Tool] = {}
         """Those of the current turn."""
@@ -87,16 +87,16 @@ class Team:
     @property
     def spec(self) -> AgentSpec:
         """The active agent's, as it is now: its model may be changed at any moment."""
-        return self._run.config.spec_named(self.active.name)
+        return self._config.spec_named(self.active.name)
 
     def activate(self, name: str | None) -> None:
         """Switch to the agent that a hand-off named. None stands for the first."""
-        spec = self._run.config.spec_named(name)
+        spec = self._config.spec_named(name)
         if spec.name != self.active.name:
             self._start(spec)
 
     def warn_if_unknown(self, name: str | None) -> None:
-        if name is not None and self._run.config.spec_named(name).name != name:
+        if name is not None and self._config.spec_named(name).name != name:
             logger.warning("No hand-off leads to %r any more, so the first agent answers.", name)
 
     def offer(self, tools: Mapping[str, Tool]) -> None:
@@ -120,6 +120,10 @@ class Team:
         if self._closing:
             await self._closing.aclose()
 
+    def close(self) -> None:
+        """Let go of the run and its contexts. The active agent and its tools can still be read."""
+        del self._run, self.context, self._contexts, self._inherited, self.active.hooks
+
     def extension_states(self) -> dict[str, Json]:
         """Each `ctx.state`, without the values that JSON would change.
 
@@ -133,7 +137,7 @@ class Team:
             context.state.update(states.get(key, {}))
 
     def _start(self, spec: AgentSpec) -> None:
-        first = self._run.config.spec
+        first = self._config.spec
         # The first agent's come after the active one's, and a parent's last, so that each judges
         # a call as those below it have left it.
         shared = {id(extension) for extension in first.extensions}
@@ -155,13 +159,13 @@ class Team:
         if self._run.parent is None:
             return
         contexts: dict[int, RunContext[Any]] = {}
-        for outer in self._run.parent.run.team.active.hooks:
+        for outer in self._run.parent.hooks:
             if outer.reaches_sub_agents:
                 new = RunContext(self._run, outer.context)
                 yield Hook(outer.extension, outer.name, contexts.setdefault(id(outer.context), new))
 
     def _keyed_contexts(self) -> Iterator[tuple[str, RunContext[Any]]]:
-        first = self._run.config.spec
+        first = self._config.spec
         for prefix, spec in ("", first), *((f"{name}/", it) for name, it in first.team.items()):
             for number, extension in enumerate(spec.extensions):
                 yield f"{prefix}{number}", self._context_of(extension)
