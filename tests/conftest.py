@@ -15,7 +15,7 @@ pytest_plugins = ["support.databases", "support.real_model"]
 
 _CREDENTIALS = ("ANTHROPIC_", "AWS_", "AZURE_", "CLOUDSDK_", "GCLOUD_", "GOOGLE_", "YOAGENT_")
 # A variable that gives an address would send a test's requests there.
-_ADDRESSES = ("OPENAI_", "GROQ_", "CEREBRAS_", "OLLAMA_")
+_ADDRESSES = ("OPENAI_", "GROQ_", "CEREBRAS_", "OLLAMA_", "CLOUD_ML_")
 _IN_SHARED = {"streams": "recorded vendor responses", "openapi": "third-party API specs"}
 
 

@@ -152,6 +152,15 @@ def test_a_bad_key_ends_it_after_one_request_and_stays_out_of_the_report(
     assert KEY not in report + printed and "cookie-value" not in report
 
 
+def test_the_variable_that_is_named_is_the_one_that_the_model_follows(server, check, monkeypatch):
+    server.otherwise = Answer(b"No.", status=401)
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", KEY)
+    monkeypatch.setenv("ANTHROPIC_BEDROCK_BASE_URL", "http://localhost:1")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    _, _, printed = check("-m", "bedrock:amazon.nova-lite-v1:0", address=False)
+    assert printed.startswith(f"Requests go to {server.url}, from AWS_ENDPOINT_URL.")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from yoagent import Agent, ApiError, ConfigError, ModelConfig
+from yoagent import Agent, ApiError, ConfigError, ModelConfig, ProviderRegistry
 
 from support.wire import Replay, chat_says, claude_says, through
 
@@ -72,6 +72,9 @@ async def test_a_gateways_key_is_kept_from_the_public_api(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-gateways-key")
     with pytest.raises(ConfigError, match="OPENAI_BASE_URL names another server"):
         await through(transport, made_earlier, api_key=None)
+    agent = Agent(made_earlier, provider=ProviderRegistry.default(transport=transport))
+    with pytest.raises(ConfigError, match="OPENAI_BASE_URL names another server"):
+        await agent.run("Hi")
     assert not hasattr(transport, "url")
     assert (await through(transport, made_earlier, api_key="own")).text == "Hi"
 
@@ -149,3 +152,92 @@ def test_a_vertex_gateway_that_is_no_url_is_named(monkeypatch):
     monkeypatch.setenv("GOOGLE_VERTEX_BASE_URL", "gateway")
     with pytest.raises(ConfigError, match="GOOGLE_VERTEX_BASE_URL must be a URL"):
         ModelConfig.vertex("gemini-9", project="p", location="eu")
+
+
+def test_claude_on_vertex_may_be_placed_as_in_anthropics_sdk(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_VERTEX_PROJECT_ID", "p")
+    monkeypatch.setenv("CLOUD_ML_REGION", "us-east5")
+    assert "/projects/p/locations/us-east5/" in ModelConfig.vertex("claude-opus-9").base_url
+    with pytest.raises(ConfigError, match="No project"):
+        ModelConfig.vertex("gemini-9")
+
+
+@pytest.mark.parametrize("path", ["/claude", "/claude/", "/claude/v1"])
+async def test_claude_on_azure_goes_through_foundrys_gateway(monkeypatch, server, path):
+    monkeypatch.setenv("ANTHROPIC_FOUNDRY_BASE_URL", server.url + path)
+    monkeypatch.setenv("ANTHROPIC_FOUNDRY_API_KEY", "foundry-key")
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", GATEWAY)
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key")
+    server.answer(claude_says("Hi"))
+    await Agent("azure:claude-sonnet-5").run("Hi")
+    assert server.last.path == "/claude/v1/messages"
+    assert server.last.headers["x-api-key"] == "foundry-key"
+    gpt = await sent_by(ModelConfig.parse("azure:gpt-5.5"), api_key=None)
+    assert gpt.url.startswith(GATEWAY) and "foundry-key" not in str(gpt.sent_headers)
+
+
+def test_foundrys_resource_gives_way_to_its_gateway_and_to_a_keyword(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_FOUNDRY_RESOURCE", "r")
+    address = "https://{}.services.ai.azure.com/anthropic/v1"
+    assert ModelConfig.azure("claude-opus-9").base_url == address.format("r")
+    monkeypatch.setenv("ANTHROPIC_FOUNDRY_BASE_URL", GATEWAY)
+    assert ModelConfig.azure("claude-opus-9").base_url == f"{GATEWAY}/v1"
+    assert ModelConfig.azure("claude-opus-9", resource="mine").base_url == address.format("mine")
+
+
+async def test_only_claude_on_bedrock_follows_anthropics_variable(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BEDROCK_BASE_URL", f"{GATEWAY}/claude/")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"{GATEWAY}/aws")
+    claude = "us.anthropic.claude-opus-9"
+    sent = await sent_by(ModelConfig.bedrock(claude, region="us-east-1"))
+    assert sent.url == f"{GATEWAY}/claude/model/{claude}/converse-stream"
+    assert ModelConfig.bedrock("amazon.nova-lite-v1:0").base_url == f"{GATEWAY}/aws"
+    monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", f"{GATEWAY}/converse")
+    assert ModelConfig.bedrock(claude).base_url == f"{GATEWAY}/converse"
+
+
+@pytest.mark.parametrize("region", ["us-east-1", "cn-north-1"])
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"AWS_ENDPOINT_URL": GATEWAY},
+        {"AWS_ENDPOINT_URL": GATEWAY, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": f"{GATEWAY}/own"},
+        {"AWS_ENDPOINT_URL": GATEWAY, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "True"},
+        {"AWS_USE_FIPS_ENDPOINT": "true", "AWS_USE_DUALSTACK_ENDPOINT": "false"},
+        {"AWS_USE_DUALSTACK_ENDPOINT": "true"},
+    ],
+    ids="+".join,
+)
+def test_bedrocks_address_is_the_one_that_botocore_chooses(monkeypatch, variables, region):
+    session = pytest.importorskip("botocore.session").Session()
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    session.set_credentials("id", "secret")
+    theirs = session.create_client("bedrock-runtime", region).meta.endpoint_url
+    assert ModelConfig.bedrock("m", region=region).base_url == theirs
+
+
+async def test_a_request_through_a_gateway_is_signed_for_the_region_given(monkeypatch):
+    pytest.importorskip("botocore")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "id")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", GATEWAY)
+    saved = ModelConfig.bedrock("m", region="eu-west-3").to_json()
+    sent = await sent_by(ModelConfig.from_json(saved), api_key=None)
+    assert "/eu-west-3/bedrock/" in sent.sent_headers["authorization"]
+
+
+@pytest.mark.parametrize(
+    ("cloud", "variable"),
+    [
+        ("azure", "ANTHROPIC_FOUNDRY_BASE_URL"),
+        ("azure", "ANTHROPIC_FOUNDRY_RESOURCE"),
+        ("bedrock", "ANTHROPIC_BEDROCK_BASE_URL"),
+        ("bedrock", "AWS_ENDPOINT_URL"),
+    ],
+)
+def test_a_clouds_malformed_address_is_named(monkeypatch, cloud, variable):
+    monkeypatch.setenv(variable, "a.invalid/x")
+    with pytest.raises(ConfigError, match=f"{variable} must be"):
+        ModelConfig.parse(f"{cloud}:claude-opus-9")

@@ -51,14 +51,23 @@ def build_model(spec: str, settings: Settings) -> ModelConfig:
 def address_note(spec: str, model: ModelConfig, settings: Settings) -> str | None:
     """Where requests go, if a variable decided that. One set long ago is easily forgotten."""
     if given := settings.addresses.get(provider_of(spec)):
-        variable = "YOAGENT_BASE_URL"
-        is_from_variable = given == os.environ.get(variable, "").strip()
+        is_from_variable = given == os.environ.get("YOAGENT_BASE_URL", "").strip()
+        variable = "YOAGENT_BASE_URL" if is_from_variable else None
     else:
-        variables = {it.name: it.address_variable for it in ModelConfig.providers()}
-        variable = variables.get(model.provider) or ""
-        is_from_variable = bool(variable and os.environ.get(variable, "").strip())
+        variable = _variable_behind(model)
     address = public_url(model.base_url).partition("?")[0]
-    return f"Requests go to {address}, from {variable}." if is_from_variable else None
+    return f"Requests go to {address}, from {variable}." if variable else None
+
+
+def _variable_behind(model: ModelConfig) -> str | None:
+    """The first of the provider's address variables that names this model's host."""
+    variables = {it.name: it.address_variables for it in ModelConfig.providers()}
+    for name in variables.get(model.provider, ()):
+        value = os.environ.get(name, "").strip().lower()
+        host = value.split("://", 1)[-1].partition("/")[0]
+        if host and host in model.base_url.lower():
+            return name
+    return None
 
 
 def known_models() -> list[str]:

@@ -26,7 +26,8 @@ from yoagent.loop._stop import exit_as_error, stand_in_for
 from yoagent.loop._toolbox import Toolset
 from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
-from yoagent.providers import ProviderRegistry, StreamConfig, resolve_api_key
+from yoagent.models._keys import key_for_model
+from yoagent.providers import ProviderRegistry, StreamConfig
 from yoagent.providers._base import Emit, Streams
 from yoagent.providers._registry import check_server_tools
 from yoagent.providers._repair import portable_id
@@ -170,7 +171,7 @@ class Runtime:
     async def _key_for(self, model: ModelConfig) -> str | None:
         source = self._keys.key_for(model)
         if not callable(source):
-            return resolve_api_key(model.provider, source)
+            return key_for_model(model, source)
         is_async = inspect.iscoroutinefunction(source)
         with exit_as_error():
             key = await resolved(source() if is_async else await run_blocking(source))

@@ -30,8 +30,8 @@ class ProviderInfo(Struct, frozen=True, kw_only=True):
     """Where its key is looked for, in order. Empty if it takes none from the environment."""
     default_model: str
     """An id to start with."""
-    address_variable: str | None = None
-    """The variable that replaces its address, if there is one."""
+    address_variables: tuple[str, ...] = ()
+    """Those that replace its address, in order. A cloud's `ANTHROPIC_*` are for Claude alone."""
 
 
 class ModelConfig(Presets):
@@ -63,14 +63,14 @@ class ModelConfig(Presets):
     def providers() -> list[ProviderInfo]:
         """The built-in providers: makers and hosts, then gateways, clouds and local servers."""
         address_variables = {
-            name: it[0] for name, it in ADDRESS_VARIABLES.items()
+            name: it[:1] for name, it in ADDRESS_VARIABLES.items()
         } | CLOUD_VARIABLES
         return [
             ProviderInfo(
                 name=name,
                 key_variables=KEY_VARIABLES.get(name, ()),
                 default_model=vendor.default_model,
-                address_variable=address_variables.get(name),
+                address_variables=address_variables.get(name, ()),
             )
             for name, vendor in VENDORS.items()
             if vendor.provider is None

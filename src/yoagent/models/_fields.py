@@ -60,6 +60,8 @@ class Fields(Struct, kw_only=True):
     provider: str
     """Names the vendor. It decides which key is used."""
     base_url: str
+    region: str | None = None
+    """The AWS region that requests are signed for, where `base_url` names none."""
     reasoning: bool = False
     """Whether the model is known to think."""
     context_window: TokenCount = 128_000

@@ -12,7 +12,14 @@ from yoagent.models._compat import (
     Compat,
     OpenAiCompat,
 )
-from yoagent.models._endpoints import azure_url, bedrock_url, claude_url, vertex_url
+from yoagent.models._endpoints import (
+    azure_url,
+    bedrock_url,
+    checked_region,
+    claude_url,
+    foundry_url,
+    vertex_url,
+)
 from yoagent.models._enums import ApiProtocol, as_protocol
 from yoagent.models._fields import Fields
 from yoagent.models._known import ROOM_TO_REASON, apply_override, look_up
@@ -60,9 +67,10 @@ def infer_fields(
     fields |= {**given, "id": id, "provider": provider} | ({"name": name} if name else {})
 
     api = as_protocol(fields["api"])
-    fields["base_url"] = fields.get("base_url") or _default_url(vendor_name, provider, api, place)
-    if vendor_name in ("azure", "vertex") and api is ApiProtocol.ANTHROPIC_MESSAGES:
-        fields["base_url"] = claude_url(vendor_name, fields["base_url"], place.get("resource"))
+    fields["base_url"] = _base_url(vendor_name, fields, place)
+    region = place.get("region")
+    if region is not None and f".{checked_region(region)}." not in fields["base_url"]:
+        fields["region"] = checked_region(region)
     fields.setdefault("compat", _compat(api, bare, settings))
     return fields
 
@@ -76,13 +84,28 @@ def _output_limit(model: dict[str, Any], limit: int, max_output: int | None) -> 
     return limit
 
 
-def _default_url(vendor_name: str, provider: str, api: str, place: Mapping[str, str | None]) -> str:
+def _base_url(vendor_name: str, fields: dict[str, Any], place: Mapping[str, str | None]) -> str:
+    given: str | None = fields.get("base_url")
+    speaks_messages = as_protocol(fields["api"]) is ApiProtocol.ANTHROPIC_MESSAGES
+    if not (speaks_messages and vendor_name in ("azure", "vertex")):
+        is_claude = claude.is_claude(fields["id"]) and vendor_name == "bedrock"
+        return given or _default_url(vendor_name, fields["provider"], place, is_claude=is_claude)
+    resource = place.get("resource")
+    if vendor_name == "azure" and not given and resource is None and (url := foundry_url()):
+        return url
+    url = given or _default_url(vendor_name, fields["provider"], place, is_claude=True)
+    return claude_url(vendor_name, url, resource)
+
+
+def _default_url(
+    vendor_name: str, provider: str, place: Mapping[str, str | None], *, is_claude: bool
+) -> str:
     if vendor_name == "vertex":
-        return vertex_url(**place, is_claude=api is ApiProtocol.ANTHROPIC_MESSAGES)
+        return vertex_url(**place, is_claude=is_claude)
     if vendor_name == "azure":
         return azure_url(**place)
     if vendor_name == "bedrock":
-        return bedrock_url(**place)
+        return bedrock_url(**place, is_claude=is_claude)
     vendor = VENDORS.get(vendor_name, ANY_SERVER)
     # A variable's address goes with that provider's key, and with no other's.
     has_own_key = provider == (vendor.provider or vendor_name)

@@ -2,6 +2,10 @@
 
 import os
 
+from yoagent.models._addresses import check_key_is_for
+from yoagent.models._enums import ApiProtocol
+from yoagent.models._fields import Fields
+
 KEY_VARIABLES: dict[str, tuple[str, ...]] = {
     "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     "azure": ("AZURE_OPENAI_API_KEY",),
@@ -30,3 +34,15 @@ def resolve_api_key(provider: str, api_key: str | None = None) -> str | None:
     # Stripped, because a .env file saved with CRLF leaves a carriage return behind.
     found = (os.environ.get(name, "").strip() for name in KEY_VARIABLES.get(provider, ()))
     return next(filter(None, found), None)
+
+
+def key_for_model(model: Fields, api_key: str | None) -> str | None:
+    """The key for a request. Raises if the environment's is a gateway's, and would bypass it."""
+    if api_key is not None:
+        return api_key
+    is_foundry = model.provider == "azure" and model.api is ApiProtocol.ANTHROPIC_MESSAGES
+    if is_foundry and (own := os.environ.get("ANTHROPIC_FOUNDRY_API_KEY", "").strip()):
+        return own
+    if key := resolve_api_key(model.provider):
+        check_key_is_for(model.provider, model.base_url)
+    return key

@@ -10,9 +10,8 @@ from yoagent.cancel import CancellationToken
 from yoagent.errors import ApiError, ConfigError, FailureCause, NetworkError, ProviderError
 from yoagent.messages import AssistantMessage
 from yoagent.models import ModelConfig
-from yoagent.models._addresses import check_key_is_for
 from yoagent.models._catalog import nearest_ids
-from yoagent.models._keys import KEY_VARIABLES, resolve_api_key
+from yoagent.models._keys import KEY_VARIABLES, key_for_model
 from yoagent.providers._base import Emit, Json, StreamConfig, StreamProvider
 from yoagent.providers._bill import Bill
 from yoagent.providers._containers import without_what_lapsed
@@ -280,13 +279,11 @@ def endpoint(model: ModelConfig, path: str) -> str:
 def require_key(config: StreamConfig) -> str | None:
     """The key to send. None only where the provider is not known to need one, or it was ""."""
     provider = config.model.provider
-    key = resolve_api_key(provider, config.api_key)
+    key = key_for_model(config.model, config.api_key)
     if key is None and provider in KEY_VARIABLES:
         require_ambient_credentials(provider)
         variables = " or ".join(KEY_VARIABLES[provider])
         raise ConfigError(f"No API key for {provider}. Set {variables}, or pass `api_key`.")
-    if key and config.api_key is None:
-        check_key_is_for(provider, config.model.base_url)
     if key and not (key.isascii() and key.isprintable()):
         raise ConfigError(f"The key for {provider} holds a line break or another odd character.")
     return key or None

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from yoagent.models import AnthropicCompat, ApiProtocol, ModelConfig
 from yoagent.models._config import compat_of
-from yoagent.models._keys import resolve_api_key
+from yoagent.models._keys import key_for_model
 from yoagent.providers._anthropic.decoder import MessagesDecoder
 from yoagent.providers._anthropic.request import MessageEncoder, build_body
 from yoagent.providers._strict import claude_schema
@@ -66,7 +66,7 @@ def _is_auth_token(key: str) -> bool:
 async def _cloud_identity(config: StreamConfig, compat: AnthropicCompat) -> dict[str, str]:
     """Headers with the machine's own sign-in, for Claude on Azure or Vertex with no key."""
     provider = config.model.provider
-    if provider == "azure" and resolve_api_key(provider, config.api_key) is None:
+    if provider == "azure" and key_for_model(config.model, config.api_key) is None:
         from yoagent.providers._responses.azure import entra_token
 
         return {"authorization": f"Bearer {await entra_token.get()}"}

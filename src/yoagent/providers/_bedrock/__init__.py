@@ -52,4 +52,4 @@ class BedrockProvider(WireProvider):
         if has_key or provider != "bedrock" or "authorization" in request.headers:
             await super().authorize(config, request)
         else:
-            await sign(request)
+            await sign(request, config.model.region)

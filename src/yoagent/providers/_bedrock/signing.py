@@ -22,14 +22,14 @@ _NOTHING_FOUND = (
 )
 
 
-async def sign(request: Request) -> None:
-    """Add the headers of Signature Version 4."""
+async def sign(request: Request, region: str | None = None) -> None:
+    """Add the headers of Signature Version 4. A region in the host's name beats `region`."""
     require_ambient_credentials("bedrock", "a Bedrock API key")
     host = urlsplit(origin_of(request.url)).hostname or ""
     settings = frozenset((name, os.environ[name]) for name in os.environ if name[:4] == "AWS_")
     keys, default_region = await _chain_for(settings).get()
     in_host = re.search(_REGION_IN_HOST, host)
-    region = in_host[1] if in_host else default_region
+    region = in_host[1] if in_host else region or default_region
     if not region:
         raise ConfigError(f"Signing needs a region, and {host} names none. Set AWS_REGION.")
 
