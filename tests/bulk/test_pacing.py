@@ -1,7 +1,9 @@
 """Pacing, on a clock that jumps to the next timer. So a minute takes no time, and load no part."""
 
 import asyncio
+import copy
 import itertools
+import pickle
 import threading
 import time
 
@@ -27,13 +29,16 @@ from yoagent import (
     StreamConfig,
     Text,
     UserMessage,
+    messages_from_json,
     run_many,
+    to_json,
     tool,
 )
 from yoagent._pacing._headers import seconds_until
 from yoagent._pacing._ticket import Ticket
 from yoagent.extensions import Budget
 from yoagent.providers import EncoderCache
+from yoagent.runtime import estimate_tokens
 from yoagent.testing import Cassette, MockProvider, call
 from yoagent.toolkits import SubAgentTool
 
@@ -314,6 +319,43 @@ async def test_a_request_over_a_minutes_tokens_is_made_smaller_or_refused():
     assert server.served == 1
 
 
+async def talk(spec, messages, turns):
+    """The history after some long prompts, and how many compactions those brought."""
+    agent, compactions = Agent.from_spec(spec, messages=messages_from_json(to_json(messages))), 0
+    for _ in range(turns):
+        async with agent.stream("more " * 800) as run:
+            compactions += len([event async for event in run if event.type == "compaction"])
+    return agent.messages, compactions
+
+
+@pytest.mark.parametrize("turns_before", [0, 8])
+@pytest.mark.parametrize("later", [None, False, 100_000])
+@simulated
+async def test_a_conversation_grows_again_once_its_rate_limit_is_lifted(turns_before, later):
+    mock = MockProvider(["Done."] * 100)
+    free = AgentSpec(MODEL, provider=mock)
+    history, _ = await talk(free, [], turns_before)
+    limited = free.replace(rate_limit=RateLimit(tokens_per_minute=4000))
+    history, compactions = await talk(limited, history, 8)
+    assert compactions and estimate_tokens(mock.requests[-1]) <= 4000
+
+    lifted = free.replace(rate_limit=later and RateLimit(tokens_per_minute=later))
+    history, compactions = await talk(lifted, history, 12)
+    assert compactions == 0 and estimate_tokens(mock.requests[-1]) > 12_000
+    assert mock.requests[-1].max_tokens == mock.requests[0].max_tokens
+
+
+@simulated
+async def test_a_rate_limit_that_stays_refuses_only_once():
+    limit = RateLimit(tokens_per_minute=4000.5)
+    agent = Agent(MODEL, provider=MockProvider(["Done."] * 12), rate_limit=limit)
+    recoveries = 0
+    for _ in range(12):
+        async with agent.stream("more " * 800) as run:
+            recoveries += sum([it.is_recovery async for it in run if it.type == "compaction"])
+    assert recoveries == 1
+
+
 @pytest.mark.parametrize("headers", [OPENAI, "anthropic-ratelimit-input-tokens-{}"])
 @simulated
 async def test_so_is_one_that_only_the_headers_show_to_be_too_large(headers, tmp_path):
@@ -349,6 +391,20 @@ def test_a_request_is_sized_alike_whatever_the_run_sent_before():
         fresh = request.replace(encoder_cache=EncoderCache())
         sizes = {Ticket(it, 0, expects_headers=False).input_tokens for it in (request, fresh)}
         assert len(sizes) == 1
+
+
+@simulated
+async def test_copies_of_a_spec_share_its_rate_limit():
+    spec = AgentSpec(MODEL, rate_limit=RateLimit(concurrency=1))
+    provider = spec_for(server := Limited(100)).provider
+    copies = [copy.deepcopy(spec).replace(provider=provider, api_key="x") for _ in range(3)]
+    await asyncio.gather(*(job(it, 2) for it in copies))
+    assert (server.served, server.peak) == (6, 1)
+
+
+def test_pickling_a_rate_limit_names_the_fix():
+    with pytest.raises(TypeError, match="Make one in each process"):
+        pickle.dumps(AgentSpec(MODEL, rate_limit=RateLimit(concurrency=1)))
 
 
 def test_threads_share_a_rate_limit():

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from typing import NoReturn, Self
 
 from msgspec import Struct
 
@@ -67,6 +68,19 @@ class RateLimit:
 
     def __repr__(self) -> str:
         return repr(self._gate.limits).replace("Allowance", "RateLimit")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy with counts of its own would let twice as much through."""
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A RateLimit cannot be pickled, since processes cannot share its counts. Make one in "
+            "each process, with its part of the limit: `spec.replace(rate_limit=RateLimit(...))`."
+        )
 
 
 class Allowance(Struct, frozen=True):

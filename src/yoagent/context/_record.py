@@ -64,6 +64,8 @@ class Learnt(_Data, frozen=True, kw_only=True):
     """Whether it has since refused a request that was no larger."""
     least_window: int = 0
     """The most tokens that it accepted before its limits fell."""
+    own_limit: int | None = None
+    """The tokens a minute of a `RateLimit` that refused a request. All here lapses with that."""
     max_tokens: int | None = None
     """An output limit to use in place of our default."""
     budget: int | None = None

@@ -70,6 +70,8 @@ class Refusal(Struct, frozen=True, kw_only=True):
 
     cause: FailureCause
     stated_window: int | None
+    is_own_limit: bool
+    """Whether the user's `RateLimit` stated that, and not the server."""
     was_repeated: bool
     """Whether the same request has already been refused more than once."""
     default_output: int | None
@@ -88,6 +90,8 @@ class Tries:
         self._is_repeated = refusal.was_repeated
         self._stated_window = refusal.stated_window if self._is_hint_credible() else None
         self._base = view.restated(overhead)
+        if refusal.is_own_limit:
+            self._base = view.with_learnt(self._base, own_limit=refusal.stated_window)
         self._refused_shapes = {self._shape(self._base)}
         if self._stated_window:
             self._base = self._with_window(self._base, self._stated_window)

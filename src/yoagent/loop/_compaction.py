@@ -6,6 +6,7 @@ from logging import getLogger
 
 from msgspec.structs import replace
 
+from yoagent._pacing import RateLimit
 from yoagent._records import COMPACTION
 from yoagent._saved import storable
 from yoagent._support.awaitables import resolved
@@ -22,7 +23,7 @@ from yoagent.context._plan import (
     plan_keeping,
     shortening_abandoned,
 )
-from yoagent.context._record import Record
+from yoagent.context._record import Learnt, Record
 from yoagent.context._view import View
 from yoagent.errors import ConfigError
 from yoagent.events import Compaction
@@ -36,6 +37,24 @@ from yoagent.providers import CacheConfig, StreamConfig
 _FULL = 0.9  # the share of the window that unseen results may fill before they are cut
 
 logger = getLogger("yoagent")
+
+
+async def forget_if_limit_lifted(run: Run, view: View, request: StreamConfig) -> bool:
+    """Record that a `RateLimit` no longer holds the model's requests down, if that is so.
+
+    The server's own limits cannot be told from that one's, so they are learnt anew if need be.
+    """
+    plan = None
+    if own_token_limit(run) > (view.learnt.own_limit or math.inf):
+        record, key = view.restated(overhead_of(run, request)), view.model_key
+        learnt = record.models[key]
+        fresh = Learnt(notes=learnt.notes, notes_through=learnt.notes_through)
+        windows = {model: window for model, window in record.windows.items() if model != key}
+        record = replace(record, windows=windows, models=record.models | {key: fresh})
+        plan = Plan(record, len(view.history))
+    if plan := await _recorded(run, "lifted", view, plan):
+        await run.writer.add(run.new_record(COMPACTION, storable(plan.record, "a compaction")))
+    return plan is not None
 
 
 async def plan_trim(run: Run, view: View, request: StreamConfig) -> Plan | None:
@@ -125,6 +144,15 @@ def default_output(run: Run, view: View) -> int | None:
     if run.team.spec.max_tokens is not None:
         return None
     return view.learnt.max_tokens or view.model.max_tokens
+
+
+def own_token_limit(run: Run) -> float:
+    """The most tokens that the agent's `RateLimit` lets a request have. It may be infinite."""
+    limit = run.team.spec.rate_limit
+    if limit is None:
+        limit = run.config.spec.rate_limit
+    tokens = limit.tokens_per_minute if isinstance(limit, RateLimit) else None
+    return int(tokens) if tokens else math.inf
 
 
 async def ask_strategy(run: Run, view: View, base: Record, target: int) -> Plan | None:

@@ -13,7 +13,13 @@ from yoagent.context._record import REFUSALS, Record
 from yoagent.context._tries import Refusal, Step, Tries, holds_new_attachment
 from yoagent.context._view import View
 from yoagent.errors import FailureCause, ProviderError
-from yoagent.loop._compaction import ask_strategy, current_view, default_output, overhead_of
+from yoagent.loop._compaction import (
+    ask_strategy,
+    current_view,
+    default_output,
+    overhead_of,
+    own_token_limit,
+)
 from yoagent.loop._run import Run
 from yoagent.providers import StreamConfig
 
@@ -36,9 +42,11 @@ class Search:
     def __init__(
         self, run: Run, view: View, request: StreamConfig, error: ProviderError, refusals: int
     ) -> None:
+        is_over_rate = error.cause == FailureCause.TOKEN_RATE
         refusal = Refusal(
             cause=FailureCause(error.cause),
             stated_window=error.window,
+            is_own_limit=is_over_rate and (error.window or 0) == own_token_limit(run),
             was_repeated=refusals > 1,
             default_output=default_output(run, view),
             tools_may_shrink=bool(run.team.active.toolsets),

@@ -8,7 +8,14 @@ from yoagent.context._plan import Plan
 from yoagent.context._view import View
 from yoagent.events import Compaction
 from yoagent.loop._attempt import apply_before_model
-from yoagent.loop._compaction import compact, current_view, plan_if_full, plan_to_halve, plan_trim
+from yoagent.loop._compaction import (
+    compact,
+    current_view,
+    forget_if_limit_lifted,
+    plan_if_full,
+    plan_to_halve,
+    plan_trim,
+)
 from yoagent.loop._run import Run
 from yoagent.loop._spec import AgentSpec
 from yoagent.loop._stop import exit_as_error
@@ -50,6 +57,8 @@ async def make_turn(
         if draft.server_tools:
             _check_fallbacks(run, spec, draft)
         own, view = _with_history(run, draft)
+        if view and view.learnt.own_limit and await forget_if_limit_lifted(run, view, own):
+            own, view = _with_history(run, draft)
         for make_plan in plan_trim, plan_if_full:
             if view and (plan := await make_plan(run, view, own)):
                 await compact(run, plan, own)
