@@ -4,8 +4,10 @@ import asyncio
 import copy
 import itertools
 import pickle
+import random
 import threading
 import time
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
@@ -35,6 +37,7 @@ from yoagent import (
     tool,
 )
 from yoagent._pacing._headers import seconds_until
+from yoagent._pacing._lane import Lane
 from yoagent._pacing._ticket import Ticket
 from yoagent.extensions import Budget
 from yoagent.providers import EncoderCache
@@ -50,11 +53,11 @@ A_DOLLAR = CostConfig(input=0, output=1e6 / 40)  # for each reply
 OPENAI = "x-ratelimit-{}-tokens"
 
 
-def stall_often():
-    """Holds the event loop up for a fifth of a second in each, as a busy machine does."""
+def stall_often(stalled=0.2, running=0.8):
+    """Holds the event loop up again and again, as a busy machine does."""
     loop = asyncio.get_running_loop()
-    loop._selector.now += 0.2
-    loop.call_later(0.8, stall_often)
+    loop._selector.now += stalled
+    loop.call_later(running, stall_often, stalled, running)
 
 
 def spec_for(server, **options):
@@ -149,6 +152,95 @@ async def test_a_rate_limit_makes_up_for_a_busy_event_loop():
     stall_often()
     _, seconds = await job(spec_for(server, rate_limit=RateLimit(requests_per_minute=3000)), 500)
     assert server.refused == 0 and 500 / seconds >= 0.93 * 50
+
+
+@pytest.mark.parametrize(
+    ("limit", "kind", "stalls", "share"),
+    [(50, "fixed", (0.15, 0.1), 0.8), (2, "bucket", (0.2, 0.8), 0.6)],
+)
+@simulated
+async def test_a_learnt_rate_makes_up_as_much_lost_time_as_the_server_takes(
+    limit, kind, stalls, share
+):
+    server = Limited(limit, limit / 50, kind)
+    stall_often(*stalls)
+    errors, _ = await job(spec_for(server), 600, concurrency=100)
+    assert errors == [] and server.share_used >= share
+
+
+@simulated
+async def test_small_requests_do_not_starve_a_large_one_at_the_server():
+    server = Limited(20_000, tokens=True)
+    spec = spec_for(server)
+    small = asyncio.create_task(job(spec, 600, concurrency=50))
+    await asyncio.sleep(2)
+    await Agent.from_spec(spec).run("word " * 9000)
+    assert len(server.times) < 400 and (await small)[0] == []
+
+
+@simulated
+async def test_requests_that_queue_again_keep_their_places():
+    lane, order = Lane(), []
+    request = StreamConfig(model=MODEL, messages=[])
+    tickets = [Ticket(request, 60, expects_headers=False) for _ in range(20)]
+
+    async def come_back(ticket):
+        await asyncio.sleep(random.random())
+        await lane.wait(ticket)
+        order.append(ticket)
+
+    lane.pause(2)
+    await asyncio.gather(*map(come_back, tickets))
+    assert order == tickets
+
+
+class Threads:
+    """Event loops that take turns on one simulated clock, as those of threads might."""
+
+    def __init__(self, monkeypatch):
+        self.now = 1000.0
+        monkeypatch.setattr(time, "monotonic", lambda: self.now)
+
+    def run(self, loops, until):
+        while not until():
+            self.now += 0.01
+            for loop in loops:
+                for _ in range(5):
+                    loop.call_soon(loop.stop)
+                    loop.run_forever()
+
+
+@pytest.fixture
+def two_loops():
+    with closing(asyncio.new_event_loop()) as one, closing(asyncio.new_event_loop()) as other:
+        yield one, other
+
+
+@pytest.mark.parametrize("options", [{"concurrency": 1}, {"tokens_per_minute": 120_000}], ids=str)
+def test_threads_take_turns_at_a_rate_limit(monkeypatch, two_loops, options):
+    busy, other = two_loops
+    threads, server = Threads(monkeypatch), Limited(1000)
+    spec = spec_for(server, rate_limit=RateLimit(**options))
+    many = busy.create_task(job(spec, 40, concurrency=5))
+    threads.run(two_loops, until=lambda: server.served >= 5)
+    one = other.create_task(job(spec, 1))
+    threads.run(two_loops, until=one.done)
+    served_by_then = server.served
+    threads.run(two_loops, until=many.done)
+    assert served_by_then < 25 and server.served == 41
+
+
+def test_a_blocked_thread_holds_no_other_up(monkeypatch, two_loops):
+    running, blocked = two_loops
+    threads, server = Threads(monkeypatch), Limited(1000, delay=0.01)
+    spec = spec_for(server, rate_limit=RateLimit(requests_per_minute=120))
+    first = blocked.create_task(job(spec, 2))
+    threads.run(two_loops, until=lambda: server.served)
+    second, deadline = running.create_task(job(spec, 3)), threads.now + 2.5
+    threads.run([running], until=lambda: second.done() or threads.now > deadline)
+    served_meanwhile = server.served
+    threads.run(two_loops, until=lambda: first.done() and second.done())
+    assert (served_meanwhile, server.served) == (4, 5)
 
 
 @simulated

@@ -12,7 +12,10 @@ from collections import deque
 _USUAL_WAIT = 1.0  # seconds, if the server names none
 _SHORTEST_WAIT = 0.05
 _LONG_WAIT = 2.0  # a server that asks for more is closed to everyone, not just a little too busy
-_CATCH_UP = 0.05  # seconds of lateness, as of a timer, that later requests may make up for
+# Time that a busy event loop loses is made up in a burst, so only as far as the server takes one.
+_CATCH_UP_SHARE = 0.15  # of the first burst that it accepted
+_LEAST_CATCH_UP, _MOST_CATCH_UP = 0.016, 0.5  # seconds. The least is one tick of a coarse timer
+_USUAL_LATENESS = 0.05  # seconds
 _TOO_MANY_REFUSALS = 5.0
 _FORGIVEN_PER_SUCCESS = 0.25
 _PROBE_RATE = 10.0  # requests a second, after a pause before which none was accepted
@@ -47,6 +50,7 @@ class Backoff:
         self._refusals = 0.0
         self._fruitless_pauses = 0
         self._must_measure = False
+        self._first_burst = 0.0
         self._accepted: deque[float] = deque(maxlen=_REMEMBERED)
         """When each request since the last pause was sent. A 429 comes quickly, and a success
         may not, so a request counts as accepted until it is refused."""
@@ -67,7 +71,10 @@ class Backoff:
     def note_sent(self, now: float) -> None:
         self._accepted.append(now)
         if self.rate:
-            self.rate.note_sent(now, self._wait)
+            self.rate.note_sent(now, self._wait, self._first_burst * _CATCH_UP_SHARE)
+
+    def pause_until(self, moment: float) -> None:
+        self.paused_until = max(self.paused_until, moment)
 
     def note_success(self) -> None:
         self._fruitless_pauses = 0
@@ -81,11 +88,11 @@ class Backoff:
             self._accepted.remove(sent_at)
         wait = max(_USUAL_WAIT if retry_after is None else retry_after, _SHORTEST_WAIT)
         if is_alone:  # one run at a time says nothing of a rate
-            self.paused_until = max(self.paused_until, now + (retry_after or 0.0))
+            self.pause_until(now + (retry_after or 0.0))
             return
         if sent_at <= self._paused_at:  # it was under way already, so this is not news
             if now < self.paused_until:
-                self.paused_until = max(self.paused_until, sent_at + wait)
+                self.pause_until(sent_at + wait)
             return
         self._wait = max(wait, _USUAL_WAIT)
         self._refusals = min(self._refusals + 1, _TOO_MANY_REFUSALS)
@@ -122,6 +129,8 @@ class Backoff:
         growth = _FIRST_GROWTH / len(self._accepted)
         if self.rate:
             growth = _WARY_GROWTH if self._wait > _LONG_WAIT else _USUAL_GROWTH
+        else:
+            self._first_burst = lately * self._wait
         self.rate = _Rate(max(best, lately * _KEPT, 1 / self._wait), growth)
         self._accepted.clear()
 
@@ -139,11 +148,13 @@ class _Rate:
         """The seconds that it takes to judge a rate: the server's wait, or a few requests."""
         return max(wait, _FEWEST_IN_A_ROUND / self._per_second)
 
-    def note_sent(self, now: float, wait: float) -> None:
-        is_in_full_use = now - self.next_at < 1 / self._per_second + _CATCH_UP
+    def note_sent(self, now: float, wait: float, burst: float) -> None:
+        """If this request is late, `burst` more may follow it at once."""
+        catch_up = min(max(burst / self._per_second, _LEAST_CATCH_UP), _MOST_CATCH_UP)
+        is_in_full_use = now - self.next_at < 1 / self._per_second + max(catch_up, _USUAL_LATENESS)
         if is_in_full_use or self.next_at == -math.inf:
             self._grow(now, wait)
-        self.next_at = max(self.next_at, now - _CATCH_UP) + 1 / self._per_second
+        self.next_at = max(self.next_at, now - catch_up) + 1 / self._per_second
 
     def _grow(self, now: float, wait: float) -> None:
         is_searching = self._growth == _FASTEST_GROWTH

@@ -95,6 +95,9 @@ class Lane:
         if self._backoff.paused_until > max(before, now) + _SHORT_PAUSE:
             self.queue.turn_away(self._too_long_a_pause)
 
+    def pause(self, seconds: float) -> None:
+        self._backoff.pause_until(time.monotonic() + seconds)
+
     def _too_long_a_pause(self, ticket: Ticket) -> RateLimitedError | None:
         seconds = self._backoff.paused_until - time.monotonic()
         if seconds <= max(ticket.patience, _SHORT_PAUSE):

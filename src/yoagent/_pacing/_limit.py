@@ -21,6 +21,7 @@ _MOST_CREDIT = 2.0  # seconds, from more lateness or from requests that used les
 _MOST_OFF_A_GAP = 0.25  # so credit brings no burst
 _WIDER_GAP, _LITTLE_OFF_A_GAP = 1.025, 0.02  # for a minute after a 429
 _MINUTE = 60.1  # seconds, with some to spare, since requests take uneven times to arrive
+_HELD_TURN = 0.25  # seconds for another thread to take its turn. Its event loop may be blocked
 _FIRST_OUTPUT_GUESS = 500  # tokens, until a reply has been seen
 _MEMORY = 0.9  # the weight of the earlier replies, against the latest
 
@@ -130,19 +131,42 @@ class LimitGate:
             if not queue:
                 with self._lock:
                     self._queues.pop(loop, None)
+            if self._queues:  # another thread may have been waiting for this one
+                self._wake_queues()
 
     def try_admit(self, ticket: Ticket, now: float) -> float:
         with self._lock:
+            ticket.turn_ends = math.inf  # its event loop is running
             if self._under_way >= (self.limits.concurrency or math.inf):
                 return math.inf
-            allowance = self.limits.tokens_per_minute
-            tokens = min(self._guess.for_request(ticket), allowance) if allowance else 0
-            if delay := max(self._requests.delay(1, now), self._tokens.delay(tokens, now)):
+            if len(self._queues) > 1 and (delay := self._delay_for_earlier(ticket, now)):
+                return delay
+            tokens = self._tokens_for(ticket)
+            if delay := self._delay(tokens, now):
                 return delay
             self._requests.take(1, ticket.queued_at, now)
             ticket.reservation = self._tokens.take(tokens, ticket.queued_at, now)
             self._under_way += 1
             return 0.0
+
+    def _tokens_for(self, ticket: Ticket) -> float:
+        allowance = self.limits.tokens_per_minute
+        return min(self._guess.for_request(ticket), allowance) if allowance else 0
+
+    def _delay(self, tokens: float, now: float) -> float:
+        return max(self._requests.delay(1, now), self._tokens.delay(tokens, now))
+
+    def _delay_for_earlier(self, ticket: Ticket, now: float) -> float:
+        """The seconds to leave for tickets that came earlier, on other event loops."""
+        for queue in self._queues.values():
+            earlier = queue.front
+            if not earlier or earlier.number >= ticket.number or earlier.turn_ends <= now:
+                continue
+            if delay := self._delay(self._tokens_for(earlier), now):
+                return delay
+            earlier.turn_ends = min(earlier.turn_ends, now + _HELD_TURN)
+            return earlier.turn_ends - now
+        return 0.0
 
     def give_back(self, ticket: Ticket) -> None:
         self.leave(ticket, 0)
@@ -163,6 +187,10 @@ class LimitGate:
             self._under_way -= 1
             if tokens is not None and ticket.reservation:
                 self._tokens.correct(ticket.reservation, tokens)
+        self._wake_queues()
+
+    def _wake_queues(self) -> None:
+        with self._lock:
             queues = list(self._queues.items())
         for loop, queue in queues:
             with suppress(RuntimeError):  # that loop has been closed

@@ -19,6 +19,8 @@ from yoagent.providers._driver import WireProvider
 from yoagent.providers._registry import is_offline, stream_with
 
 _MOST_SPARED = 20  # a request that is refused this often while others succeed is at fault itself
+_STARVED = 3  # refusals, after which the others wait once, or they might always take the room
+_STARVED_PAUSE = 1.0  # seconds, if the server names none
 _JITTER = 0.2
 _MOST_UNDERESTIMATE = 2  # a server may count this many times the tokens that we do
 
@@ -65,7 +67,9 @@ class Pacer(Struct, frozen=True, kw_only=True):
                         raise
                     wait = error.retry_after or 0.0
                 spared, successes_before = spared + 1, lane.successes
-                ticket.was_refused = True
+                if spared == _STARVED:
+                    lane.pause(wait or _STARVED_PAUSE)  # it waits in the queue, ahead of later ones
+                    continue
                 ticket.announce(is_own_limit=False)
                 with cancel.scope():
                     await asyncio.sleep(wait * (1 + _JITTER * random.random()))

@@ -1,9 +1,9 @@
 """A first-come, first-served queue in front of a gate, on one event loop."""
 
 import asyncio
+import heapq
 import math
 import time
-from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -32,13 +32,19 @@ class Queue:
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._waiting: deque[tuple[Ticket, asyncio.Future[None]]] = deque()
+        self._waiting: list[tuple[int, Ticket, asyncio.Future[None]]] = []
+        """A heap, by the tickets' numbers."""
         self._timer: asyncio.Handle | None = None
         self._left_in_round = _PER_ROUND
         self._waiters = 0
 
     def __len__(self) -> int:
         return self._waiters
+
+    @property
+    def front(self) -> Ticket | None:
+        """The ticket whose turn is next. Another thread may ask."""
+        return next((ticket for _, ticket, _ in self._waiting), None)
 
     def try_pass(self, ticket: Ticket) -> bool:
         """True if nobody is waiting and the gate lets the ticket through."""
@@ -57,13 +63,10 @@ class Queue:
             else:
                 reminder = loop.call_later(_LOOK_AGAIN, announce_if_limited)
 
-        if ticket.was_refused:
-            self._waiting.appendleft((ticket, turn))
-        else:
-            self._waiting.append((ticket, turn))
+        heapq.heappush(self._waiting, (ticket.number, ticket, turn))
         self._waiters += 1
         try:
-            if self._waiting[0][1] is turn:
+            if self.front is ticket:
                 self.advance()
             if not turn.done():
                 announce_if_limited()
@@ -85,18 +88,18 @@ class Queue:
             self._timer.cancel()
             self._timer = None
         while self._waiting:
-            ticket, turn = self._waiting[0]
+            _, ticket, turn = self._waiting[0]
             if not turn.done():
                 if delay := self._admit(ticket):
                     if delay < math.inf:
                         self._timer = turn.get_loop().call_later(delay, self.advance)
                     return
                 turn.set_result(None)
-            self._waiting.popleft()
+            heapq.heappop(self._waiting)
 
     def turn_away(self, error_for: Callable[[Ticket], Exception | None]) -> None:
         """End the wait of each ticket for which there is an error."""
-        for ticket, turn in self._waiting:
+        for _, ticket, turn in self._waiting:
             if not turn.done() and (error := error_for(ticket)):
                 turn.set_exception(error)
 

@@ -1,5 +1,7 @@
 """`Ticket`: one request, as the gates see it."""
 
+import itertools
+import math
 from functools import cached_property
 from typing import Literal
 
@@ -10,6 +12,8 @@ from yoagent.events import RateLimitWait
 from yoagent.messages import Message
 from yoagent.providers import StreamConfig
 from yoagent.tools import Tool
+
+_numbers = itertools.count()
 
 
 class Reservation(Struct):
@@ -29,9 +33,11 @@ class Ticket:
         self.patience = patience
         """The longest pause, asked for by the server, that it will sit out."""
         self.expects_headers = expects_headers
-        self.was_refused = False
-        """If so it goes to the front, since it has queued once already."""
+        self.number = next(_numbers)
+        """Its place in every queue, which it keeps after a refusal."""
         self.queued_at = self.sent_at = 0.0
+        self.turn_ends = math.inf
+        """When other threads stop leaving a `RateLimit` to it, if it has not taken its turn."""
         self.reservation: Reservation | None = None
         """Of tokens."""
 
