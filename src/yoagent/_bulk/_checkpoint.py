@@ -4,7 +4,6 @@ The first line says which job it is. Each later one is `[checksum, entry]`, so a
 A last line with no end is the write that a kill interrupted, and is dropped.
 """
 
-import codecs
 import hashlib
 from array import array
 from contextlib import ExitStack, closing
@@ -114,7 +113,7 @@ class JobCheckpoint:
 
     def _check_header(self, line: bytes, wanted: _Header) -> None:
         try:
-            header = msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=_Header)
+            header = msgspec.json.decode(line.decode("utf-8-sig"), type=_Header)
         except (ValueError, RecursionError):
             raise self._no_checkpoint() from None
         if (version := header.yoagent_checkpoint) != _VERSION:

@@ -183,7 +183,9 @@ class Runtime:
 class exits_contained:
     """Turns the likes of `SystemExit` into an `Exception` of the same name.
 
-    As they are, they would stop the event loop, and every other conversation on it.
+    As they are, they would stop the event loop, and every other conversation on it. This is for
+    tools, whose every call needs a result. Round other callbacks, `exit_as_error` lets all but
+    `SystemExit` through.
     """
 
     def __enter__(self) -> None:

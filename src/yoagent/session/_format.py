@@ -1,6 +1,7 @@
 """The lines of a session file, which docs/sessions.md describes."""
 
 import logging
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -13,7 +14,6 @@ from yoagent.errors import ConfigError, SessionError
 from yoagent.messages import Message
 
 VERSION = 1
-_BOM = b"\xef\xbb\xbf"
 _OPENINGS = (b'{"type":"session"', b'{"id":"e1"')  # how our files start, and the Rust crate's
 
 logger = logging.getLogger("yoagent")
@@ -87,7 +87,8 @@ class RecordParser:
         for chunk in self._file:
             for raw in chunk.splitlines(keepends=True):
                 self._number += 1
-                text, ended = raw.removeprefix(_BOM).strip(), raw.endswith((b"\n", b"\r"))
+                # Not decoded as utf-8-sig: a torn line may end inside a character.
+                text, ended = raw.removeprefix(BOM_UTF8).strip(), raw.endswith((b"\n", b"\r"))
                 if text:
                     try:
                         value = msgspec.json.decode(text)

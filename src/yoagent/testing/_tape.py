@@ -1,6 +1,5 @@
 """A cassette's file: JSON, with a line for each field of a request and each event of a reply."""
 
-import codecs
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -53,7 +52,7 @@ class _Tape(Struct):
 def read_tape(path: Path) -> list[Exchange]:
     """Raises `ConfigError` if the file is no cassette that this release can read."""
     try:
-        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        data = path.read_bytes().decode("utf-8-sig")
         version = msgspec.json.decode(data, type=_Version).yoagent_cassette
         if version != _VERSION:
             raise ConfigError(f"The cassette {path} has format {version}. Upgrade yoagent.")
