@@ -502,6 +502,7 @@ def test_pickling_a_rate_limit_names_the_fix():
 def test_threads_share_a_rate_limit():
     server = Limited(1000, delay=0.01)
     spec = spec_for(server, rate_limit=RateLimit(concurrency=1))
+    spec = spec.replace(model=replace(MODEL, idle_timeout=600))  # this clock is the real one
     threads = [threading.Thread(target=lambda: asyncio.run(job(spec, 4))) for _ in range(3)]
     for thread in threads:
         thread.start()

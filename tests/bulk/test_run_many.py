@@ -29,6 +29,7 @@ from yoagent import (
 )
 from yoagent.testing import MockProvider, call
 
+from support.simulated import simulated
 from support.wire import chat_says
 
 PRICED = ModelConfig.mock(cost=CostConfig(input=0, output=1e6), max_tokens=1)  # $1 a reply
@@ -86,6 +87,7 @@ async def finish(spec, prompts, **options):
     return dict(pairs)
 
 
+@simulated
 async def test_each_prompt_has_its_outcome_and_a_failure_stops_nothing(spec, echo):
     async def prompts():
         for prompt in ["bad", None, *map(str, range(2, 30))]:
@@ -97,6 +99,7 @@ async def test_each_prompt_has_its_outcome_and_a_failure_stops_nothing(spec, ech
     assert echo.peak == 4
 
 
+@simulated
 async def test_an_endless_job_reads_no_further_ahead_and_closes(spec, echo):
     prompts = itertools.chain(["hang"], map(str, itertools.count()))
     async with aclosing(run_many(spec, prompts, concurrency=3)) as outcomes:
@@ -248,6 +251,7 @@ async def test_few_runs_are_cut_short_as_the_budget_runs_out():
     assert finished >= 19  # at $3 each
 
 
+@simulated
 async def test_the_bar_stays_in_view_below_what_the_consumer_prints(spec, monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     monkeypatch.setattr(sys, "stdout", terminal)
@@ -262,6 +266,7 @@ async def test_the_bar_stays_in_view_below_what_the_consumer_prints(spec, monkey
     assert screen[0] == "a" and "1/2 done" in screen[1]
 
 
+@simulated
 async def test_the_bar_is_drawn_only_on_a_terminal(spec, monkeypatch, capsys):
     await finish(spec, ["a"])
     assert capsys.readouterr().err == ""
