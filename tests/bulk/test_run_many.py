@@ -19,11 +19,15 @@ from yoagent import (
     AuthError,
     ConfigError,
     CostConfig,
+    Image,
     LimitError,
     ModelConfig,
     OutputError,
+    RateLimitedError,
     Text,
+    Toolset,
     Usage,
+    WebSearch,
     run_many,
     tool,
 )
@@ -122,6 +126,35 @@ async def test_prompts_that_raise_let_the_runs_under_way_end(spec):
     assert texts == ["a"]
 
 
+@pytest.mark.parametrize("kind", [asyncio.CancelledError, BaseException])
+async def test_a_hook_that_raises_no_ordinary_exception_fails_only_its_prompt(spec, kind):
+    class Raises:
+        def before_model(self, ctx, config):
+            if config.messages[0].text == "a":
+                raise kind
+
+    async with asyncio.timeout(10):
+        outcomes = await finish(spec.replace(extensions=[Raises()]), list("ab"), concurrency=1)
+    assert isinstance(outcomes[0], Exception) and type(outcomes[0]).__name__ == kind.__name__
+    assert outcomes[1].text == "b"
+
+
+async def test_a_run_that_closing_cancelled_is_not_stored(spec, path):
+    async with aclosing(run_many(spec, ["a", "hang"], checkpoint=path)) as outcomes:
+        await anext(outcomes)
+    assert len(path.read_text().splitlines()) == 2
+
+
+async def test_a_list_that_the_prompts_reuse_is_read_as_it_was_given(spec, echo):
+    def prompts():
+        prompt = [""]
+        for prompt[0] in "abc":
+            yield prompt
+
+    await finish(spec, prompts())
+    assert echo.asked == list("abc")
+
+
 async def test_a_checkpoint_gives_back_results_and_errors(spec, echo, path):
     prompts = ['{"x": 1}', "bad", "worse"]
     first = await finish(spec, prompts, output=Point, checkpoint=path)
@@ -145,6 +178,27 @@ async def test_a_prompt_that_a_missing_key_failed_is_run_at_the_next_start(serve
     server.otherwise = chat_says("Yes.")
     assert isinstance((await finish(spec, ["a"], checkpoint=path))[0], ConfigError)
     assert (await finish(spec.replace(api_key="x"), ["a"], checkpoint=path))[0].text == "Yes."
+
+
+async def test_a_run_that_a_long_pause_cut_short_is_run_at_the_next_start(path):
+    look = tool(lambda: "Seen.", name="look")
+    asks = AssistantMessage([call("look")], usage=Usage(1, 1), stop_reason="tool_use")
+    script = MockProvider([asks, RateLimitedError(retry_after=3600), "Done."])
+    spec = AgentSpec(PRICED, tools=[look], provider=script)
+    assert isinstance((await finish(spec, ["a"], checkpoint=path))[0], RateLimitedError)
+    assert (await finish(spec, ["a"], checkpoint=path))[0].text == "Done."
+
+
+@pytest.mark.parametrize(
+    "changes", [None, {"system_prompt": "New."}, {"output": int}, {"name": "other"}]
+)
+async def test_a_checkpoint_of_a_job_with_other_hand_offs_is_refused(spec, path, changes):
+    billing = AgentSpec(PRICED, name="billing")
+    for _ in range(2):
+        await finish(spec.replace(handoffs=[billing]), ["a"], checkpoint=path)
+    other = spec.replace(handoffs=[billing.replace(**changes)] if changes else [])
+    with pytest.raises(ConfigError, match="another list of hand-offs"):
+        await finish(other, ["a"], checkpoint=path)
 
 
 async def test_a_pending_run_is_stored_and_can_be_resumed(path):
@@ -202,6 +256,8 @@ asyncio.run(main())
         ("aXc", {}, None, "prompt 1 differs"),
         ("ab", {}, None, "more than 2 prompts"),
         ("abc", {"system_prompt": "New."}, None, "another system prompt"),
+        ("abc", {"tools": [WebSearch()]}, None, "another list of tools"),
+        ("abc", {"tools": [Toolset()]}, None, "another list of tools"),
         ("abc", {"output": int}, None, "another output type"),
         ("abc", {}, lambda data: data.replace(b'"text":"b"', b'"text":"X"'), "damaged at line 3"),
         ("abc", {}, lambda data: b"my notes", "no checkpoint"),
@@ -235,20 +291,62 @@ async def test_one_budget_covers_the_job_across_starts(spec, echo, path):
     assert [outcomes[i].text for i in range(30)] == prompts and len(echo.asked) == 30
 
 
-async def test_few_runs_are_cut_short_as_the_budget_runs_out():
+async def finished_within(dollars, *, concurrency, **options):
+    """How many of 50 runs, at $3 each, end before the budget does."""
+
     async def answer(request):
-        await asyncio.sleep(0)
+        await asyncio.sleep(1)
         if len(request.messages) < 5:
             return AssistantMessage([call("look")], usage=Usage(1, 1), stop_reason="tool_use")
         return AssistantMessage([Text("Done.")], usage=Usage(1, 1))
 
-    look = tool(lambda: "Seen.", name="look")
-    spec = AgentSpec(PRICED, tools=[look], provider=MockProvider([answer] * 100))
+    async def look():
+        return "Seen."
+
+    model = ModelConfig.mock(cost=PRICED.cost, max_tokens=options.pop("max_tokens", 1))
+    spec = AgentSpec(model, tools=[look], provider=MockProvider([answer] * 100))
+    job = run_many(spec, ["a"] * 50, max_usd=dollars, concurrency=concurrency, **options)
     finished = 0
     with pytest.raises(LimitError):
-        async for _, outcome in run_many(spec, ["a"] * 50, max_usd=59.5, concurrency=8):
+        async for _, outcome in job:
             finished += not isinstance(outcome, Exception)
-    assert finished >= 19  # at $3 each
+    return finished
+
+
+@simulated
+async def test_few_runs_are_cut_short_as_the_budget_runs_out():
+    assert await finished_within(59.5, concurrency=8) >= 19
+
+
+@simulated
+async def test_a_small_budget_finishes_some_runs_rather_than_starting_all():
+    assert await finished_within(18, concurrency=16, max_tokens=10) >= 5
+
+
+@simulated
+async def test_a_job_that_goes_on_knows_what_a_run_costs(path):
+    assert await finished_within(6, concurrency=1, checkpoint=path) == 2
+    assert await finished_within(18, concurrency=16, checkpoint=path) == 6
+
+
+@pytest.mark.parametrize(
+    ("prompt", "tools"),
+    [([Image.from_url("https://example.com/a.png")], []), ("Search.", [WebSearch()])],
+    ids=["by URL", "server tool"],
+)
+@simulated
+async def test_input_that_the_server_fetches_does_not_overrun_the_budget(prompt, tools):
+    async def answer(request):
+        await asyncio.sleep(1)
+        return AssistantMessage([Text("Read.")], usage=Usage(100_000, 1))  # $1
+
+    cost = CostConfig(input=10, output=0)
+    model = ModelConfig.mock(cost=cost, context_window=200_000, image_input=True)
+    spec = AgentSpec(model, tools=tools, provider=(mock := MockProvider([answer] * 20)))
+    mock.runs_server_tools = True
+    with pytest.raises(LimitError):
+        await finish(spec, [prompt] * 20, max_usd=3)
+    assert len(mock.requests) == 3
 
 
 @simulated

@@ -1,8 +1,12 @@
 """One budget for all the runs of a job."""
 
+import asyncio
+from bisect import insort
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
+from itertools import count
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from yoagent.errors import ConfigError, LimitError
 from yoagent.events import AgentEnd, Event
@@ -14,6 +18,11 @@ from yoagent.providers import StreamConfig
 
 class BudgetReached(LimitError):
     """The job's budget ended this run, so a checkpoint does not count it as done."""
+
+
+class _Turn(NamedTuple):
+    run: int
+    may_have_come: asyncio.Event
 
 
 class JobBudget(Extension[Any]):
@@ -30,6 +39,8 @@ class JobBudget(Extension[Any]):
         self._spent_usd = 0.0
         self._has_lost_count = False
         self._requests = RequestsUnderWay()
+        self._numbers = count()
+        self._waiting: list[_Turn] = []
         self._ended_runs, self._ended_usd = 0, 0.0
 
     def add(self, dollars: float) -> None:
@@ -64,13 +75,29 @@ class JobBudget(Extension[Any]):
     ) -> AsyncIterator[None]:
         _require_price(config.model)
         self._count(ctx.root)
-        while self._requests.could_cost(self.dollars_left()):
-            await self._requests.one_ends()
+        await self._wait_for_turn(ctx.root.state.setdefault("number", next(self._numbers)))
         with self._requests.under_way(config, ctx):
             try:
                 yield
             finally:
                 self._count(ctx.root)
+                self._wake_first()
+
+    async def _wait_for_turn(self, run: int) -> None:
+        """The oldest run goes first. In equal turns, all would be half done when the money ends."""
+        turn = _Turn(run, asyncio.Event())
+        insort(self._waiting, turn, key=attrgetter("run"))
+        try:
+            while self._waiting[0] is not turn or self._requests.could_cost(self.dollars_left()):
+                turn.may_have_come.clear()
+                await turn.may_have_come.wait()
+        finally:
+            self._waiting.remove(turn)
+            self._wake_first()
+
+    def _wake_first(self) -> None:
+        if self._waiting:
+            self._waiting[0].may_have_come.set()
 
     def on_event(self, ctx: RunContext[Any], event: Event, /) -> None:
         if isinstance(event, AgentEnd):  # a hook may have spent something since the last request

@@ -18,10 +18,10 @@ from yoagent._bulk._outcomes import Outcome, SavedError, SavedResult
 from yoagent._saved import to_data
 from yoagent._support import jsonio
 from yoagent.errors import ConfigError, SessionError
-from yoagent.loop import AgentSpec, Prompt
+from yoagent.loop import AgentSpec, Prompt, Toolset
 from yoagent.messages import Content, Message
 from yoagent.session._file import Writer, explained
-from yoagent.tools import Tool
+from yoagent.tools import ServerTool, Tool
 
 _VERSION = 1
 _LONGEST_HEADER = 4096
@@ -120,8 +120,8 @@ class JobCheckpoint:
             raise ConfigError(f"The checkpoint {self._path} has format {version}. Upgrade yoagent.")
         if not line.endswith(b"\n"):
             raise self._no_checkpoint()
-        for name, digest in wanted.job.items():
-            if header.job.get(name) != digest:
+        for name in wanted.job | header.job:
+            if header.job.get(name) != wanted.job.get(name):
                 raise self.from_another_job(f"it had another {name}")
 
     def _scan(self) -> int:
@@ -176,14 +176,27 @@ def _parse(line: bytes) -> _Entry:
 
 def _describe(spec: AgentSpec) -> dict[str, str]:
     """What the answers depend on most. Keys, limits and addresses may change between starts."""
+    job = _describe_agent(spec)
+    if spec.team:
+        team = [(name, _describe_agent(it)) for name, it in sorted(spec.team.items())]
+        job["list of hand-offs"] = _digest(team)
+    return job
+
+
+def _describe_agent(spec: AgentSpec) -> dict[str, str]:
     given = spec.system_prompt
     parts = [given] if isinstance(given, str) or callable(given) else given
     return {
         "model": _digest([spec.model.provider, spec.model.id]),
         "system prompt": _digest([part for part in parts if isinstance(part, str)]),
-        "list of tools": _digest(sorted(it.name for it in spec.tools if isinstance(it, Tool))),
+        "list of tools": _digest(sorted(map(_name_of, spec.tools))),
         "output type": _digest(spec.output.schema if spec.output else None),
     }
+
+
+def _name_of(tool: Tool | Toolset | ServerTool) -> str:
+    """What a toolset offers is not known until it runs, so it goes by its class."""
+    return tool.name if isinstance(tool, Tool) else type(tool).__name__
 
 
 def _digest_of_prompt(prompt: object) -> str:

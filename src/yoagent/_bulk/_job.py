@@ -16,9 +16,12 @@ from yoagent._support.typevars import OutputT
 from yoagent.agent import Agent
 from yoagent.errors import ConfigError, LimitError, RateLimitedError
 from yoagent.loop import AgentSpec, Output, Prompt
+from yoagent.loop._stop import stand_in_for
 from yoagent.result import RunResult
 
 Prompts = Iterable[Prompt] | AsyncIterable[Prompt]
+
+_ENDS_THE_PROCESS = (KeyboardInterrupt, SystemExit, GeneratorExit)
 
 
 async def run_many(
@@ -156,8 +159,11 @@ class _Job:
             index, count = count, count + 1
             outcome = checkpoint.outcome_of(index, prompt) if checkpoint else None
             if outcome is None or (retry_failed and isinstance(outcome, Exception)):
-                gaps.append((index, prompt))
+                # The iterable may fill the same list again before this run starts.
+                gaps.append((index, prompt.copy() if isinstance(prompt, list) else prompt))
             else:
+                if self._budget:
+                    self._budget.note_run(cost_of(outcome))
                 await self._slots.acquire()
                 self._bar.count_restored(has_failed=isinstance(outcome, Exception))
                 self._ended.put_nowait((index, outcome))
@@ -174,6 +180,11 @@ class _Job:
             outcome = await Agent.from_spec(self._spec, deps=self._deps).run(prompt)
         except Exception as error:
             outcome = error
+        except BaseException as error:
+            task = asyncio.current_task()
+            if not task or task.cancelling() or isinstance(error, _ENDS_THE_PROCESS):
+                raise
+            outcome = stand_in_for(error)  # as of a hook that awaited something cancelled
         try:
             if self._checkpoint:
                 is_final = _is_final(outcome, self._spec)
@@ -196,8 +207,9 @@ def _is_final(outcome: Outcome, spec: AgentSpec) -> bool:
     """False if the next start should run the prompt again, as after a missing key."""
     # A long pause fails all the prompts that are left, at once and without a request.
     wait = outcome.retry_after if isinstance(outcome, RateLimitedError) else None
-    is_paused = wait is not None and wait > spec.retry.max_delay
-    if is_paused or isinstance(outcome, ConfigError):
+    if wait is not None and wait > spec.retry.max_delay:
+        return False
+    if isinstance(outcome, ConfigError):
         result = result_of(outcome)
         return result is not None and result.usage.total_tokens > 0
     return not isinstance(outcome, BudgetReached)

@@ -14,6 +14,8 @@ from yoagent import (
     Event,
     Extension,
     ExtensionMessage,
+    File,
+    Image,
     LimitError,
     Message,
     RunContext,
@@ -112,9 +114,20 @@ class _Request:
     @cached_property
     def worst_case_usd(self) -> float:
         """Its price with the longest reply, and twice the input that we estimate, all uncached."""
+        return self._price(2 * estimate_tokens(self._config))
+
+    @cached_property
+    def fetched_usd(self) -> float:
+        """Its price with a full window, if the server fetches input that we cannot size."""
+        config = self._config
+        blocks = (block for it in config.messages for block in getattr(it, "content", ()))
+        if config.server_tools or any(isinstance(it, Image | File) and it.url for it in blocks):
+            return self._price(config.model.context_window)
+        return 0.0
+
+    def _price(self, tokens_in: int) -> float:
         config, model = self._config, self._config.model
         assert model.cost is not None
-        tokens_in = 2 * estimate_tokens(config)
         tokens_out = config.max_tokens or model.max_tokens or model.context_window
         cases = Usage(tokens_in, tokens_out), Usage(0, tokens_out, cache_write=tokens_in)
         tier = config.settings.service_tier if config.settings else None
@@ -132,7 +145,8 @@ class RequestsUnderWay:
 
     def could_cost(self, dollars: float) -> bool:
         """A server may count more than we estimate, so each may also cost what the dearest did."""
-        worst = (max(it.worst_case_usd, self._dearest_usd) for it in self._under_way)
+        dearest = self._dearest_usd
+        worst = (max(it.worst_case_usd, dearest or it.fetched_usd) for it in self._under_way)
         return sum(worst) >= dollars
 
     async def one_ends(self) -> None:
