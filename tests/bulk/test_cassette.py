@@ -1,10 +1,12 @@
 import asyncio
+import itertools
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 from yoagent import (
@@ -17,11 +19,13 @@ from yoagent import (
     NetworkError,
     ProviderRegistry,
     RateLimit,
+    RateLimitedError,
     RetryConfig,
 )
 from yoagent.local import LocalModel
 from yoagent.testing import Cassette
-from yoagent.transport import Request
+from yoagent.toolkits import SubAgentTool
+from yoagent.transport import AiohttpTransport, Request
 
 from support.limited import Reply
 from support.protocols import DIALECTS
@@ -75,6 +79,99 @@ async def test_calls_that_came_with_no_id_replay(server, path):
         with Cassette(path):
             assert (await chat(server.url, api_key=KEY, tools=[weather]).run("Hi")).text == "Yes."
     assert len(server.requests) == 2
+
+
+async def test_a_call_that_came_with_no_id_can_be_named_by_the_model(server, path):
+    def log() -> str:
+        return "A line.\n" * 2_000
+
+    def read_on(request):
+        arguments = {"call_id": request.json["messages"][-1]["tool_call_id"], "offset": 15_992}
+        return chat_says(call_chunk("read_tool_output", json.dumps(arguments), id=""))
+
+    server.answer(chat_says(call_chunk("log", "{}", id="")), read_on, chat_says("Yes."))
+    for _ in range(2):
+        with Cassette(path):
+            result = await chat(server.url, api_key=KEY, tools=[log]).run("Hi")
+        assert result.messages[-2].text.startswith("A line.")
+
+
+async def test_a_difference_that_a_sub_agent_hid_is_named(server, path):
+    def lead(instructions):
+        model = chat(server.url).model
+        helper = SubAgentTool("helper", model, api_key=KEY, system_prompt=instructions)
+        return chat(server.url, api_key=KEY, tools=[helper])
+
+    server.answer(chat_says(call_chunk("helper", '{"task": "Go."}', id="a")))
+    server.otherwise = chat_says("Yes.")
+    with Cassette(path):
+        await lead("Old.").run("Hi")
+    with Cassette(path), pytest.raises(ConfigError, match='recorded "Old.", sent "New."'):
+        await lead("New.").run("Hi")
+
+
+class LastIsFirst:
+    """Has a tool called and then answers, with the request's number. Later ones are quicker."""
+
+    def __init__(self):
+        self._numbers = itertools.count()
+
+    async def send(self, request):
+        number = next(self._numbers)
+        await asyncio.sleep(10 - number)
+        if b"tool_call_id" in request.body:
+            return Reply(200, {}, chat_says(f"Answer {number}."))
+        call = call_chunk("weather", '{"city": "Oslo"}', id=f"call_{number}")
+        return Reply(200, {}, chat_says(call))
+
+
+@simulated
+async def test_equal_prompts_at_once_each_get_their_own_replies_again(path):
+    async def converse():
+        agents = [chat(NOWHERE, api_key=KEY, tools=[weather]) for _ in range(3)]
+        with Cassette(path, transport=LastIsFirst()):
+            results = await asyncio.gather(*(agent.run("Hi") for agent in agents))
+        return [(it.messages[1].tool_calls[0].id, it.text) for it in results]
+
+    assert await converse() == await converse()
+
+
+@pytest.mark.parametrize("dialect", [DIALECTS[1], DIALECTS[-1]], ids=str)
+async def test_a_reply_that_was_left_while_more_had_arrived_replays(dialect, server, path):
+    async def converse():
+        agent = Agent(dialect.model(server.url), api_key=KEY)
+        with Cassette(path):
+            async with agent.stream("Count.") as run:
+                await anext(it async for it in run if it.type == "text_delta")
+            await agent.run("Enough.")
+        return [message.text for message in agent.messages]
+
+    server.otherwise = dialect.says(*[f"{number} " for number in range(50)])
+    assert await converse() == await converse()
+
+
+async def test_a_429_replays_if_its_request_went_through_only_earlier(server, path):
+    server.answer(chat_says("Yes."), failure(429, {}))
+    options = {"api_key": KEY, "retry": RetryConfig(max_retries=0)}
+    for _ in range(2):
+        with Cassette(path):
+            await chat(server.url, **options).run("Hi")
+            with pytest.raises(RateLimitedError):
+                await chat(server.url, **options).run("Hi")
+
+
+async def test_an_agent_with_its_own_connections_is_recorded_through_them(server, path):
+    server.otherwise = chat_says("Yes.")
+    async with aiohttp.ClientSession(headers={"x-own": "yes"}) as session:
+        provider = ProviderRegistry.default(transport=AiohttpTransport(session=session))
+        for _ in range(2):
+            with Cassette(path):
+                await chat(server.url, api_key=KEY, provider=provider).run("Hi")
+    assert [it.headers["x-own"] for it in server.requests] == ["yes"]
+
+
+def test_a_secret_may_be_a_variable_that_is_not_set(path):
+    assert not Cassette(path, secrets=[os.environ.get("NOT_SET_IN_CI")]).is_offline
 
 
 async def test_a_changed_request_names_its_first_difference(server, path):
@@ -212,12 +309,17 @@ async def test_the_first_format_replays():
 
 def test_the_fixture_records_replays_and_forbids(server, tmp_path):
     (tmp_path / "test_it.py").write_text(
-        "from yoagent import Agent, ModelConfig\n"
+        "from yoagent import Agent, ModelConfig, ProviderRegistry\n"
+        "from yoagent.testing import Cassette\n"
+        "from yoagent.transport import AiohttpTransport\n"
         f"model = ModelConfig.parse('openai:gpt-5.2', base_url={server.url!r})\n"
-        "def ask(): return Agent(model, api_key='x').run_sync('Hi').text\n"
+        "def ask(**more): return Agent(model, api_key='x', **more).run_sync('Hi').text\n"
         "def test_taped(cassette): assert ask() == 'Yes.'\n"
         "def test_failing(cassette): assert ask() == 'No.'\n"
         "def test_live(): ask()\n"
+        "def test_own(): ask(provider=ProviderRegistry.default(transport=AiohttpTransport()))\n"
+        "def test_by_hand(tmp_path):\n"
+        "    with Cassette(tmp_path / 'new.json'): ask()\n"
     )
 
     def run(*options):
@@ -226,11 +328,11 @@ def test_the_fixture_records_replays_and_forbids(server, tmp_path):
         return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
 
     server.otherwise = chat_says("Yes.")
-    assert "1 failed, 2 passed" in run("--tb=no")
+    assert "1 failed, 4 passed" in run("--tb=no")
     assert [it.name for it in (tmp_path / "cassettes/test_it").iterdir()] == ["test_taped.json"]
     report = run("--cassettes=replay", "--tb=line")
-    assert "2 failed, 1 passed" in report and "forbids this request" in report
-    assert len(server.requests) == 3
+    assert "4 failed, 1 passed" in report and "forbids this request" in report
+    assert len(server.requests) == 5
 
 
 @pytest.mark.real_model

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import inspect
-import os
 import random
 import signal
 import threading
@@ -30,7 +29,7 @@ from yoagent.models._keys import key_for_model
 from yoagent.providers import ProviderRegistry, StreamConfig
 from yoagent.providers._base import Emit, Streams
 from yoagent.providers._registry import check_server_tools
-from yoagent.providers._repair import portable_id
+from yoagent.providers._repair import random_id
 from yoagent.tools import Tool, ToolContext, ToolResult
 
 _DEFAULT_PROVIDERS = ProviderRegistry.default()
@@ -108,7 +107,7 @@ class Runtime:
 
     def new_call_id(self) -> str:
         """An id for a tool call that came with none, or with a used one."""
-        return portable_id(os.urandom(8))
+        return random_id()
 
     def model_for(self, model: ModelConfig) -> ModelConfig:
         """The config whose window, price and abilities the loop goes by.

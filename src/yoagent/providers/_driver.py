@@ -25,7 +25,7 @@ from yoagent.providers._redaction import redact_credentials
 from yoagent.providers._reply import Reply, over_limit
 from yoagent.providers._server_tools import missing_tool
 from yoagent.providers._watchdog import Watchdog
-from yoagent.transport import Request, Response, Transport, default_transport
+from yoagent.transport import AiohttpTransport, Request, Response, Transport, default_transport
 from yoagent.transport._override import overrides
 
 MAX_BODY_BYTES = 128 * 2**20
@@ -53,7 +53,10 @@ class WireProvider(StreamProvider):
 
     @property
     def _transport(self) -> Transport:
-        return self._given_transport or (overrides[-1] if overrides else self._default_transport)
+        given = self._given_transport
+        if overrides and isinstance(given, AiohttpTransport | None):
+            return overrides[-1](given)
+        return given or self._default_transport
 
     def url(self, model: ModelConfig) -> str:
         """Where to post. `endpoint` puts a path under the model's address."""
@@ -179,7 +182,7 @@ class WireProvider(StreamProvider):
         last_event = loop.time()
         try:
             with Watchdog(timeout, loop) as watchdog:
-                response = await self._transport.send(request)
+                response = decoder.reply._response = await self._transport.send(request)
                 decoder.reply.trace.note_response(response.status, response.headers)
                 if config.on_response:
                     config.on_response(response.status, response.headers)

@@ -6,6 +6,7 @@ would refuse. It ends with a reply only if the vendor paused that one, and can g
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
@@ -83,6 +84,11 @@ def _is_draft(block: Image | File) -> bool:
 def portable_id(seed: bytes) -> str:
     """Nine letters and digits: the one form of call id that every vendor accepts."""
     return "c" + hashlib.sha256(seed).hexdigest()[:8]
+
+
+def random_id() -> str:
+    """An id for a call that came with none."""
+    return portable_id(os.urandom(8))
 
 
 class Repair:

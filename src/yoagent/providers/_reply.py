@@ -1,7 +1,6 @@
 """Collects a reply as it streams, and judges it at the end. Every decoder writes into one."""
 
 import logging
-import os
 from base64 import b64decode
 from collections.abc import Container, Iterable, Mapping
 
@@ -35,7 +34,7 @@ from yoagent.providers._drafts import (
     WholeBlock,
 )
 from yoagent.providers._redaction import Redact
-from yoagent.providers._repair import portable_id
+from yoagent.providers._repair import portable_id, random_id
 from yoagent.providers._server_blocks import WIRE
 from yoagent.providers._trace import Trace
 
@@ -82,6 +81,7 @@ class Reply:
         self._used_ids = used_ids
         self._own_ids: set[str] = set()
         self._prefix_digest = prefix_digest
+        self._response: object = None
 
     def open_text(self) -> TextDraft:
         """Start a block of text."""
@@ -97,7 +97,8 @@ class Reply:
         """Start a tool call. An id that is missing or was used before is replaced."""
         call_id = "" if wire_id is None else str(wire_id)
         while not call_id or call_id in self._own_ids or call_id in self._used_ids:
-            call_id = portable_id(os.urandom(8))
+            # A cassette's response gives the ids, so that a replay has the recorded ones.
+            call_id = getattr(self._response, "new_call_id", random_id)()
         self._own_ids.add(call_id)
         self.blocks.append(draft := CallDraft(len(self.blocks), self._emit, call_id, name))
         return draft

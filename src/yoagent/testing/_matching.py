@@ -12,6 +12,7 @@ from yoagent._support.secrets import REDACTED, Redactor, is_secret_field
 _DATA_FIELDS = ("messages", "input", "contents", "properties", "$defs")
 _CALL_ID_FIELDS = ("tool_call_id", "call_id", "tool_use_id", "toolUseId")
 _BESIDE_A_CALL_ID = ("function", "input", "args", "response")
+_CACHE_KEY = "prompt_cache_key"  # a hash of the system prompt, whose own difference says more
 _EXCERPT = 60
 
 
@@ -64,7 +65,7 @@ def differences(recorded: Any, sent: Any, path: str = "$") -> Iterator[Differenc
     """In the order of the request. Call ids are left out: where a server gives none, ours vary."""
     if isinstance(recorded, dict) and isinstance(sent, dict):
         for name in recorded | sent:
-            if not _is_call_id(name, sent):
+            if name != _CACHE_KEY and not _is_call_id(name, sent):
                 old, new = recorded.get(name, UNSET), sent.get(name, UNSET)
                 yield from differences(old, new, f"{path}.{name}")
     elif isinstance(recorded, list) and isinstance(sent, list):

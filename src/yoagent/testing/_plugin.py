@@ -39,9 +39,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("cassettes") == "replay":
-        overrides.append(forbidden := _Forbidden())
-        config.add_cleanup(lambda: overrides.remove(forbidden))
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    patch.setattr(Cassette, "_mode_of_all", mode := config.getoption("cassettes"))
+    if mode == "replay":
+        overrides.append(forbid := lambda _: _Forbidden())
+        config.add_cleanup(lambda: overrides.remove(forbid))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -59,7 +62,7 @@ def cassette(request: pytest.FixtureRequest) -> Iterator[Cassette]:
         safe += "-" + hashlib.sha256(name.encode()).hexdigest()[:8]
     path = request.path.parent / "cassettes" / request.path.stem / f"{safe}.json"
     before = path.read_bytes() if path.exists() else None
-    with Cassette(path, mode=request.config.getoption("cassettes")) as made:
+    with Cassette(path) as made:
         yield made
     if made.is_offline or request.node.stash.get(_HAS_PASSED, False):
         return

@@ -1,6 +1,7 @@
 """A cassette's file: JSON, with a line for each field of a request and each event of a reply."""
 
 import struct
+from bisect import bisect
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ class Exchange(Struct, omit_defaults=True):
     is_cut: bool = False
     stopped_after: int = 0
     """If we stopped waiting for it, as at an abort, the seconds that the recording had run."""
+    call_ids: list[str] = []
+    """Those that we made up for its calls. Later requests and replies may quote them."""
     response: list[str | Piece] = []
 
 
@@ -65,21 +68,36 @@ def read_tape(path: Path) -> list[Exchange]:
         ) from None
 
 
-def write_exchange(path: Path, exchange: Exchange, *, is_first: bool) -> None:
-    """Add to the file, which is whole JSON after each exchange. The first one replaces it."""
+class TapeWriter:
+    """Replaces a file with the exchanges that it is given. It is whole JSON after each."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._texts: list[tuple[int, bytes]] = []
+
+    def add(self, number: int, exchange: Exchange) -> None:
+        """They are kept in the order of their numbers, whichever reply ends first."""
+        place = bisect(self._texts, (number, b""))
+        self._texts.insert(place, (number, _text_of(exchange)))
+        new, *later = (b",\n" + text for _, text in self._texts[place:])
+        tail = b"".join(later) + _CLOSING
+        try:
+            if place == 0:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._path.write_bytes(_OPENING + new.removeprefix(b",\n") + tail)
+                return
+            with self._path.open("r+b") as file:
+                file.seek(-len(tail), 2)
+                file.write(new + tail)
+        except OSError as error:
+            reason = error.strerror
+            raise ConfigError(f"Cannot write the cassette {self._path}: {reason}.") from None
+
+
+def _text_of(exchange: Exchange) -> bytes:
     head = msgspec.json.format(jsonio.encode(msgspec.structs.replace(exchange, response=[])))
     lines = b",\n".join(b"    " + jsonio.encode(piece) for piece in exchange.response)
-    text = head.removesuffix(b"\n}") + b',\n  "response": [\n' + lines + b"\n  ]\n}"
-    try:
-        if is_first:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(_OPENING + text + _CLOSING)
-            return
-        with path.open("r+b") as file:
-            file.seek(-len(_CLOSING), 2)
-            file.write(b",\n" + text + _CLOSING)
-    except OSError as error:
-        raise ConfigError(f"Cannot write the cassette {path}: {error.strerror}.") from None
+    return head.removesuffix(b"\n}") + b',\n  "response": [\n' + lines + b"\n  ]\n}"
 
 
 def to_pieces(body: bytes, redactor: Redactor) -> list[str | Piece]:

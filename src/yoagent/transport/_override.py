@@ -1,6 +1,8 @@
-"""A transport that stands in for the default one, in every thread, while a test runs."""
+"""What stands in for our own transports, in every thread, while a test runs."""
+
+from collections.abc import Callable
 
 from yoagent.transport._base import Transport
 
-overrides: list[Transport] = []
-"""The last one takes the requests of each built-in provider that was given no transport."""
+overrides: list[Callable[[Transport | None], Transport]] = []
+"""The last one is asked. It gets the `AiohttpTransport` that a provider was given, if any."""
