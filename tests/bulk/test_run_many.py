@@ -114,6 +114,17 @@ async def test_an_endless_job_reads_no_further_ahead_and_closes(spec, echo):
     assert len(echo.asked) <= 106 and echo.under_way == 0
 
 
+def test_a_job_that_is_left_open_ends_quietly_with_its_event_loop(spec, caplog):
+    jobs = [run_many(spec, ["a", "hang"]) for _ in range(20)]  # it closes them in any order
+
+    async def start_all():
+        for job in jobs:
+            await anext(job)
+
+    asyncio.run(start_all())
+    assert not caplog.records
+
+
 async def test_prompts_that_raise_let_the_runs_under_way_end(spec):
     def prompts():
         yield "a"

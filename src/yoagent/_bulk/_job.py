@@ -70,8 +70,9 @@ async def run_many(
         total = len(prompts) if isinstance(prompts, Sized) else None
         bar = stack.enter_context(closing(ProgressBar(terminal, total, spent_before)))
         job = _Job(spec, deps, concurrency, saved, budget, bar)
-        async with aclosing(job.outcomes(prompts, retry_failed=retry_failed)) as outcomes:
-            async for item in outcomes:
+        job.start(prompts, retry_failed=retry_failed)
+        async with aclosing(job):
+            while item := await job.next_outcome():
                 bar.make_room()
                 yield item
                 bar.come_back()
@@ -91,6 +92,7 @@ class _Job:
     """A feeder starts runs, and a queue takes their outcomes to the consumer.
 
     A prompt holds a slot until its outcome has been taken, which is what bounds the memory.
+    It is no generator, since an event loop that ends would close it and `run_many` at once.
     """
 
     def __init__(
@@ -110,23 +112,25 @@ class _Job:
         self._failure: Exception | None = None
         """What has stopped the job as a whole. The runs that are under way still end."""
 
-    async def outcomes(
-        self, prompts: Prompts, *, retry_failed: bool
-    ) -> AsyncGenerator[tuple[int, Outcome], None]:
-        feeder = asyncio.create_task(self._feed(prompts, retry_failed))
-        feeder.add_done_callback(lambda _: self._ended.put_nowait(None))
-        try:
-            while item := await self._ended.get():
-                self._slots.release()
-                yield item
-            await feeder
-        finally:
-            tasks = [feeder, *self._runs]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+    def start(self, prompts: Prompts, *, retry_failed: bool) -> None:
+        self._feeder = asyncio.create_task(self._feed(prompts, retry_failed))
+        self._feeder.add_done_callback(lambda _: self._ended.put_nowait(None))
+
+    async def next_outcome(self) -> tuple[int, Outcome] | None:
+        """None after the last. Raises instead if something stopped the job."""
+        if item := await self._ended.get():
+            self._slots.release()
+            return item
+        await self._feeder
         if self._failure:
             raise self._failure
+        return None
+
+    async def aclose(self) -> None:
+        tasks = [self._feeder, *self._runs]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _feed(self, prompts: Prompts, retry_failed: bool) -> None:
         try:
