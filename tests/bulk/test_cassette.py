@@ -24,6 +24,7 @@ from yoagent import (
 )
 from yoagent.local import LocalModel
 from yoagent.testing import Cassette
+from yoagent.testing._plugin import _file_name
 from yoagent.toolkits import SubAgentTool
 from yoagent.transport import AiohttpTransport, Request
 
@@ -333,6 +334,11 @@ def test_the_fixture_records_replays_and_forbids(server, tmp_path):
     report = run("--cassettes=replay", "--tb=line")
     assert "4 failed, 1 passed" in report and "forbids this request" in report
     assert len(server.requests) == 5
+
+
+def test_no_two_tests_share_a_file_in_any_letter_case():
+    tests = [f"test_it[{it}]" for it in ("yes", "Yes", "YES", "a/b", "a_b", "a" * 200, "a" * 201)]
+    assert len({_file_name(test).lower() for test in tests}) == len(tests)
 
 
 @pytest.mark.real_model

@@ -57,10 +57,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def cassette(request: pytest.FixtureRequest) -> Iterator[Cassette]:
     """Records or replays the test's model requests, in `cassettes/<module>/<test>.json`."""
     name = request.node.nodeid.partition("::")[2].replace("::", ".")
-    safe = re.sub(r"[^\w.\[\]-]", "_", name)[:_LONGEST_NAME]
-    if safe != name:  # two names must not share a file
-        safe += "-" + hashlib.sha256(name.encode()).hexdigest()[:8]
-    path = request.path.parent / "cassettes" / request.path.stem / f"{safe}.json"
+    path = request.path.parent / "cassettes" / request.path.stem / _file_name(name)
     before = path.read_bytes() if path.exists() else None
     with Cassette(path) as made:
         yield made
@@ -71,3 +68,12 @@ def cassette(request: pytest.FixtureRequest) -> Iterator[Cassette]:
         path.unlink(missing_ok=True)
     else:
         path.write_bytes(before)
+
+
+def _file_name(test: str) -> str:
+    """Two tests must not share a file, even on a disk that takes `[Yes]` for `[yes]`."""
+    safe = re.sub(r"[^\w.\[\]-]", "_", test)[:_LONGEST_NAME]
+    parameters = test.partition("[")[2]
+    if safe != test or parameters != parameters.lower():
+        safe += "-" + hashlib.sha256(test.encode()).hexdigest()[:8]
+    return f"{safe}.json"
