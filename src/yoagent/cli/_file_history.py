@@ -59,7 +59,9 @@ class FileHistory:
             path = tool.validate(arguments)["path"] if tool.name in EDITING else None
             find_changes = await run_blocking(lambda: self._look(path))
             try:
-                result = await tool.run(arguments, context)
+                running = tool.run(arguments, context)
+                # An edit heeds an abort until it writes. After that, undo must learn of it.
+                result = await (uninterrupted(running) if path else running)
             except ToolError as error:  # a command that timed out may have changed files
                 result = ToolResult(str(error), is_error=True)
             if changes := await uninterrupted(run_blocking(find_changes)):

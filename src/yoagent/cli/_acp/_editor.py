@@ -4,17 +4,20 @@ import asyncio
 import errno
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from acp import RequestError, schema
+from acp import RequestError
 from acp.connection import Connection
 
 from yoagent._support import platforms
-from yoagent.cli._acp._wire import NOT_FOUND, Json, Wire
+from yoagent.cli._acp._wire import INTERNAL_ERROR, NOT_FOUND, Json, Wire
 
 _FILE_SECONDS = 30
+_TURN_IS_OVER = "the run was stopped before the editor answered"
+_NOT_ASKED = "The editor could not put a question to you, so nothing was approved."
 
 
 class Editor:
@@ -32,22 +35,57 @@ class Editor:
         """Warnings that wait for a turn, outside which an editor may drop text."""
         self._wire, self._connection = wire, connection
         self._spellings = {it.resolve(): it for it in reversed(roots)}
+        self.is_in_turn = False
+        self._waiting: set[asyncio.Task[Any]] = set()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Outside one an editor may drop a request, so those still open at its end are withdrawn."""
+        self.is_in_turn = True
+        try:
+            yield
+        finally:
+            self.is_in_turn = False
+            for request in self._waiting:
+                request.cancel()
 
     def update(self, kind: str, /, **fields: Any) -> None:
         params = {"sessionId": self.session_id, "update": {"sessionUpdate": kind, **fields}}
         self._wire.post({"method": "session/update", "params": params})
 
     async def request(self, method: str, **params: Any) -> Any:
-        return await self._connection.send_request(method, {"sessionId": self.session_id, **params})
+        """Raises `ConnectionError` if the turn is over, or the editor is gone, before it answers."""
+        if not self.is_in_turn:
+            raise ConnectionError(_TURN_IS_OVER)
+        # The caller may be a server's task or a tool's thread, which stopping a run does not reach.
+        sending = self._connection.send_request(method, {"sessionId": self.session_id, **params})
+        self._waiting.add(request := asyncio.create_task(sending))
+        try:
+            await asyncio.wait([request])
+        finally:
+            self._waiting.remove(request)
+            request.cancel()
+        if request.cancelled():
+            raise ConnectionError(_TURN_IS_OVER)
+        return request.result()
+
+    async def ask(self, method: str, **params: Any) -> object:
+        """Put a question to the user. One that is withdrawn counts as cancelled."""
+        try:
+            return await self.request(method, **params)
+        except ConnectionError:
+            return {"outcome": {"outcome": "cancelled"}}
+        except RequestError as error:  # with its own code, it would read as our answer
+            raise RequestError(INTERNAL_ERROR, f"{_NOT_ASKED} It said: {error}") from None
 
     async def choose(self, call: Json, options: Sequence[Json]) -> str | None:
         """The id of the option that the user picked. None if the turn is cancelled."""
-        try:
-            reply = await self.request("session/request_permission", toolCall=call, options=options)
-        except ConnectionError:
-            return None
-        outcome = schema.RequestPermissionResponse.model_validate(reply).outcome
-        return outcome.option_id if outcome.outcome == "selected" else None
+        match await self.ask("session/request_permission", toolCall=call, options=options):
+            case {"outcome": {"outcome": "selected", "optionId": str(choice)}}:
+                return choice
+            case {"outcome": {"outcome": "cancelled"}}:
+                return None
+        raise RequestError(INTERNAL_ERROR, f"{_NOT_ASKED} Its answer names no option.")
 
     def name_of(self, path: str | Path) -> str:
         """The absolute path by which the editor knows a file."""

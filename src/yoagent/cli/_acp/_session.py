@@ -113,7 +113,7 @@ class EditorSession(ABC):
         async with self._one_at_a_time:  # a turn that was cancelled may still be ending
             self.transcript.say_notes()
             try:
-                with self.user.turn():
+                with self.editor.turn():
                     name, rest = split_command(content)
                     if name == "/login" and self._servers:
                         await self._log_in(rest)

@@ -1,9 +1,6 @@
 """The person at the editor, and the questions for them that are not about a call."""
 
-import asyncio
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from urllib.parse import quote, urlsplit
 
 from acp import schema
@@ -28,36 +25,22 @@ class EditorUser:
     def __init__(self, editor: Editor, dialogs: schema.ElicitationCapabilities | None) -> None:
         self.editor, self.transcript = editor, Transcript(editor)
         self._dialogs = dialogs or schema.ElicitationCapabilities()
-        self._is_present = False
-        self._waiting: set[asyncio.Task[Json]] = set()
 
     @property
     def has_dialogs(self) -> bool:
         """Whether the editor can put an MCP server's questions."""
         return bool(self._dialogs.form or self._dialogs.url)
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Questions that are still open when it ends are withdrawn."""
-        self._is_present = True
-        try:
-            yield
-        finally:
-            self._is_present = False
-            for request in self._waiting:
-                request.cancel()
-
     async def confirm(self, context: str, question: str) -> bool:
         """It is put as a permission request, which every editor can show."""
         call = ToolCall(os.urandom(8).hex(), question, {})
         shown = self.transcript.own_question(call, context)
-        reply = await self._ask("session/request_permission", toolCall=shown, options=_YES_OR_NO)
-        is_agreed: bool = reply.get("outcome", {}).get("optionId") == "y"
+        is_agreed = await self.editor.choose(shown, _YES_OR_NO) == "y"
         self.transcript.end_call(call.id, is_error=not is_agreed)
         return is_agreed
 
     async def offer_login(self, address: str) -> None:
-        if not self._is_present:
+        if not self.editor.is_in_turn:
             raise ConfigError("You have not been asked yet.")
         if not await self.confirm(login_notice(address), "Log in now?"):
             raise ConfigError("You put that off.")
@@ -72,10 +55,12 @@ class EditorUser:
             )
             return "decline"
         message = f"The MCP server {question.server} asks: {question.message}"
-        reply = await self._ask("elicitation/create", message=message, **params)
-        if reply.get("action") == "accept":
-            return reply.get("content") or {}
-        return "decline" if reply.get("action") == "decline" else "cancel"
+        match await self.editor.ask("elicitation/create", message=message, **params):
+            case {"action": "accept", **reply}:
+                return reply.get("content") or {}
+            case {"action": "decline"}:
+                return "decline"
+        return "cancel"
 
     def _dialog_for(self, question: Elicitation) -> Json | None:
         if question.url is None:
@@ -85,17 +70,3 @@ class EditorUser:
         if is_page and self._dialogs.url:
             return {"mode": "url", "url": question.url, "elicitationId": os.urandom(8).hex()}
         return None
-
-    async def _ask(self, method: str, **params: object) -> Json:
-        """The editor's reply, which is empty if the turn is over first."""
-        if not self._is_present:
-            return {}
-        # A server may ask from a task of its own, which stopping the run does not reach.
-        request = asyncio.create_task(self.editor.request(method, **params))
-        self._waiting.add(request)
-        try:
-            await asyncio.wait([request])
-        finally:
-            self._waiting.remove(request)
-            request.cancel()
-        return {} if request.cancelled() else request.result() or {}

@@ -6,6 +6,7 @@ The SDK's own transport shares stdout with `print`, and leaves some malformed re
 import asyncio
 import os
 import queue
+import re
 import sys
 import threading
 from contextlib import suppress
@@ -20,6 +21,8 @@ INTERNAL_ERROR, NOT_FOUND = -32603, -32002
 
 _MAX_LINE_BYTES = 64 * 2**20
 _FLUSH_SECONDS = 2
+_TOO_LONG = "The message is over 64 MiB. Attach less."
+_NOT_JSON = "The line is not JSON. Send one message a line."
 
 
 class Wire:
@@ -29,6 +32,7 @@ class Wire:
         self.all_answered = asyncio.Event()
         self.all_answered.set()
         self._unanswered = 0
+        self._asked: set[object] = set()  # the ids of our requests that have had no answer
         self._loop = asyncio.get_running_loop()
         self._incoming: asyncio.Queue[bytes] = asyncio.Queue()  # an empty line is the end
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -52,6 +56,8 @@ class Wire:
             self._unanswered -= 1
             if not self._unanswered:
                 self.all_answered.set()
+        elif "id" in message:
+            self._asked.add(message["id"])
 
     async def receive(self) -> Json | None:
         while line := await self._incoming.get():
@@ -70,22 +76,43 @@ class Wire:
         self._writer.join(_FLUSH_SECONDS)
 
     def _parse(self, line: bytes) -> Json | None:
-        """The message, or None once it has been answered with an error."""
+        """What the SDK should handle. None once the line has been answered with an error."""
         if len(line) > _MAX_LINE_BYTES:
-            self._refuse(None, INVALID_REQUEST, "The message is over 64 MiB. Attach less.")
-            return None
+            return self._unreadable(line, INVALID_REQUEST, _TOO_LONG)
         try:
             message = jsonio.decode(line)
         except ValueError:
-            self._refuse(None, PARSE_ERROR, "The line is not JSON. Send one message a line.")
-            return None
-        if not isinstance(message, dict) or type(message.get("id")) not in (int, str, type(None)):
+            return self._unreadable(line, PARSE_ERROR, _NOT_JSON)
+        if not (isinstance(message, dict) and _has_valid_id(message)):
             self._refuse(None, INVALID_REQUEST, "Send one object, whose id is a string or integer.")
             return None
-        if _is_response(message) or isinstance(message.get("method"), str):
+        if self._is_response(message):
+            return self._response(message)
+        if isinstance(message.get("method"), str):
             return message
         self._refuse(message.get("id"), INVALID_REQUEST, "A request needs a method's name.")
         return None
+
+    def _unreadable(self, line: bytes, code: int, reason: str) -> Json | None:
+        """Fail the request that the line makes or answers, so that neither side waits for ever."""
+        start = _envelope(line)
+        if self._is_response(start):
+            unread = f"an answer that cannot be read. {reason}"
+            return self._response({"id": start.get("id"), "error": unread})
+        self._refuse(start.get("id"), code, reason)
+        return None
+
+    def _is_response(self, message: Json) -> bool:
+        # JavaScript leaves out a result that is undefined.
+        has_outcome = "result" in message or "error" in message
+        return "method" not in message and (has_outcome or message.get("id") in self._asked)
+
+    def _response(self, message: Json) -> Json:
+        """With just one outcome: the SDK would take a null result beside an error for success."""
+        self._asked.discard(id := message.get("id"))
+        if (error := message.get("error")) is None:
+            return {"id": id, "result": message.get("result")}
+        return {"id": id, "error": error if isinstance(error, dict) else {"message": str(error)}}
 
     def _refuse(self, id: object, code: int, reason: str) -> None:
         self.post({"id": id, "error": {"code": code, "message": reason}})
@@ -110,6 +137,14 @@ class Wire:
             self._loop.call_soon_threadsafe(self._incoming.put_nowait, line)
 
 
-def _is_response(message: Json) -> bool:
-    has_outcome = "result" in message or isinstance(message.get("error"), dict)
-    return has_outcome and "method" not in message
+def _has_valid_id(message: Json) -> bool:
+    return type(message.get("id")) in (int, str, type(None))
+
+
+def _envelope(line: bytes) -> Json:
+    """The fields that come before the body of a message that cannot be read whole."""
+    if start := re.match(rb'\s*\{.*?"(params|result)"\s*:', line[:1000]):
+        with suppress(ValueError):
+            fields: Json = jsonio.decode(start[0] + b"null}")
+            return fields if _has_valid_id(fields) else {}
+    return {}
