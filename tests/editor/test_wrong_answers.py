@@ -15,9 +15,10 @@ def answer_next(editor, line):
 
     async def send(message):
         if "method" in message:
-            return await type(editor).send(editor, message)
-        del editor.send
-        editor.process.stdin.write(line.replace(b"ID", b"%d" % message["id"], 1) + b"\n")
+            await type(editor).send(editor, message)
+        else:
+            del editor.send
+            editor.process.stdin.write(line.replace(b"ID", b"%d" % message["id"], 1) + b"\n")
 
     editor.send = send
 

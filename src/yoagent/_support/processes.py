@@ -50,6 +50,12 @@ def group_leader() -> dict[str, Any]:
     return options
 
 
+def exit_despite_threads(code: int) -> None:
+    """End this process now, from any thread. Its exit handlers still run."""
+    atexit._run_exitfuncs()
+    os._exit(code)
+
+
 def pipe_selector() -> selectors.BaseSelector:
     """A selector that can wait to read pipes."""
     if sys.platform == "win32":

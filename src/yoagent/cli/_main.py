@@ -32,10 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         terminals.prepare_output(stream)
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
+    handler.setFormatter(formatter := _OneLine())
     logging.basicConfig(handlers=[handler])
     try:
-        return _dispatch(parse_arguments(sys.argv[1:] if argv is None else argv))
+        options = parse_arguments(sys.argv[1:] if argv is None else argv)
+        formatter.has_tracebacks = bool(getattr(options, "target", None))
+        return _dispatch(options)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 128 + signal.SIGINT)
     except Exception as error:
@@ -158,5 +160,11 @@ def _fail(message: str, code: int = 1) -> int:
 
 
 class _OneLine(logging.Formatter):
+    has_tracebacks = False
+    """They are for the author of an agent of their own."""
+
     def format(self, record: logging.LogRecord) -> str:
-        return f"yoagent: {one_line(record.getMessage())}"
+        line = f"yoagent: {one_line(record.getMessage())}"
+        if self.has_tracebacks and record.exc_info:
+            return f"{line}\n{printable(self.formatException(record.exc_info))}"
+        return line

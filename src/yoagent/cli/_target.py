@@ -25,6 +25,10 @@ def load_agent(target: str) -> Agent[Any]:
         raise ConfigError(
             f"There is no module {where!r} here. Run this in its folder, or choose a model with -m."
         ) from None
+    except SystemExit:
+        raise ConfigError(
+            f'{where} exits when it is imported. Put that under `if __name__ == "__main__":`.'
+        ) from None
 
     found = getattr(module, name, None)
     if isinstance(found, AgentSpec):

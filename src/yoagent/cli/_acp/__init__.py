@@ -5,10 +5,11 @@ import logging
 from contextlib import AsyncExitStack
 from typing import Any
 
-from yoagent import Agent
+from yoagent import Agent, ConfigError
 from yoagent._support.extras import require
 from yoagent._support.terminals import is_terminal
 from yoagent._support.threads import run_blocking
+from yoagent.cli._acp._leaving import leaving_nothing
 from yoagent.cli._acp._notes import WarningCollector
 from yoagent.cli._acp._wire import Wire
 from yoagent.cli._target import load_agent
@@ -20,7 +21,9 @@ async def serve_editor(options: argparse.Namespace) -> int:
     if is_terminal(0):
         note("This is for an editor to start, and waits for its requests. Ctrl-D ends it.")
     async with AsyncExitStack() as stack:
-        wire = Wire()  # first, as a module may print while it loads
+        if options.target:
+            stack.enter_context(leaving_nothing())
+        wire = Wire()  # early, as a module may print while it loads
         stack.callback(wire.flush)
         require("acp", "acp")
         from yoagent.cli._acp._server import Server
@@ -38,5 +41,5 @@ async def _load(target: str) -> Agent[Any] | Exception:
     try:
         return await run_blocking(lambda: load_agent(target))
     except Exception as error:
-        logging.warning("%s", explain(error))
+        logging.warning("%s", explain(error), exc_info=not isinstance(error, ConfigError))
         return error

@@ -97,6 +97,8 @@ class CodingSession(EditorSession):
         conversation, (name, rest) = self._conversation, split_command(content)
         if command := COMMANDS.get(name):
             try:
+                if rest and not command.hint:
+                    raise ConfigError(f"{name} takes nothing after it.")
                 scope = Scope(conversation, self._controls, self.user)
                 self.transcript.say(await command.run(scope, rest))
             except ConfigError as error:  # an editor would show it as a fault of ours
@@ -109,6 +111,9 @@ class CodingSession(EditorSession):
         if name.startswith(SKILL):
             content = [*content, conversation.toolbox.skills.attachment(name.removeprefix(SKILL))]
         return await conversation.run(conversation.message(content))
+
+    async def take_back_prompt(self) -> None:
+        self._conversation.rewind(1, keep_files=True)
 
     async def _ask(self, question: Question) -> str:
         choices = {"y": "Allow"}

@@ -66,8 +66,6 @@ async def _trust(scope: Scope, rest: str) -> str:
 
 
 async def _undo(scope: Scope, rest: str) -> str:
-    if rest:
-        raise ConfigError("/undo takes nothing after it.")
     # In a thread, as it waits for the editor's buffers. Half an undo is worse than a late stop.
     restored = await uninterrupted(run_blocking(scope.conversation.undo))
     names = sorted(map(shown_path, restored.files))

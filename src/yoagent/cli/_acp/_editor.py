@@ -40,7 +40,7 @@ class Editor:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Outside one an editor may drop a request, so those still open at its end are withdrawn."""
+        """Outside one an editor may drop a request, so any still open at its end is withdrawn."""
         self.is_in_turn = True
         try:
             yield
@@ -54,7 +54,7 @@ class Editor:
         self._wire.post({"method": "session/update", "params": params})
 
     async def request(self, method: str, **params: Any) -> Any:
-        """Raises `ConnectionError` if the turn is over, or the editor is gone, before it answers."""
+        """Raises `ConnectionError` if the turn ends, or the editor goes, before it answers."""
         if not self.is_in_turn:
             raise ConnectionError(_TURN_IS_OVER)
         # The caller may be a server's task or a tool's thread, which stopping a run does not reach.

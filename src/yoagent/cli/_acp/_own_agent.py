@@ -11,8 +11,10 @@ from yoagent import (
     Allow,
     Content,
     Deny,
+    Event,
+    Message,
+    RunContext,
     RunResult,
-    RunStream,
     Session,
     SessionError,
     StopReason,
@@ -20,10 +22,12 @@ from yoagent import (
     UserMessage,
 )
 from yoagent.cli._acp._servers import conversation_servers
-from yoagent.cli._acp._session import EditorSession
+from yoagent.cli._acp._session import EditorSession, latest_prompt
+from yoagent.cli._acp._transcript import Transcript, as_code
 from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._mcp._servers import connect
 from yoagent.cli._sessions import create_session
+from yoagent.extensions import Budget
 from yoagent.toolkits import McpServer
 
 
@@ -40,9 +44,13 @@ class OwnAgentSession(EditorSession):
         save_as: Path,
     ) -> None:
         super().__init__(user, resources, servers)
-        spec = template.spec.replace(tools=[*template.spec.tools, *servers])
-        self._agent = Agent.from_spec(spec, deps=template.deps, session=saved)
-        self._save_as = None if saved else save_as
+        spec = template.spec.replace(
+            tools=[*template.spec.tools, *servers],
+            extensions=[*template.spec.extensions, _Reporter(self.transcript)],
+        )
+        self._store = _Store(saved, save_as, self.editor.folder)
+        resources.callback(self._store.close)
+        self._agent = Agent.from_spec(spec, deps=template.deps, session=self._store)
 
     @classmethod
     async def open(
@@ -57,37 +65,31 @@ class OwnAgentSession(EditorSession):
     ) -> Self:
         servers = conversation_servers([], editors_servers, user)
         await connect(servers, resources, with_prompts=False)
-        return cls(user, resources, template, servers, saved, save_as)
+        session = cls(user, resources, template, servers, saved, save_as)
+        await session.agent.load()
+        return session
 
     @property
     def agent(self) -> Agent[Any]:
         return self._agent
 
     async def answer(self, content: list[Content]) -> RunResult[Any]:
-        prompt = UserMessage(content)
-        self._start_saving(prompt.text)
-        result = await self._show(self.agent.stream(prompt))
+        result = await self.agent.run(UserMessage(content))
         while result.stop_reason is StopReason.PENDING:
             decisions = {call.id: await self._decide(call) for call in self.agent.pending}
-            result = await self._show(self.agent.stream(decisions=decisions))
+            result = await self.agent.resume(decisions)
         return result
 
-    def _start_saving(self, title: str) -> None:
-        path, self._save_as = self._save_as, None
-        if path is None:
-            return
-        try:
-            session = self._resources.enter_context(create_session(title, self.editor.folder, path))
-        except SessionError as error:
-            logging.warning("This conversation is not saved. %s", error)
+    async def take_back_prompt(self) -> None:
+        messages = self.agent.messages
+        keep, tally = latest_prompt(messages), Budget.tally(messages)
+        spec, deps, spent = self.agent.spec, self.agent.deps, [tally] if tally.data else []
+        if session := self._store.session:  # it keeps the branch
+            session.seek(session.path_entries()[keep].parent_id)
+            await session.append(spent)
+            self._agent = Agent.from_spec(spec, deps=deps, session=session)
         else:
-            self._agent = Agent.from_spec(self.agent.spec, deps=self.agent.deps, session=session)
-
-    async def _show(self, run: RunStream[Any]) -> RunResult[Any]:
-        async with run:
-            async for event in run:
-                self.transcript.show(event, {}, None)
-        return run.result
+            self._agent = Agent.from_spec(spec, deps=deps, messages=[*messages[:keep], *spent])
 
     async def _decide(self, call: ToolCall) -> Allow | Deny:
         if call in self.agent.pending_outside:
@@ -96,5 +98,45 @@ class OwnAgentSession(EditorSession):
         own_calls = (it.tool_calls for it in self.agent.messages if it.role == "assistant")
         if not any(it.id == call.id for calls in own_calls for it in calls):
             # It is a sub-agent's, whose end is no event of this run.
-            self.transcript.end_call(call.id, is_error=not is_allowed)
+            passed_on = [as_code("Passed on to the sub-agent.")] if is_allowed else []
+            self.transcript.end_call(call.id, is_error=not is_allowed, output=passed_on)
         return Allow() if is_allowed else Deny("the user said no.")
+
+
+class _Reporter:
+    """The extension that passes a run's events to the editor."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+
+    def on_event(self, ctx: RunContext[Any], event: Event) -> None:
+        self._transcript.show(event, ctx.tools, None)
+
+
+class _Store:
+    """Makes its file for the first prompt that is stored, whose words are then the title.
+
+    Any sooner, the title could hold what the agent's hooks reject or redact.
+    """
+
+    def __init__(self, session: Session | None, path: Path, folder: Path) -> None:
+        self.session, self._path, self._folder = session, path, folder
+        self._is_new = session is None
+
+    async def load(self) -> Sequence[Message]:
+        return await self.session.load() if self.session else []
+
+    async def append(self, messages: Sequence[Message], /) -> None:
+        if self._is_new:
+            self._is_new = False
+            title = next((it.text for it in messages if it.role == "user"), "")
+            try:
+                self.session = create_session(title, self._folder, self._path)
+            except SessionError as error:
+                logging.warning("This conversation is not saved. %s", error)
+        if self.session:
+            await self.session.append(messages)
+
+    def close(self) -> None:
+        if self.session:
+            self.session.close()

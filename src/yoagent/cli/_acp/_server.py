@@ -14,8 +14,9 @@ from typing import Any, TypeAlias
 
 from acp import PROTOCOL_VERSION, WIRE_VALIDATION_CONTEXT, RequestError, schema
 from acp.connection import Connection, StreamDirection, StreamEvent
+from pydantic import ValidationError
 
-from yoagent import Agent, Session
+from yoagent import Agent, ConfigError, LimitError, Session
 from yoagent.cli._acp._coding import CodingSession
 from yoagent.cli._acp._content import prompt_content
 from yoagent.cli._acp._editor import Editor, EditorBuffers
@@ -90,13 +91,22 @@ class Server:
                 return None
             raise RequestError.method_not_found(method)
         kind, handler = self._methods[method]
-        request = kind.model_validate(params or {}, context=WIRE_VALIDATION_CONTEXT)
+        try:
+            request = kind.model_validate(params or {}, context=WIRE_VALIDATION_CONTEXT)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = ".".join(str(it) for it in ("params", *fault["loc"]) if "[" not in str(it))
+            raise RequestError(INVALID_PARAMS, f"{method}, {field}: {fault['msg']}.") from None
         try:
             return await handler(request)
         except RequestError:
             raise
         except Exception as error:  # an editor shows the message, and seldom the data
-            raise RequestError(INTERNAL_ERROR, explain(error)) from error
+            # The command's flags cannot change the user's own agent, so the library's advice stays.
+            is_advice = self._own_agent and isinstance(error, ConfigError | LimitError)
+            raise RequestError(
+                INTERNAL_ERROR, str(error) if is_advice else explain(error)
+            ) from error
 
     def _after_sending(self, event: StreamEvent) -> None:
         """An editor drops the updates of a session whose id it has not yet been told."""
@@ -140,7 +150,7 @@ class Server:
             {
                 "sessionId": it.path.stem,
                 "cwd": request.cwd or it.folder,
-                "title": it.title,
+                "title": it.title or None,
                 "updatedAt": datetime.fromtimestamp(it.path.stat().st_mtime, UTC).isoformat(),
             }
             for it in saved_in(self._store, folder)

@@ -8,7 +8,16 @@ from typing import Any
 
 from acp import RequestError
 
-from yoagent import Agent, ConfigError, Content, LimitError, RunResult, StopReason, ToolCall
+from yoagent import (
+    Agent,
+    ConfigError,
+    Content,
+    LimitError,
+    Message,
+    RunResult,
+    StopReason,
+    ToolCall,
+)
 from yoagent._support.awaitables import uninterrupted
 from yoagent.cli._acp._content import split_command
 from yoagent.cli._acp._notes import collect_warnings
@@ -37,7 +46,7 @@ class EditorSession(ABC):
         self._resources = resources
         self._servers = {it.name: it for it in servers}
         self._one_at_a_time = asyncio.Lock()
-        self._turn: asyncio.Task[RunResult[Any] | None] | None = None
+        self._turn: asyncio.Task[str] | None = None
 
     @property
     @abstractmethod
@@ -46,6 +55,10 @@ class EditorSession(ABC):
     @abstractmethod
     async def answer(self, content: list[Content]) -> RunResult[Any] | None:
         """Run a prompt. None if it needed no model."""
+
+    @abstractmethod
+    async def take_back_prompt(self) -> None:
+        """Go on from before the latest prompt. What it cost still counts."""
 
     def controls(self) -> Json:
         """The modes and options that the user can choose from."""
@@ -103,12 +116,11 @@ class EditorSession(ABC):
 
     def report_usage(self) -> None:
         used, size = self.agent.context_usage()
-        replies = [it for it in self.agent.messages if it.role == "assistant"]
-        dollars = sum(it.cost_usd or 0 for it in replies)
+        dollars = sum(map(_cost_of, self.agent.messages))
         cost = {"cost": {"amount": dollars, "currency": "USD"}} if dollars else {}
         self.editor.update("usage_update", used=used, size=size, **cost)
 
-    async def _take_turn(self, content: list[Content]) -> RunResult[Any] | None:
+    async def _take_turn(self, content: list[Content]) -> str:
         collect_warnings(self.editor.notes)
         async with self._one_at_a_time:  # a turn that was cancelled may still be ending
             self.transcript.say_notes()
@@ -117,12 +129,23 @@ class EditorSession(ABC):
                     name, rest = split_command(content)
                     if name == "/login" and self._servers:
                         await self._log_in(rest)
-                        return None
-                    return await self.answer(content)
+                        return "end_turn"
+                    return await self._conclude(await self.answer(content))
             finally:
                 self.transcript.end_turn()
                 self.transcript.say_notes()
                 self.report_usage()
+
+    async def _conclude(self, result: RunResult[Any] | None) -> str:
+        """The protocol's `refusal` tells the editor that the prompt has left the conversation."""
+        if result is None:
+            return "end_turn"
+        if result.stop_reason is StopReason.REFUSAL:
+            if _has_called_tools(self.agent.messages):  # the model must know what they did
+                self.transcript.say("\n\nThe model refused to go on.")
+                return "end_turn"
+            await self.take_back_prompt()
+        return _STOP_REASONS.get(result.stop_reason, "end_turn")
 
     async def _log_in(self, name: str) -> None:
         try:
@@ -139,12 +162,29 @@ def _cancel(turn: asyncio.Task[Any]) -> None:
         turn.cancel()
 
 
-def _stop_reason(turn: asyncio.Task[RunResult[Any] | None]) -> str:
+def _has_called_tools(messages: Sequence[Message]) -> bool:
+    """Since the latest prompt."""
+    return any(it.role == "tool_result" for it in messages[latest_prompt(messages) :])
+
+
+def latest_prompt(messages: Sequence[Message]) -> int:
+    """Its position."""
+    return max(at for at, it in enumerate(messages) if it.role == "user" and it.source == "user")
+
+
+def _cost_of(message: Message) -> float:
+    if message.role == "tool_result" and isinstance(
+        inner := message.metadata.get("sub_agent"), dict
+    ):
+        return inner.get("cost_usd") or 0
+    return message.cost_usd or 0 if message.role == "assistant" else 0
+
+
+def _stop_reason(turn: asyncio.Task[str]) -> str:
     """Of a turn that is over. Raises what it failed with, unless it had been cancelled."""
     error = None if turn.cancelled() else turn.exception()
     if turn.cancelled() or turn.cancelling():
         return "cancelled"
     if isinstance(error, LimitError) and error.limit == "max_turns":
         return "max_turn_requests"
-    result = turn.result()
-    return _STOP_REASONS.get(result.stop_reason, "end_turn") if result else "end_turn"
+    return turn.result()

@@ -56,8 +56,10 @@ class EditorUser:
             return "decline"
         message = f"The MCP server {question.server} asks: {question.message}"
         match await self.editor.ask("elicitation/create", message=message, **params):
-            case {"action": "accept", **reply}:
-                return reply.get("content") or {}
+            case {"action": "accept", "content": dict(values)}:
+                return values
+            case {"action": "accept"}:
+                return {}
             case {"action": "decline"}:
                 return "decline"
         return "cancel"

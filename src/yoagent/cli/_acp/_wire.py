@@ -97,7 +97,7 @@ class Wire:
         """Fail the request that the line makes or answers, so that neither side waits for ever."""
         start = _envelope(line)
         if self._is_response(start):
-            unread = f"an answer that cannot be read. {reason}"
+            unread = f"something unreadable. {reason.partition('. ')[0]}"
             return self._response({"id": start.get("id"), "error": unread})
         self._refuse(start.get("id"), code, reason)
         return None

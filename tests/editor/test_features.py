@@ -1,0 +1,148 @@
+"""How the library's features show in an editor."""
+
+import asyncio
+import sys
+
+import pytest
+from acp import RequestError
+from editor.protocol import outline
+from editor.scripts import calls
+
+from support.wire import chat_says, chunk, claude_events, sse
+
+TWO_DOLLARS = chunk() | {"usage": {"prompt_tokens": 10, "completion_tokens": 2 * 10**6}}
+HEAD = """
+import asyncio, subprocess, time
+from yoagent import *
+from yoagent.extensions import *
+from yoagent.toolkits import SubAgentTool
+
+model = ModelConfig.parse("local:default", base_url={url!r}, cost=CostConfig(input=1, output=1))
+
+@tool(needs_approval=True)
+def refund() -> str:
+    "Refund."
+    raise KeyError("no such order")
+"""
+
+
+@pytest.fixture
+def own(start, server, home):
+    async def start_with(code):
+        (home / "app.py").write_text(HEAD.format(url=server.url) + code)
+        editor = await start("app:spec", address=False)
+        await editor.new()
+        return editor
+
+    return start_with
+
+
+@pytest.mark.parametrize("is_own", [False, True], ids=["the coding agent", "an own agent"])
+async def test_a_refused_prompt_leaves_unless_tools_ran_for_it(start, own, server, is_own):
+    editor = await own("spec = AgentSpec(model)") if is_own else await start()
+    await editor.new()
+    refusal = chat_says("No.", finish="content_filter")
+    server.answer(refusal, chat_says("Yes."), refusal, calls("list_files"), refusal, chat_says("."))
+    ends = [await editor.prompt(it) for it in ("Bad 1", "Good", "Bad 2", "Look")]
+    assert ends == ["refusal", "end_turn", "refusal", "end_turn"]
+    assert "The model refused" in editor.said and b"Bad" not in server.last.body
+    await editor.load(editor.id)
+    await editor.prompt("On")
+    sent = [it["content"] for it in server.last.json["messages"] if it["role"] == "user"]
+    assert sent == ["Good", "Look", "On"]
+
+
+async def test_a_sub_agent_is_one_call_across_its_pause(own, server, capfd):
+    editor = await own(
+        "spec = AgentSpec(model, tools=[SubAgentTool('clerk', model, tools=[refund])])"
+    )
+    server.answer(calls("clerk", task="Pay"), calls("refund"))
+    server.answer(chat_says("It ", chunk(content="failed"), TWO_DOLLARS), chat_says("Sorry"))
+    await editor.prompt("Go", answers=["allow_once"])
+    clerk, refund = editor.updates("tool_call")
+    updates = editor.updates("tool_call_update")
+    *progress, end = [it for it in updates if it["toolCallId"] == clerk["toolCallId"]]
+    assert (refund["title"], end["status"]) == ("refund", "completed")
+    assert "[refund]\nIt failed" in progress[-1]["content"][0]["content"]["text"]
+    assert "KeyError: 'no such order'" in capfd.readouterr().err
+    assert editor.updates("usage_update")[-1]["cost"]["amount"] > 2
+
+
+async def test_hooks_limits_and_typed_output_of_an_own_agent(own, server, home):
+    editor = await own("""
+class Redact:
+    def after_model(self, ctx, reply):
+        return reply.text.replace("SECRET", "0") if "SECRET" in reply.text else None
+
+no_keys = InputFilter(lambda ctx, message: Deny("a key") if "SECRET" in message.text else None)
+limit = RateLimit(requests_per_minute=60)
+options = dict(output=list[int], rate_limit=limit)
+spec = AgentSpec(model, extensions=[no_keys, Redact(), Budget(1, per="conversation")], **options)
+""")
+    with pytest.raises(RequestError, match="rejected"):
+        await editor.prompt("My SECRET")
+    server.answer(chat_says("SECRET"), chat_says('{"value": [1]}', TWO_DOLLARS))
+    await editor.prompt("Count")
+    assert editor.said.startswith("0\n\nThat answer was sent back")
+    assert "Waiting for the rate limit" in editor.said
+    assert not any("SECRET" in it.read_text() for it in home.rglob("*.jsonl"))
+    assert [it.title for it in (await editor.agent.list_sessions()).sessions] == ["Count"]
+    with pytest.raises(RequestError, match="budget") as caught:
+        await editor.prompt("More")
+    assert "--budget" not in str(caught.value)
+
+
+async def test_a_search_ends_with_its_result_and_is_shown_again(start, server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
+    editor = await start("-m", "anthropic:claude-sonnet-5", "--web")
+    await editor.new()
+    search = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "s1", "content": []}
+    for block, stop in (search, "pause_turn"), (found, "end_turn"):
+        first, *last = claude_events(stop=stop)
+        opening = {"type": "content_block_start", "index": 0, "content_block": block}
+        server.answer(sse(first, opening, {"type": "content_block_stop", "index": 0}, *last))
+    await editor.prompt("Search")
+    await editor.load(editor.id)
+    assert [it["kind"] for it in editor.updates("tool_call")] == ["search", "search"]
+    assert outline(editor.lines).count("tool_call_update completed") == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="children are found in /proc")
+async def test_an_own_tools_children_and_threads_do_not_outlive_the_editor(own, server, home):
+    import fcntl
+
+    editor = await own("""
+async def build(context: ToolContext) -> str:
+    "Build."
+    script = "trap '' TERM; exec 9>lock; flock 9; echo; sleep 40; true"
+    subprocess.Popen(script, shell=True, stdout=subprocess.PIPE).stdout.readline()
+    context.progress("Started")
+    await asyncio.to_thread(time.sleep, 40)
+
+spec = AgentSpec(model, tools=[build])
+""")
+    server.answer(calls("build"))
+    running = asyncio.create_task(editor.prompt("Go"))
+    await editor.until("tool_call_update")
+    editor.process.stdin.close()
+    assert await running == "cancelled"
+    async with asyncio.timeout(20):
+        await editor.process.wait()
+        with open(home / "lock") as lock:  # free only once every child has ended
+            await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+
+
+async def test_a_module_that_exits_on_import_is_an_error_to_show(own):
+    with pytest.raises(RequestError, match="app exits when it is imported"):
+        await own("raise SystemExit(2)")
+
+
+async def test_a_bad_parameter_or_command_is_named(start):
+    editor = await start()
+    await editor.new()
+    await editor.prompt("/tools are broken")
+    assert "/tools takes nothing after it" in editor.said
+    editor.process.stdin.write(b'{"id": "x", "method": "session/new", "params": {"cwd": 1}}\n')
+    await editor.until("error")
+    assert b"session/new, params.cwd: " in editor.lines[-1]
