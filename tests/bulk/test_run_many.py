@@ -19,20 +19,26 @@ from yoagent import (
     AuthError,
     ConfigError,
     CostConfig,
+    Deny,
     Image,
     LimitError,
     ModelConfig,
     OutputError,
     RateLimitedError,
+    ServerToolCall,
+    ServerToolResult,
     Text,
     Toolset,
     Usage,
+    UserMessage,
     WebSearch,
     run_many,
     tool,
 )
+from yoagent.extensions import InputFilter, InputRejectedError
 from yoagent.testing import MockProvider, call
 
+from support.conversations import helper
 from support.simulated import simulated
 from support.wire import chat_says
 
@@ -392,3 +398,44 @@ async def test_the_bar_is_drawn_only_on_a_terminal(spec, monkeypatch, capsys):
 async def test_bad_arguments_are_refused(spec, prompts, options):
     with pytest.raises(ConfigError):
         await finish(spec, prompts, **options)
+
+
+@pytest.mark.parametrize(
+    "unsavable",
+    [UserMessage("x", metadata={"at": object()}), [Text("x", provider_metadata={"at": object()})]],
+)
+async def test_a_prompt_that_cannot_be_saved_fails_alone(spec, path, unsavable):
+    for _ in range(2):
+        outcomes = await finish(spec, ["a", unsavable, "c"], checkpoint=path, concurrency=1)
+        assert isinstance(outcomes[1], ConfigError)
+        assert (outcomes[0].text, outcomes[2].text) == ("a", "c")
+
+
+async def test_a_rejected_prompt_comes_back_in_its_class(spec, path):
+    spec = spec.replace(extensions=[InputFilter(lambda ctx, message: Deny("rude."))])
+    for _ in range(2):
+        (outcome,) = (await finish(spec, ["a"], checkpoint=path)).values()
+        assert (type(outcome), outcome.reason) == (InputRejectedError, "rude.")
+
+
+async def test_the_jobs_output_type_holds_after_a_hand_off(path):
+    mock = MockProvider([call("transfer_to_lister"), {"x": 1}])
+    lister = AgentSpec(PRICED, name="lister", output=list[str])
+    spec = AgentSpec(PRICED, handoffs=[lister], provider=mock)
+    for _ in range(2):
+        assert (await finish(spec, ["a"], output=Point, checkpoint=path))[0].output == Point(1)
+
+
+async def test_a_typed_answer_that_followed_a_search_is_restored(path):
+    search = ServerToolCall("s", "web_search", {}), ServerToolResult("s", "web_search")
+    mock = MockProvider([['Is it {"x": 1}?', *search, '{"x": 2}']])
+    spec = AgentSpec(PRICED, tools=[WebSearch()], output=Point, provider=mock)
+    for _ in range(2):
+        assert (await finish(spec, ["a"], checkpoint=path))[0].output == Point(2)
+
+
+async def test_a_sub_agent_with_no_price_fails_its_prompt_under_a_budget():
+    mock = MockProvider([call("helper", task="Go."), "I had no help."])
+    spec = AgentSpec(PRICED, tools=[helper("Done.")], provider=mock)
+    (outcome,) = (await finish(spec, ["a"], max_usd=5)).values()
+    assert isinstance(outcome, ConfigError) and "needs the price of mock" in str(outcome)

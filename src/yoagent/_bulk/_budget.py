@@ -73,7 +73,10 @@ class JobBudget(Extension[Any]):
     async def around_model(
         self, ctx: RunContext[Any], config: StreamConfig, /
     ) -> AsyncIterator[None]:
-        _require_price(config.model)
+        # A sub-agent's error is only a tool result to its parent, so it is kept to stop that too.
+        if config.model.cost is None:
+            ctx.root.state["unpriced"] = config.model
+        _require_price(ctx.root.state.get("unpriced", config.model))
         self._count(ctx.root)
         await self._wait_for_turn(ctx.root.state.setdefault("number", next(self._numbers)))
         with self._requests.under_way(config, ctx):

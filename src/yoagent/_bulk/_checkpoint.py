@@ -6,8 +6,9 @@ A last line with no end is the write that a kill interrupted, and is dropped.
 
 import hashlib
 from array import array
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -18,7 +19,7 @@ from yoagent._bulk._outcomes import Outcome, SavedError, SavedResult
 from yoagent._saved import to_data
 from yoagent._support import jsonio
 from yoagent.errors import ConfigError, SessionError
-from yoagent.loop import AgentSpec, Prompt, Toolset
+from yoagent.loop import AgentSpec, Output, Prompt, Toolset
 from yoagent.messages import Content, Message
 from yoagent.session._file import Writer, explained
 from yoagent.tools import ServerTool, Tool
@@ -51,14 +52,14 @@ _decode_entry = msgspec.json.Decoder(_Entry).decode
 class JobCheckpoint:
     """The locked file. Of what it held when it was opened, only the offsets stay in memory."""
 
-    def __init__(self, path: Path, spec: AgentSpec) -> None:
-        self._path, self._spec = path, spec
+    def __init__(self, path: Path, spec: AgentSpec, output: Output[Any] | None) -> None:
+        self._path, self._spec, self._output = path, spec, output
         self._offsets = array("q")
         self.spent_usd = 0.0
         with ExitStack() as files, explained("open the checkpoint", path):
             self._writer = files.enter_context(closing(_locked(path)))
             self._reader = files.enter_context(path.open("rb"))
-            header = _Header(_VERSION, _describe(spec))
+            header = _Header(_VERSION, _describe(spec.replace(output=output) if output else spec))
             if first_line := self._reader.readline(_LONGEST_HEADER):
                 self._check_header(first_line, header)
                 self._writer.continue_at(self._scan(), lacks_newline=False)
@@ -79,8 +80,9 @@ class JobCheckpoint:
         entry = _parse(self._reader.readline())
         if entry.prompt != _digest_of_prompt(prompt):
             raise self.from_another_job(f"prompt {index} differs")
+        saved = entry.result
         try:
-            result = _outcomes.load_result(entry.result, self._spec) if entry.result else None
+            result = _outcomes.load_result(saved, self._spec, self._output) if saved else None
         except ValueError as error:
             raise self.from_another_job(f"its result {index} does not fit ({error})") from None
         return _outcomes.load_error(entry.error, result) if entry.error else result
@@ -203,10 +205,11 @@ def _digest_of_prompt(prompt: object) -> str:
     def lasting(part: object) -> object:
         if isinstance(part, list | tuple):
             return [lasting(item) for item in part]
-        if isinstance(part, Message):
-            return to_data(part) | {"timestamp": 0}
-        if isinstance(part, Content):
-            return to_data(part)
+        with suppress(ConfigError):  # it cannot be saved
+            if isinstance(part, Message):
+                return to_data(part) | {"timestamp": 0}
+            if isinstance(part, Content):
+                return to_data(part)
         return part if isinstance(part, str) else type(part).__name__  # which its run refuses
 
     return _digest(lasting(prompt))

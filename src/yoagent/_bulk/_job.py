@@ -16,6 +16,7 @@ from yoagent._support.typevars import OutputT
 from yoagent.agent import Agent
 from yoagent.errors import ConfigError, LimitError, RateLimitedError
 from yoagent.loop import AgentSpec, Output, Prompt
+from yoagent.loop._output import as_output
 from yoagent.loop._stop import stand_in_for
 from yoagent.result import RunResult
 
@@ -52,8 +53,7 @@ async def run_many(
         progress: False hides the bar that is drawn when standard error is a terminal.
     """
     _check(spec, prompts, concurrency)
-    if output is not None:
-        spec = spec.replace(output=output)
+    wanted = as_output(output)
     budget = None
     if max_usd is not None:
         budget = JobBudget(max_usd, spec)
@@ -62,14 +62,14 @@ async def run_many(
     with ExitStack() as stack:
         saved = None
         if checkpoint is not None:
-            saved = stack.enter_context(closing(JobCheckpoint(Path(checkpoint), spec)))
+            saved = stack.enter_context(closing(JobCheckpoint(Path(checkpoint), spec, wanted)))
         spent_before = saved.spent_usd if saved else 0.0
         if budget:
             budget.add(spent_before)
         terminal = sys.stderr if progress and sys.stderr and sys.stderr.isatty() else None
         total = len(prompts) if isinstance(prompts, Sized) else None
         bar = stack.enter_context(closing(ProgressBar(terminal, total, spent_before)))
-        job = _Job(spec, deps, concurrency, saved, budget, bar)
+        job = _Job(spec, wanted, deps, concurrency, saved, budget, bar)
         job.start(prompts, retry_failed=retry_failed)
         async with aclosing(job):
             while item := await job.next_outcome():
@@ -98,13 +98,14 @@ class _Job:
     def __init__(
         self,
         spec: AgentSpec,
+        output: Output[Any] | None,
         deps: object,
         concurrency: int,
         checkpoint: JobCheckpoint | None,
         budget: JobBudget | None,
         bar: ProgressBar,
     ) -> None:
-        self._spec, self._deps = spec, deps
+        self._spec, self._output, self._deps = spec, output, deps
         self._checkpoint, self._budget, self._bar = checkpoint, budget, bar
         self._slots = asyncio.Semaphore(concurrency)
         self._ended: asyncio.Queue[tuple[int, Outcome] | None] = asyncio.Queue()
@@ -181,7 +182,8 @@ class _Job:
     async def _run(self, index: int, prompt: Prompt) -> None:
         outcome: Outcome
         try:
-            outcome = await Agent.from_spec(self._spec, deps=self._deps).run(prompt)
+            agent = Agent.from_spec(self._spec, deps=self._deps)
+            outcome = await agent.run(prompt, output=self._output)
         except Exception as error:
             outcome = error
         except BaseException as error:

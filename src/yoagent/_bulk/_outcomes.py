@@ -7,13 +7,20 @@ from msgspec import Struct
 from yoagent import errors
 from yoagent._saved import dump_message, load_message
 from yoagent.errors import FailureCause, ProviderError, YoagentError
-from yoagent.loop import AgentSpec
-from yoagent.messages import StopReason, ToolCall, Usage
+from yoagent.extensions import InputRejectedError
+from yoagent.loop import AgentSpec, Output
+from yoagent.loop._output import answer_in
+from yoagent.messages import AssistantMessage, StopReason, ToolCall, Usage
 from yoagent.result import RunResult
 
 Outcome: TypeAlias = RunResult[Any] | Exception
 
-_DETAILS = ("text", "limit", "retry_after", "window", "request_id")
+_DETAILS = ("text", "limit", "retry_after", "window", "request_id", "reason")
+_OUR_ERRORS = {
+    kind.__name__: kind
+    for kind in (*vars(errors).values(), InputRejectedError)
+    if isinstance(kind, type) and issubclass(kind, YoagentError)
+}
 
 
 class SavedResult(Struct, omit_defaults=True):
@@ -62,15 +69,17 @@ def save_result(result: RunResult[Any]) -> SavedResult:
     )
 
 
-def load_result(saved: SavedResult, spec: AgentSpec) -> RunResult[Any]:
-    """A typed output is parsed from the text again. Raises `ValueError` if it no longer fits."""
-    output = spec.team.get(saved.agent_name or "", spec).output or spec.output
+def load_result(saved: SavedResult, spec: AgentSpec, output: Output[Any] | None) -> RunResult[Any]:
+    """A typed output is parsed from the reply again. Raises `ValueError` if it no longer fits."""
+    output = output or spec.team.get(saved.agent_name or "", spec).output or spec.output
+    messages = [load_message(message) for message in saved.messages]
     outputs: tuple[Any, ...] = ()
     if saved.has_output:
-        outputs = (output.parse(saved.text) if output else saved.text,)
+        replies = [it for it in messages if isinstance(it, AssistantMessage)]
+        outputs = (output.parse(answer_in(replies[-1])) if output else saved.text,)
     return RunResult(
         text=saved.text,
-        messages=[load_message(message) for message in saved.messages],
+        messages=messages,
         usage=Usage(**saved.usage),
         cost_usd=saved.cost_usd,
         stop_reason=saved.stop_reason,
@@ -84,7 +93,7 @@ def load_result(saved: SavedResult, spec: AgentSpec) -> RunResult[Any]:
 def save_error(error: Exception) -> SavedError:
     if not isinstance(error, YoagentError):  # its words may hold a key
         return SavedError(type(error).__name__, "Its message was not kept.")
-    ours = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+    ours = next(kind for kind in type(error).__mro__ if kind in _OUR_ERRORS.values())
     values = {name: getattr(error, name, None) for name in _DETAILS}
     details = {name: it for name, it in values.items() if isinstance(it, str | int | float)}
     if isinstance(error, ProviderError):
@@ -94,9 +103,9 @@ def save_error(error: Exception) -> SavedError:
 
 def load_error(saved: SavedError, result: RunResult[Any] | None) -> YoagentError:
     """One of our errors comes back in its own class, and any other as a `YoagentError`."""
-    kind = getattr(errors, saved.type, None)
+    kind = _OUR_ERRORS.get(saved.type)
     error: YoagentError
-    if not (isinstance(kind, type) and issubclass(kind, YoagentError)):
+    if kind is None:
         error = YoagentError(f"{saved.type}: {saved.message}")
     elif issubclass(kind, ProviderError):
         error = kind(saved.message, status=saved.status, cause=saved.cause)

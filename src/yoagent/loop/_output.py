@@ -115,7 +115,7 @@ def as_output(given: Any) -> Output[Any] | None:
     return given if given is None or isinstance(given, Output) else Output(given)
 
 
-def _answer_in(reply: AssistantMessage) -> str:
+def answer_in(reply: AssistantMessage) -> str:
     """The reply's text, without what the model said before it used the vendor's tools."""
     runs = groupby(reply.content, lambda it: isinstance(it, ServerToolCall | ServerToolResult))
     texts = [AssistantMessage(list(blocks)).text for _, blocks in runs]
@@ -134,7 +134,7 @@ async def check_answer(
     if reply.stop_reason is StopReason.LENGTH:
         raise OutputError("The output was cut off. Raise `max_tokens`.", text=reply.text)
     try:
-        value = output._parse_as_0_1(reply.text) if as_0_1 else output.parse(_answer_in(reply))
+        value = output._parse_as_0_1(reply.text) if as_0_1 else output.parse(answer_in(reply))
     except ValueError as error:
         return Retry(str(error))
     if output.validate is None:
