@@ -281,3 +281,16 @@ async def test_usage_and_messages_become_data_in_one_call():
     result = await scripted(costing(5, "Hi."), model=priced()).run("Go.")
     assert jsonable_encoder(result.usage)["output"] == to_data(result.usage)["output"] == 5
     assert json.loads(json.dumps(to_data(result.messages)))[1]["usage"]["output"] == 5
+
+
+async def test_a_sub_agent_that_ends_at_its_approval_is_counted_once():
+    options = {"model": priced(), "limits": Limits(max_turns=1), "tools": [Bank().tool()]}
+    agent = scripted(
+        costing(1, call("helper", task="Pay."), call("helper", task="Pay.")),
+        model=priced(),
+        tools=[helper(PAY, PAY, **options)],
+        extensions=[Budget(5, per="conversation")],
+    )
+    await agent.run("Go.")
+    await agent.resume(dict([allow_all(agent).popitem()]))
+    assert Budget.tally(agent.messages).data == pytest.approx(0.41)

@@ -77,7 +77,10 @@ class Budget(Extension[Any]):
             ctx.state["earlier_usd"] = max(recorded - ctx.cost_usd, 0.0)
         if isinstance(event, TurnEnd | AgentEnd):
             total = ctx.state["earlier_usd"] + ctx.cost_usd
-            if not math.isclose(total, ctx.state["recorded_usd"]):
+            # A sub-agent's result repeats what it spent before a pause, so it must not come last.
+            results = event.tool_results if isinstance(event, TurnEnd) else ()
+            has_sub_agent = any("sub_agent" in result.metadata for result in results)
+            if has_sub_agent or not math.isclose(total, ctx.state["recorded_usd"]):
                 ctx.state["recorded_usd"] = total
                 ctx.record(_RECORD, total)
 
