@@ -6,6 +6,7 @@ import pytest
 
 from yoagent import (
     Agent,
+    AgentSpec,
     ApiError,
     AuthError,
     ConfigError,
@@ -15,6 +16,7 @@ from yoagent import (
     complete,
     to_json,
 )
+from yoagent.testing import MockProvider, call
 
 from support.checks import QUICK
 from support.server import Server, failure
@@ -121,3 +123,13 @@ async def test_redirects_are_followed_only_within_the_origin(server):
         with pytest.raises(ApiError, match=f"redirected to {other.url}"):
             await complete(claude(server.url), "Hi", api_key=KEY)
         assert server.last.path == "/moved" and server.last.body and not other.requests
+
+
+async def test_a_key_by_provider_goes_to_one_of_the_hosts_that_hand_offs_reach():
+    last = AgentSpec(ModelConfig.local("http://127.0.0.1:2", "m"), name="last")
+    second = AgentSpec(ModelConfig.local("http://127.0.0.1:1", "m"), name="second", handoffs=[last])
+    mock = MockProvider([call("transfer_to_second"), call("transfer_to_last"), "Hi"])
+    await Agent(ModelConfig.mock(), handoffs=[second], api_key={"local": KEY}, provider=mock).run(
+        "Hi"
+    )
+    assert [request.api_key for request in mock.requests] == [None, KEY, None]

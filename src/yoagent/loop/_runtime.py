@@ -81,6 +81,9 @@ class Runtime:
         if spec.provider is not None:
             runtime._provider = spec.provider
         runtime._keys = self._keys.bound_to(spec.models) | spec._keys if self._keys else spec._keys
+        if runtime._keys.unbound:  # or each agent that it hands off to would take them for its host
+            later = (model for target in spec.team.values() for model in target.models)
+            runtime._keys = runtime._keys.bound_to(later)
         return runtime
 
     def for_sub_agent(self, tool: Tool) -> "Runtime":
