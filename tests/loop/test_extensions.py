@@ -176,3 +176,10 @@ async def test_the_listeners_of_an_agent_that_takes_over_get_a_start_and_an_end(
     await scripted(*script, handoffs=[middle]).run("Go")
     assert_balanced(seen.events)
     assert [event.turn for event in seen.of("turn_start")] == [2]
+
+
+@pytest.mark.parametrize("change", [{"tools": [echo]}, {"model": "openai:gpt-5.5"}])
+async def test_a_request_takes_no_short_form_of_a_tool_or_model(change):
+    hook = SimpleNamespace(before_model=lambda ctx, config: config.replace(**change))
+    with pytest.raises(ConfigError, match="before_model"):
+        await scripted("Done.", extensions=[hook]).run("Go.")

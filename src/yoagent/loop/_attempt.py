@@ -25,8 +25,10 @@ from yoagent.loop._run import Run
 from yoagent.loop._stop import exit_as_error, is_interruption
 from yoagent.loop._window import estimate_tokens
 from yoagent.messages import AssistantMessage, Content, StopReason, ToolCall, Usage
+from yoagent.models import ModelConfig
 from yoagent.models._quirks.server_tools import search_fees
 from yoagent.providers import StreamConfig
+from yoagent.tools import Tool
 
 
 class Attempt(Struct, frozen=True):
@@ -46,10 +48,16 @@ async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
     with run.stop.token.scope():
         for hook in hooks:
             changed = await hook(changed) or changed
+    tools = list(changed.tools)
+    if not (isinstance(changed.model, ModelConfig) and all(isinstance(it, Tool) for it in tools)):
+        raise ConfigError(
+            "before_model must leave a ModelConfig in `model`, and Tools in `tools`. "
+            "Use tool(function) for a function, and `server_tools` for a server tool."
+        )
     return changed.replace(
         model=run.agent_runtime.model_for(changed.model),
         messages=list(changed.messages),
-        tools=list(changed.tools),
+        tools=tools,
         server_tools=list(changed.server_tools),
         drain=request.drain,
         encoder_cache=request.encoder_cache,
