@@ -18,6 +18,7 @@ from yoagent import (
     ToolContext,
     Usage,
     UserMessage,
+    to_json,
 )
 from yoagent.extensions import Budget
 from yoagent.testing import MockProvider, call
@@ -258,3 +259,16 @@ async def test_a_request_may_name_its_ai_sdk_major(serve, setting, header, erase
         "POST", "/ai-sdk", json=body, headers={"X-AI-SDK-Version": "5"}
     )
     assert status == 400 and "X-AI-SDK-Version" in refusal["error"]
+
+
+@pytest.mark.parametrize("debug", [False, True])
+async def test_an_exceptions_words_are_stored_only_to_be_shown_in_debug(serve, store, debug):
+    def fetch() -> str:
+        raise ValueError("https://api.example/?key=sk-secret")
+
+    client = await serve(mocked(call("fetch"), tools=[fetch], tool_errors="raise"), debug=debug)
+    await client.send(user("Fetch."))
+    _, chat = await client.call("GET", "/chats/c")
+    stored = to_json(await store.session("c", owner=client.user).load())
+    assert chat["messages"][1]["metadata"]["status"] == "failed"
+    assert ("sk-secret" in stored, "sk-secret" in json.dumps(chat)) == (debug, debug)

@@ -173,13 +173,14 @@ class ChatSession:
             await self._stored.append([*self._unstored_rewind, *batch])
             self._unstored_rewind, self.prompt_notes = [], {}
 
-    async def note_ending(self, end: AgentEnd) -> None:
+    async def note_ending(self, end: AgentEnd, *, debug: bool) -> None:
         """Record how a run ended where its messages do not tell, as after a stop during a tool."""
         told = _ending_of(end.messages)
         is_told = told is not None and told.stop_reason is end.stop_reason
         ran = bool(end.messages) and not self.prompt_notes
         if ran and not (is_told or end.pending or end.error_type == "SessionError"):
-            ending = Ending(end.stop_reason, end.error_type, end.error)
+            # An exception's words may hold a key, or what a hook has withheld.
+            ending = Ending(end.stop_reason, end.error_type, end.error if debug else None)
             await self.append([ExtensionMessage(_ENDING, msgspec.to_builtins(ending))])
 
 

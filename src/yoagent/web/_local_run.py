@@ -39,7 +39,7 @@ class LocalRun:
         self.is_followed = False
         """Whether another worker has ever followed it."""
         self.task: asyncio.Task[None]
-        self._agent, self._session, self._plan = agent, session, plan
+        self._agent, self._session, self._plan, self._debug = agent, session, plan, debug
         self._cancel = CancellationToken()
         self._end: AgentEnd | None = None
 
@@ -80,7 +80,7 @@ class LocalRun:
                 return [self._presenter.end(ending)]
         assert self._end
         try:
-            await self._session.note_ending(self._end)
+            await self._session.note_ending(self._end, debug=self._debug)
         except SessionError as error:
             logger.error("Cannot store how a chat's run ended. %s", error)
         return self._presenter.finish(self._end, Agent.from_spec(spec, messages=messages))
