@@ -75,7 +75,7 @@ def storable_copy(message: Message) -> Message:
 def _encoded(value: object, what: str) -> bytes:
     try:
         return jsonio.encode(value)
-    except (TypeError, RecursionError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise ConfigError(f"Cannot save {what}: {error}. Keep metadata and data to JSON.") from None
 
 

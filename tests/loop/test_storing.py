@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 import yoagent
 from yoagent import (
     AbortedError,
+    AgentSpec,
     Allow,
     AssistantMessage,
     ConfigError,
@@ -418,3 +420,49 @@ async def test_metadata_that_is_spoilt_in_place_does_not_jam_the_store(route, ca
     assert store.messages == agent.messages
     assert [m.metadata for m in store.messages if m.metadata] == [{"good": 1}]
     assert "'bad'" in caplog.text
+
+
+async def test_who_is_active_is_not_guessed_before_the_store_is_read():
+    store, billing = JsonStore(), AgentSpec(priced("billing"), name="billing")
+    first = scripted(call("transfer_to_billing"), "Hello.", handoffs=[billing], session=store)
+    await first.run("Hi.")
+
+    agent = scripted("Done.", handoffs=[billing], session=store)
+    agent.steer("Quickly.")
+    with pytest.raises(ConfigError, match=r"agent\.load\(\)"):
+        agent.set_model(priced("other"))
+    with pytest.raises(ConfigError, match=r"agent\.load\(\)"):
+        _ = agent.model
+    (await agent.load()).set_model(priced("other"))
+    await agent.run("Go.")
+    assert agent.mock.requests[-1].model.id == "other"
+
+
+async def test_a_run_in_another_thread_waits_for_a_reset_to_be_stored():
+    store = JsonStore(delay=0.05)
+    agent = scripted("Done.", session=store)
+    resetting = agent.reset()
+    await asyncio.sleep(0)
+    thread = threading.Thread(target=agent.run_sync, args=["Go."], daemon=True)
+    thread.start()
+    await resetting
+    await asyncio.to_thread(thread.join, 10)
+    assert [it.role for it in store.messages] == ["extension", "user", "assistant"]
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+async def test_a_number_too_long_for_json_is_refused_like_any_other_value(has_store):
+    metadata = {"answer": 10**5000}
+
+    def count() -> ToolResult:
+        return ToolResult("Counted.", metadata=metadata)
+
+    session = JsonStore() if has_store else None
+    tools = [count, Bank().tool()]
+    agent = scripted([call("count"), call("pay", amount=1)], "Done.", tools=tools, session=session)
+    await agent.run("Go.")
+    assert results_in(agent.messages)[0].is_error
+    with pytest.raises(ConfigError, match="Cannot save"):
+        await agent.resume({agent.pending[0].id: Allow(metadata)})
+    await agent.resume(allow_all(agent))
+    assert messages_from_json(to_json(agent.messages)) == agent.messages

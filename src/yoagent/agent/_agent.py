@@ -82,7 +82,7 @@ class Agent(Generic[Deps]):
 
     def with_api_key(self, key: ApiKeys) -> Self:
         """Add `api_key` for the current model, and return this agent."""
-        self._config.update(self._active_spec.replace(api_key=key))
+        self._config.update(self._known_spec.replace(api_key=key))
         return self
 
     @property
@@ -218,11 +218,11 @@ class Agent(Generic[Deps]):
 
     def steer(self, text: Prompt) -> None:
         """Queue a message for the next turn boundary. Safe from any thread."""
-        self._config.inbox.steer(*as_messages(text, self.model))
+        self._config.inbox.steer(*as_messages(text, self._known_spec.model))
 
     def follow_up(self, text: Prompt) -> None:
         """Queue a message for when the run would end. Safe from any thread."""
-        self._config.inbox.follow_up(*as_messages(text, self.model))
+        self._config.inbox.follow_up(*as_messages(text, self._known_spec.model))
 
     def clear_queue(self) -> list[Message]:
         """Take back the `queued` messages, and return them. Safe from any thread."""
@@ -285,6 +285,13 @@ class Agent(Generic[Deps]):
 
     @property
     def _active_spec(self) -> AgentSpec:
+        if self.spec.handoffs:  # only the history tells who is active
+            self._loaded_history("model, thinking_level or set_model()")
+        return self._known_spec
+
+    @property
+    def _known_spec(self) -> AgentSpec:
+        """The active agent's, or the first one's until the store has been read."""
         return self._config.spec_named(self._history.agent_name)
 
     def _loaded_history(self, wanted: str) -> History:

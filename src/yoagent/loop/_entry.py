@@ -241,7 +241,7 @@ def _check_answer(call_id: str, answer: Answer, is_outside: bool) -> None:
         raise ConfigError(f"Call {call_id!r} awaits approval, not an Answer. Give Allow or Deny.")
     try:
         as_result(answer.result)
-    except (TypeError, RecursionError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise ConfigError(f"Cannot save the Answer for call {call_id!r}: {error}.") from None
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from yoagent._call_states import Call
 from yoagent._saved import check_storable, storable
-from yoagent._support.jsonio import to_plain
+from yoagent._support.jsonio import encode, to_plain
 from yoagent.errors import AbortedError
 from yoagent.events import ToolEnd, ToolStart
 from yoagent.loop._context import CallContext
@@ -163,12 +163,13 @@ class Execution:
 
 
 def as_result(value: object) -> ToolResult:
-    """What a tool returned, as a result that can be stored. Raises `TypeError` if it cannot."""
+    """What a tool returned, as a result that can be stored. Raises if it cannot."""
     if not isinstance(value, ToolResult):
         return ToolResult(value)
     if not value.metadata:
         return value
     metadata = to_plain(dict(value.metadata))
+    encode(metadata)  # which refuses more, such as a number of over 4,300 digits
     return ToolResult(value.content or None, metadata=metadata, is_error=value.is_error)
 
 

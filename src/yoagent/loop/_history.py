@@ -1,6 +1,7 @@
 """A conversation's messages, what can be read from them, and the store that keeps them."""
 
 import asyncio
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from logging import getLogger
@@ -35,7 +36,7 @@ class History:
         self.unsaved = unsaved
         self.is_loaded = True
         self._store: Any = store
-        self._saving: asyncio.Task[Any] | None = None
+        self._saving = threading.Lock()
         self._visible_end: int | None = None
         self._view: View | None = None
         self._start_with(messages)
@@ -65,16 +66,15 @@ class History:
 
     async def save(self) -> None:
         """Offer the store all that is unsaved, as one append. Give this a task of its own."""
-        while self._saving:  # one that was given up on may still be under way
-            await asyncio.wait([self._saving])
-        if not (batch := self._unsaved_batch()):
-            return
-        self._saving = asyncio.current_task()
+        # A reset's, or one that was given up on, may be under way, and in another event loop.
+        while not self._saving.acquire(blocking=False):  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
         try:
-            await self._store.append(batch)
-            del self.unsaved[: len(batch)]
+            if batch := self._unsaved_batch():
+                await self._store.append(batch)
+                del self.unsaved[: len(batch)]
         finally:
-            self._saving = None
+            self._saving.release()
 
     def reset(self) -> None:
         """Start a new conversation. A store that can only be awaited has yet to be told."""
