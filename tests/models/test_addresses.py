@@ -79,6 +79,21 @@ async def test_a_gateways_key_is_kept_from_the_public_api(monkeypatch):
     assert (await through(transport, made_earlier, api_key="own")).text == "Hi"
 
 
+@pytest.mark.parametrize("url", ["http://api.openai.com/v1", "https://me:pw@API.openai.com./v1"])
+async def test_the_public_api_is_known_by_its_host(monkeypatch, url):
+    monkeypatch.setenv("OPENAI_BASE_URL", GATEWAY)
+    monkeypatch.setenv("OPENAI_API_KEY", "the-gateways-key")
+    with pytest.raises(ConfigError, match="OPENAI_BASE_URL names another server"):
+        await sent_by(ModelConfig.openai("gpt-4o", base_url=url), api_key=None)
+
+
+async def test_a_gateway_may_be_named_after_its_vendor(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://api.openai.com.proxy.invalid/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "the-gateways-key")
+    sent = await sent_by(ModelConfig.openai("gpt-4o"), api_key=None)
+    assert sent.sent_headers["authorization"] == "Bearer the-gateways-key"
+
+
 @pytest.mark.parametrize("spec", ["openai:gpt-4o", "openai:gpt-5.5", "xai:grok-4.7"])
 async def test_only_openai_is_told_the_organisation_and_project(monkeypatch, spec):
     monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
@@ -217,12 +232,13 @@ def test_bedrocks_address_is_the_one_that_botocore_chooses(monkeypatch, variable
     assert ModelConfig.bedrock("m", region=region).base_url == theirs
 
 
-async def test_a_request_through_a_gateway_is_signed_for_the_region_given(monkeypatch):
+@pytest.mark.parametrize("gateway", [GATEWAY, "https://llm.eu-west-3.company.invalid"])
+async def test_a_request_through_a_gateway_is_signed_for_the_region_given(monkeypatch, gateway):
     pytest.importorskip("botocore")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "id")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
     monkeypatch.setenv("AWS_REGION", "us-east-1")
-    monkeypatch.setenv("AWS_ENDPOINT_URL", GATEWAY)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", gateway)
     saved = ModelConfig.bedrock("m", region="eu-west-3").to_json()
     sent = await sent_by(ModelConfig.from_json(saved), api_key=None)
     assert "/eu-west-3/bedrock/" in sent.sent_headers["authorization"]

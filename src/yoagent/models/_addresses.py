@@ -3,6 +3,7 @@
 import os
 from urllib.parse import SplitResult, urlsplit
 
+from yoagent._support.http import normal_origin
 from yoagent.errors import ConfigError
 from yoagent.models._vendors import VENDORS
 
@@ -55,13 +56,18 @@ def check_key_is_for(provider: str, base_url: str) -> None:
     """
     if provider not in ADDRESS_VARIABLES:
         return
-    public_host = urlsplit(VENDORS[provider].base_url).netloc
-    if not base_url.strip().lower().startswith(f"https://{public_host}"):
+    public_host = _host_of(VENDORS[provider].base_url)
+    if _host_of(base_url) != public_host:
         return
     gateway = address_from_environment(provider)
-    if gateway and urlsplit(gateway).hostname != public_host:
+    if gateway and _host_of(gateway) != public_host:
         variable = ADDRESS_VARIABLES[provider][0]
         raise ConfigError(
             f"{variable} names another server, so the key in the environment is not sent to "
             f"{public_host}. Make the model after setting it, unset it, or pass `api_key`."
         )
+
+
+def _host_of(url: str) -> str:
+    """For comparing with a vendor's. It never raises, whatever a custom provider's address is."""
+    return normal_origin(url).partition("://")[2].partition(":")[0].removesuffix(".")

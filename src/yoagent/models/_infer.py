@@ -68,8 +68,7 @@ def infer_fields(
 
     api = as_protocol(fields["api"])
     fields["base_url"] = _base_url(vendor_name, fields, place)
-    region = place.get("region")
-    if region is not None and f".{checked_region(region)}." not in fields["base_url"]:
+    if (region := place.get("region")) is not None:
         fields["region"] = checked_region(region)
     fields.setdefault("compat", _compat(api, bare, settings))
     return fields
