@@ -138,6 +138,18 @@ _BAD_SAMPLE = (
     # Bedrock: the stop reasons malformed_model_output and malformed_tool_use
     r"malformed_model_output|malformed_tool_use",
 )
+_EMPTY_ACCOUNT = (
+    # Anthropic, under 400: "Your credit balance is too low to access the Anthropic API."
+    r"credit balance is too low",
+    # Gemini, under 429: "Your prepayment credits are depleted."
+    r"credits are depleted",
+    # xAI: "Your team has either used all available credits or reached its monthly spending limit."
+    r"used all available credits",
+    # Qwen: "Access denied, please make sure your account is in good standing.", code Arrearage
+    r"arrearage",
+    # MiniMax, under 200: "insufficient balance"
+    r"insufficient balance",
+)
 # The first that matches decides.
 _HINTS = (
     (FailureCause.BAD_SAMPLE, _BAD_SAMPLE),
@@ -148,6 +160,7 @@ _HINTS = (
     (FailureCause.CONTEXT_OVERFLOW, _CONTEXT_OVERFLOW),
     (FailureCause.ATTACHMENT, _ATTACHMENT),
     (FailureCause.REQUEST_SIZE, _REQUEST_SIZE),
+    (FailureCause.QUOTA, _EMPTY_ACCOUNT),
 )
 _ATTACHMENT_ERROR_OF_0_1 = (
     r"(?i)ApiError: HTTP (413|(400|415|422).*\b(image|pdf|document|file|media|mime|multimodal))"

@@ -1,5 +1,6 @@
 """What a reply is said to have cost, and what identifies its request."""
 
+import json
 import logging
 
 import pytest
@@ -117,17 +118,23 @@ async def test_a_closing_zero_does_not_erase_the_input_on_chat():
 
 
 @pytest.mark.parametrize(
-    "error",
+    ("status", "error"),
     [
-        {"code": "1113", "message": "Please recharge."},
-        {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}},
+        (429, {"code": "1113", "message": "Please recharge."}),
+        (429, {"type": "rate_limit", "details": {"error_code": "enforced_spend_limit_reached"}}),
+        (429, {"code": "insufficient_quota", "message": "A quote, cut in an emoji: \ud83d"}),
+        (429, "Your team has either used all available credits or reached its spending limit."),
+        (429, {"status": "RESOURCE_EXHAUSTED", "message": "Your prepayment credits are depleted."}),
+        (400, {"type": "invalid_request_error", "message": "Your credit balance is too low."}),
+        (400, {"code": "Arrearage", "message": "Access denied."}),
+        (200, {"status_code": 1008, "status_msg": "insufficient balance"}),
     ],
 )
-async def test_an_empty_account_is_not_asked_again(server, error):
-    server.otherwise = failure(429, {"error": error})
-    with pytest.raises(ApiError):
+async def test_an_empty_account_is_not_asked_again(server, status, error):
+    server.otherwise = Answer(json.dumps({"error": error}).encode(), status)
+    with pytest.raises(ApiError) as caught:
         await Agent(parse("local:m", server.url)).run("Hi")
-    assert len(server.requests) == 1
+    assert caught.value.cause == "quota" and len(server.requests) == 1
 
 
 @pytest.mark.parametrize("dialect", DIALECTS, ids=str)

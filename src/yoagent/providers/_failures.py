@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from yoagent._hints import hinted_cause, stated_window
+from yoagent._support import jsonio
 from yoagent._support.secrets import public_url
 from yoagent.errors import (
     ApiError,
@@ -88,8 +89,8 @@ def _text_of(data: bytes, redact: Redact) -> str:
 
 def _parse(body: bytes, redact: Redact, advice: str = _WRONG_ADDRESS) -> object:
     """A body's JSON, or else its text. A web page is summed up by its title and `advice`."""
-    with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(body)
+    with suppress(ValueError):
+        return jsonio.decode(body)
     text = _text_of(body, redact)
     if not text.lstrip().startswith("<"):
         return text
@@ -130,7 +131,7 @@ def _classify(
     transient = ApiError if should_retry == "false" else RateLimitedError
     is_busy = status in (429, 503, 529) or bool(known & _BUSY)
     hint = hinted_cause(f"{explanation} {' '.join(codes)}", is_rate_limit=is_busy)
-    if status == 402 or known & _OUT_OF_QUOTA:
+    if status == 402 or known & _OUT_OF_QUOTA or hint is FailureCause.QUOTA:
         return ApiError, FailureCause.QUOTA
     if status == 429 and any(re.fullmatch(_ZAI_OUT_OF_QUOTA, code) for code in codes):
         return ApiError, FailureCause.QUOTA
