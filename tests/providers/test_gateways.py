@@ -194,6 +194,25 @@ async def test_a_call_that_the_server_could_not_parse_is_a_bad_sample():
     assert raised.value.cause is FailureCause.BAD_SAMPLE
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"finish_reason": "function_call_filter: MALFORMED_FUNCTION_CALL"},  # Google's own
+        {"finish_reason": "error", "native_finish_reason": "MALFORMED_FUNCTION_CALL"},  # OpenRouter
+        {"finish_reason": "malformed_function_call"},  # LiteLLM
+    ],
+)
+async def test_geminis_malformed_call_is_a_bad_sample_on_chat_completions_too(ending):
+    reply = await decode(GPT, sse({"choices": [{"delta": {}, **ending}]}, "[DONE]"))
+    assert (reply.stop_reason, reply.failure_cause) == (StopReason.ERROR, FailureCause.BAD_SAMPLE)
+
+
+async def test_a_call_may_have_a_numeric_id_on_gemini():
+    parts = [{"functionCall": {"id": 7, "name": "f", "args": {}}}]
+    body = sse({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]})
+    assert [call.id for call in (await decode(GEMINI.model(NOWHERE), body)).tool_calls] == ["7"]
+
+
 LONG = "Hi. " * 50_000
 FUNCTION = {"name": "f", "arguments": '{"x": 1}'}
 UNSTREAMED = {
@@ -250,6 +269,13 @@ async def test_a_reply_that_was_not_streamed_is_the_reply(dialect, indent):
     assert reply.stop_reason is StopReason.TOOL_USE
     with pytest.raises((ApiError, NetworkError)):
         await decode(model, body[:-3])
+
+
+async def test_a_whole_completion_in_one_event_is_the_reply():
+    reply = await decode(GPT, sse(UNSTREAMED["openai"], "[DONE]"))
+    assert reply.text == LONG and [call.arguments for call in reply.tool_calls] == [{"x": 1}] * 2
+    repeated = await decode(GPT, sse(chunk(content=LONG), UNSTREAMED["openai"], "[DONE]"))
+    assert repeated.text == LONG
 
 
 async def test_an_unstreamed_call_that_the_output_limit_cut_does_not_run(server):

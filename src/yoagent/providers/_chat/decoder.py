@@ -14,12 +14,15 @@ from yoagent.providers._chat.sources import Sources
 from yoagent.providers._chat.think_tags import ThinkTags
 from yoagent.wire import Json, Reply, SseDecoder, ThinkingDraft, expect, stream_error
 
+# Gemini's, which each gateway spells in its own way, or gives as `native_finish_reason`.
+_MALFORMED_CALL = "malformed_function_call"
 _STOP_REASONS = {
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), StopReason.STOP),
     **dict.fromkeys(("tool_calls", "function_call"), StopReason.STOP),  # the calls decide
     **dict.fromkeys(("length", "model_length", "max_tokens"), StopReason.LENGTH),
     **dict.fromkeys(("content_filter", "sensitive", "refusal"), StopReason.REFUSAL),
     **dict.fromkeys(("error", "abort", "model_context_window_exceeded"), StopReason.ERROR),
+    _MALFORMED_CALL: StopReason.ERROR,
 }
 _SERVER_GAVE_UP = ("insufficient_system_resource", "network_error")
 _DETAIL_CONTENT = ("text", "summary", "data", "signature")
@@ -41,7 +44,9 @@ class _Delta(Struct, gc=False):
 class _Choice(Struct, gc=False):
     index: int | None = None
     delta: _Delta | None = None
+    message: Any = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None
     usage: Json | None = None
     error: Any = None
 
@@ -92,11 +97,15 @@ class ChatDecoder(SseDecoder):
                 raise stream_error(choice.error, self.reply.redact)
             if choice.delta:
                 self._apply(choice.delta)
+            elif choice.message and choice.finish_reason and not reply.blocks:
+                self._apply(expect(_Delta, choice.message))  # a whole completion as one event
             if choice.usage:
                 self._count(choice.usage)
             if reason := choice.finish_reason:
                 if reason in _SERVER_GAVE_UP:
                     raise RateLimitedError(f"The server gave up on the reply ({reason}).")
+                if _MALFORMED_CALL in f"{reason} {choice.native_finish_reason}".lower():
+                    reason = _MALFORMED_CALL
                 reply.stop(reason, _STOP_REASONS)
                 self.whole = self._has_finish_reason = True
         return bool(chunk.choices or usage)

@@ -46,7 +46,7 @@ _STOP_REASONS = {
 
 
 class _Call(Struct, rename="camel"):
-    id: str | None = None
+    id: str | int | None = None
     name: str | None = None
     args: Raw = Raw(b"{}")
     will_continue: bool | None = None
