@@ -16,6 +16,7 @@ from yoagent import (
     ContextOverflowError,
     Extension,
     FailureCause,
+    File,
     ModelConfig,
     RateLimitedError,
     Text,
@@ -536,6 +537,19 @@ async def test_a_prompt_that_was_cut_in_silence_is_compacted_or_an_error():
     with pytest.raises(ContextOverflowError, match="OLLAMA_CONTEXT_LENGTH"):
         await agent.run(words * 2_200)
     assert (await agent.run("Never mind")).text == "whole"
+
+
+async def test_a_text_file_that_was_cut_in_silence_is_an_error():
+    agent = scripted(*[like_ollama] * 9, model=ModelConfig.ollama(URL, "qwen3"))
+    with pytest.raises(ContextOverflowError, match="OLLAMA_CONTEXT_LENGTH"):
+        await agent.run(["Sum it up.", File(b"the cat sat. " * 4_000, "text/plain", "cat.txt")])
+    assert (await agent.run("Never mind")).text == "whole"
+
+
+async def test_a_failed_reply_is_not_taken_for_words_that_the_server_cut():
+    history = [UserMessage("cats " * 1_000), AssistantMessage("cats " * 5_000, stop_reason="error")]
+    agent = scripted(*[like_ollama] * 9, model=ModelConfig.ollama(URL, "qwen3"), messages=history)
+    assert (await agent.run("Again")).text == "whole" and len(agent.mock.requests) == 1
 
 
 # Bad samples

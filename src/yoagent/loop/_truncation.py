@@ -6,6 +6,7 @@ from yoagent.errors import ContextOverflowError
 from yoagent.loop._attempt import Attempt, turned_down
 from yoagent.models._quirks.capacity import may_cut_prompts
 from yoagent.providers import StreamConfig
+from yoagent.providers._repair import Repair
 
 _LEAST_COUNT = 1_000  # no server has a smaller window, so a lower count is not of our request
 _WORD = r"\w{1,12}"
@@ -17,7 +18,8 @@ def unless_truncated(request: StreamConfig, attempt: Attempt) -> Attempt:
     counted = usage.total_tokens - usage.output
     if attempt.error or counted < _LEAST_COUNT or not may_cut_prompts(request.model):
         return attempt
-    texts = [request.system_prompt, *(message.text for message in request.messages)]
+    sent = Repair(request).feed(request.messages)  # with text files, and without failed replies
+    texts = [request.system_prompt, *(message.text for message in sent)]
     words = sum(len(re.findall(_WORD, text)) for text in texts)
     if counted >= 0.9 * words:
         return attempt
