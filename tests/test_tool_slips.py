@@ -19,6 +19,7 @@ from yoagent import (
     ConfigError,
     Image,
     Output,
+    Session,
     Text,
     Tool,
     ToolCall,
@@ -29,7 +30,7 @@ from yoagent import (
 from yoagent.testing import MockProvider
 from yoagent.toolkits import openapi_tools
 
-from support.wire import PNG, claude
+from support.wire import PNG, claude, claude_says
 
 
 @dataclasses.dataclass
@@ -356,6 +357,18 @@ class User(pydantic.BaseModel):
 )
 async def test_everyday_values_can_be_returned(value, text):
     assert (await tool(lambda: value, name="f").run({})).content == (Text(text),)
+
+
+async def test_a_subclass_of_str_is_text(server, tmp_path):
+    word = numpy.array(["cat"])[0]
+    server.answer(claude_says(("call", "c", "f", "{}")), claude_says("Done"))
+    tools = [tool(lambda: word, name="f", description=word)]
+    with Session.open(tmp_path / "chat.jsonl") as session:
+        agent = Agent(claude(server.url), api_key="k", tools=tools, session=session)
+        assert (await agent.run(word)).text == "Done"
+    with Session.open(tmp_path / "chat.jsonl") as session:
+        stored = Agent(claude(), session=session).messages
+    assert [message.text for message in stored] == ["cat", "", "cat", "Done"]
 
 
 async def test_an_image_inside_data_is_attached():

@@ -12,7 +12,16 @@ COLLECTIONS = (list, tuple, set, frozenset, deque, range, KeysView, ValuesView, 
 """The types whose JSON form is an array."""
 
 _MAX_NESTING = 100
-_encode = msgspec.json.Encoder().encode
+
+
+def _plain_str(value: object) -> str:
+    """msgspec refuses a subclass of `str`, such as numpy's or BeautifulSoup's."""
+    if not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} has no JSON form")
+    return str.__str__(value)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain_str).encode
 
 
 def encode(value: object) -> bytes:
@@ -89,9 +98,7 @@ def _plain_form(value: Any) -> Any:
         return dict(value)
     if isinstance(value, COLLECTIONS):
         return list(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+    return _plain_str(value)
 
 
 def _numpy_form(value: Any) -> Any:
@@ -113,5 +120,5 @@ def _scrub(value: Any) -> Any:
         return [_scrub(item) for item in value]
     if isinstance(value, msgspec.Raw):
         return value
-    plain = msgspec.to_builtins(value)
+    plain = msgspec.to_builtins(value, enc_hook=_plain_str)
     return _scrub(plain) if isinstance(plain, str | dict | list | tuple) else plain
