@@ -58,6 +58,29 @@ async def test_everything_that_a_command_did_is_restored_and_git_is_untouched(se
         assert "undid" in prompts(server)[-1]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv src moved; ln -s moved src",
+        "rm -r src; echo other > lib/crlf; ln -s lib src",
+        "rm text; mkdir text",
+    ],
+)
+async def test_a_path_that_became_another_kind_of_thing_is_restored(server, project, command):
+    before = tree_of(project)
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(bash(command), bash("echo later >> staged"))
+        driver.conversation.undo()
+    assert tree_of(project) == before
+
+
+async def test_commands_are_watched_where_the_user_has_linked_a_tracked_folder(server, project):
+    shell(project, "mv src moved; ln -s moved src")
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(bash("rm text"))
+        assert driver.conversation.undo().files == [project / "text"]
+
+
 async def test_the_users_own_edits_stay(server, project):
     def edit_meanwhile():
         (project / "staged").write_text("while asked")

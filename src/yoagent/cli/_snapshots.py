@@ -1,5 +1,6 @@
 """Versions of the project's files, in a git repository of our own. The user's is never written."""
 
+import functools
 import hashlib
 import os
 import shutil
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from yoagent._support import git, platforms
+from yoagent._support import git, paths, platforms
 from yoagent._support.places import PROJECT_FOLDER
 
 LINK, PROGRAM, PLAIN, FOLDER = "120000", "100755", "100644", "040000"
@@ -69,7 +70,9 @@ class Store:
         self._scratch.cleanup()
 
     def version_of(self, path: Path) -> Version | None:
-        """Store what is at `path` now."""
+        """Store what is at `path` now. Nothing is, if the way there leads through a link."""
+        if any(map(paths.is_link, path.parents)):
+            return None
         try:
             mode = path.lstat().st_mode
         except (FileNotFoundError, NotADirectoryError):
@@ -114,10 +117,9 @@ class Store:
         if folder not in self._known and (folder / ".git").exists():
             names += git.list_files(folder, "--cached")  # some are tracked although ignored
         self._known.add(folder)
-        files = os.fsencode("".join(f"{name}\0" for name in _storable(folder, names)))
-        self._git(
-            "update-index", "--add", "--remove", "--replace", "-z", "--stdin", data=files, on=folder
-        )
+        files, gone = _sorted_out(folder, names)
+        self._update_index(folder, gone, "--force-remove")
+        self._update_index(folder, files, "--add", "--remove", "--replace")
         tree = self._git("write-tree", on=folder).decode().strip()
         left_out = frozenset(self._list(folder, "--others", "--directory"))
         # The sandbox may stand an empty folder in for ours.
@@ -146,6 +148,11 @@ class Store:
         for name in after.empty_folders - before.empty_folders:
             changes.append(Change(str(folder / name), None, Version(FOLDER)))
         return changes
+
+    def _update_index(self, folder: Path, names: Sequence[str], *options: str) -> None:
+        if names:
+            data = os.fsencode("".join(f"{name}\0" for name in names))
+            self._git("update-index", *options, "-z", "--stdin", data=data, on=folder)
 
     def _list(self, folder: Path, *options: str) -> list[str]:
         exclude = folder / ".git/info/exclude"
@@ -183,17 +190,20 @@ def forget_old_versions(repositories: Path) -> None:
                 shutil.rmtree(repository)
 
 
-def _storable(folder: Path, names: Sequence[str]) -> list[str]:
-    """The files among `names`, and in the nested repositories among them. Missing ones stay in."""
-    files, size = [], 0
+def _sorted_out(folder: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The files to store, those of nested repositories too, and the names that are no file now."""
+    files, gone, size = [], [], 0
+    is_direct = functools.cache(lambda parent: Path(os.path.realpath(parent)) == Path(parent))
     pending = list(dict.fromkeys(names))
     while pending:
         name = pending.pop().rstrip("/")
         path = f"{folder}/{name}"
-        status = os.lstat(path) if os.path.lexists(path) else None
+        is_there = os.path.lexists(path) and is_direct(os.path.dirname(path))
+        status = os.lstat(path) if is_there else None
         if status is None:
-            files.append(name)
+            gone.append(name)
         elif stat.S_ISDIR(status.st_mode):
+            gone.append(name)
             if os.path.exists(f"{path}/.git"):
                 inner = git.list_files(Path(path), "--cached", "--others")
                 pending += [f"{name}/{it}" for it in inner]
@@ -202,7 +212,7 @@ def _storable(folder: Path, names: Sequence[str]) -> list[str]:
             size += status.st_size
         if len(files) > _MOST_FILES or size > _MOST_BYTES:
             raise git.GitError(f"{folder} has over {_MOST_FILES:,} files or 1 GiB")
-    return files
+    return files, gone
 
 
 def _is_worth_storing(path: str, status: os.stat_result) -> bool:
