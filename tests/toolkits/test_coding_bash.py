@@ -116,6 +116,14 @@ SECRETS = {
     "BW_SESSION": "hunter2hunter2hunter2",
     "ALERTS": "https://hooks.slack.com/services/hunter2",
     "DB": "Server=db;Password=hunter2;",
+    "DB_PASS_PROD": "hunter2",
+    "SMTPPASS": "hunter2",
+    "GO_DB": "app:hunter2@tcp(db:3306)/app",
+    "ORACLE": "jdbc:oracle:thin:app/hunter2@db",
+    "JAVA_OPTS": "-Djavax.net.ssl.keyStorePassword=hunter2",
+    "DOCKER_AUTH_CONFIG": '{"auths": {"registry": {"auth": "hunter2"}}}',
+    "VCAP_SERVICES": '{"db":[{"password":"hunter2"}]}',
+    "GATEWAY_HEADERS": "X-Api-Key: hunter2",
     "COPY": "x hunter2hunter2hunter2",
 }
 

@@ -21,23 +21,28 @@ REDACTED = "[redacted]"
 _SECRET_VARIABLE = (
     r"(?i)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK)S?(?![A-Z])"
     r"|_(PASS|PWD|PW|PAT|AUTH|AUTHORIZATION|DSN|JWT|COOKIES?|CREDS|CONNECTION_?STRING)$"
+    r"|(DB|SMTP|MAIL|FTP|ADMIN|ROOT)_?PASS(_|$)"
     r"|^(SSHPASS|PASS|REDISCLI_AUTH|BW_SESSION|OP_SESSION.*|OTEL_.*_HEADERS)$"
 )
 _COUNT_OF_TOKENS = r"(?i)TOKENS|(MAX|MIN|NUM)_.*TOKEN|TOKEN_[A-Z]"
 _SECRET_VALUE = (
     r"://[^/?#\s:@]*:[^?#\s]+@|https?://[\w-]{20,}@"  # a password, or a token as the user
-    r"|(?i:\b(password|pwd|passwd|secret|token|api_?key|accountkey|sig)=[^\s;&])"
+    r"|:[^\s:@]+@(tcp|unix)\(|jdbc:oracle:\w+:\w+/"  # the same, for Go's MySQL and for Oracle
+    r"|(?i:(password|\b(pwd|passwd|secret|token|api_?key|accountkey|sig))=[^\s;&])"
+    r'|(?i:(password|secret|token|api_?key|"auth)"\s*:\s*"[^"])'  # in JSON
+    r"|(?i:(authorization|api-key): *\S)"  # in a header
     r"|hooks\.slack\.com/|/webhooks?/\S{16}|webhook\.office\.com/|PRIVATE KEY-----"
     r"|\beyJ[\w-]{8,}\.eyJ|\b(Bearer|Basic) [\w.=+/-]{16}|\b(AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|(?<![\w/.-])(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AIza|pypi-)[\w-]{16}"
 )
 _SECRET_FILE = (
-    r"(?i)(\.env(\..+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
+    r"(?i)(\.env([._-].+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
     r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
-    r"|_netrc|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p12|pfx|jks|keystore|ppk|kdbx)"
-    r"|.+\.tfstate(\.backup)?|\.?(secrets?|credentials)\.(json|ya?ml|toml|ini)"
-    r"|(service[-_]account|client_secret).*\.json"
+    r"|_netrc|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx)"
+    r"|\.?(secrets?|credentials)(\.(?!example|sample|template|schema)\w+)?\.(json|ya?ml|toml|ini)"
+    r"|.+\.tfstate(\.\d+)?|(service[-_]account|client_secret).*\.json"
 )
+_MARK_OF_A_COPY = r"(?i)^#|(#|~|\.(bak|backup|old|orig|save))$"
 _SECRET_FIELD = (
     r"(?i)((?<!cache_)keys?(.?id)?|token|secrets?|pass(word|wd|phrase)|auth|authorization|bearer"
     r"|jwt|sig|signature|credentials?|cookies?|headers|^code)$"
@@ -76,7 +81,7 @@ def secret_variables(variables: Mapping[str, str]) -> set[str]:
 
 def is_secret_file(name: str) -> bool:
     """Whether a file is named like one that holds keys or passwords. `.env.example` is not."""
-    return bool(re.fullmatch(_SECRET_FILE, name))
+    return bool(re.fullmatch(_SECRET_FILE, re.sub(_MARK_OF_A_COPY, "", name)))
 
 
 def is_secret_field(name: str) -> bool:
