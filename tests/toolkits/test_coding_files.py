@@ -364,8 +364,11 @@ async def test_a_write_keeps_the_files_form_or_is_refused(root, call, before, af
     assert (root / "a").read_bytes() == (before if isinstance(after, str) else after)
 
 
-async def test_an_edit_puts_no_utf8_into_a_latin1_file(root, call):
-    (root / "a").write_bytes(b"caf\xe9 tea")
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("café", "latin-1"), ("ВСЁ", "cp1251"), ("这是一个", "gbk")]
+)
+async def test_an_edit_puts_no_utf8_into_another_encoding(root, call, text, encoding):
+    (root / "a").write_bytes(f"{text} tea".encode(encoding))
     with pytest.raises(ToolError, match="must be ASCII"):
         await call("edit_file", path="a", old_text="tea", new_text="thé")
 

@@ -93,7 +93,7 @@ def _apply(path: str, data: bytes, edit: Edit) -> tuple[bytes, list[int]]:
         raise ToolError("old_text is empty. Give text to replace, or use write_file.")
     if old == new:
         raise ToolError("old_text and new_text are the same, so nothing would change.")
-    if not new.isascii() and not is_utf8(data) and data.decode(errors="ignore").isascii():
+    if old.isascii() and not new.isascii() and not is_utf8(data):
         raise ToolError(f"{path} is not UTF-8, so new_text must be ASCII. Or convert it first.")
     content = _with_lf(data)
     _check_occurs(path, content, old, once=not edit.replace_all)

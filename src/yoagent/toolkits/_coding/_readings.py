@@ -90,12 +90,16 @@ def version_of(content: bytes) -> str:
 
 
 def _readings_in(messages: Sequence[Message]) -> Iterator[Reading]:
-    for message in messages:
+    """A page that was read in the latest reply is left out: the model has yet to be sent it."""
+    latest = max((at for at, it in enumerate(messages) if it.role == "assistant"), default=0)
+    for at, message in enumerate(messages):
         if isinstance(message, ToolResultMessage) and _KEY in message.metadata:
             try:
                 reading = msgspec.convert(message.metadata[_KEY], Reading)
             except msgspec.ValidationError:
                 continue  # another tool uses the same key
+            if reading.ranges and at > latest:
+                continue
             is_cut = reading.ranges and _CUT.search(message.text)
             yield msgspec.structs.replace(reading, ranges=[]) if is_cut else reading
 

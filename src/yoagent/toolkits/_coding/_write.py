@@ -40,6 +40,8 @@ def plan_write(
     """The change that a write would make. Raises `ToolError` if it would lose anything."""
     data = jsonio.well_formed(content).encode()
     if in_editor is None and not file.exists():
+        if in_the_way := next(filter(Path.is_file, file.parents), None):
+            raise ToolError(f"Cannot create {path}: {in_the_way.name} is a file, not a folder.")
         return FileChange(file, None, data)
     if not (before := content_to_change(path, file, in_editor)):
         return FileChange(file, before, data)
