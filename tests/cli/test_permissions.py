@@ -154,6 +154,35 @@ async def test_a_path_is_noticed_after_cd_and_in_a_command_that_is_not_parsed(se
     assert driver.asked == secret and all("denied" in it for it in refused) and "6" in last
 
 
+@pytest.mark.posix("its commands are written for bash")
+async def test_a_path_is_noticed_in_an_option_and_before_a_here_document(server, tmp_path):
+    (tmp_path / ".env").write_text("PIN=4321")
+    (tmp_path / "gen").mkdir()
+    secret = ["dd if=.env", "sort --files0-from=.env", "git show HEAD:.env", "echo -d @.env"]
+    denied = ["cat > gen/a <<END\nx\nEND", 'cd gen; echo $HOME >>"b c"']
+    reads = "for f in gen/*; do echo $f 2>&1; done"
+    async with headless(server, tmp_path, "--yes", "--deny", "edit(gen/**)") as driver:
+        *refused, last = await driver.run(*map(bash, [*secret, *denied, reads]))
+    assert driver.asked == secret and all("denied" in it for it in refused)
+    assert last.startswith("Exit code: 0") and not os.listdir(tmp_path / "gen")
+
+
+async def test_nobody_is_asked_about_a_write_below_a_file(server, tmp_path):
+    (tmp_path / "a").write_text("mine")
+    async with headless(server, tmp_path) as driver:
+        (result,) = await driver.run(write("a/b/c"))
+    assert "is a file" in result and not driver.asked
+
+
+async def test_a_read_in_the_same_reply_does_not_let_a_write_replace_the_file(server, tmp_path):
+    (tmp_path / "a").write_text("mine")
+    async with headless(server, tmp_path, "--yes") as driver:
+        await driver.run(read("a"), write("a"), write("b"), write("b", "y"), together=True)
+        assert [(tmp_path / it).read_text() for it in "ab"] == ["mine", "y"]
+        await driver.run(write("a"))
+        assert (tmp_path / "a").read_text() == "x"
+
+
 @needs_sandbox
 async def test_leaving_the_sandbox_needs_a_yes_whatever_else_is_allowed(server, tmp_path, home):
     call = bash("touch ~/made", unsandboxed=True)

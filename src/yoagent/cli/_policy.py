@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
@@ -12,11 +13,12 @@ from yoagent._support import paths
 from yoagent.cli import _windows_syntax
 from yoagent.cli._config import Config
 from yoagent.cli._rules import EDITING, READING, Rule, parse_rule, rules_for
-from yoagent.cli._shell_syntax import SimpleCommand, loose_words, parse_command
+from yoagent.cli._shell_syntax import SimpleCommand, loose_words, loose_writes, parse_command
 from yoagent.toolkits import Workspace
 
 _PLAN = "plan mode is on, so nothing may be changed or run. Read, and then describe your plan."
 _NOT_PLAIN = "In {shell}, a rule allows only one command with no special characters."
+_AFTER_LABEL = re.compile(r"\S*[=:@](.+)", re.DOTALL)  # --file=NAME, HEAD:NAME or @NAME
 _MOST_EXPANDED = 1000
 _MOST_FOLDERS = 16
 _CHANGES_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
@@ -126,8 +128,10 @@ class Policy:
         """Those of the ask or deny rules that catch a call. An edit or a command may read, too."""
         commands = self._commands(call)
         named = self._named_paths(call) if rules else []
-        redirected = self._from_each_folder(call, [it for c in commands for it in c.writes])
-        written = named if call.name in EDITING else redirected
+        redirected = [name for command in commands for name in command.writes]
+        if call.name == "bash" and not commands:
+            redirected = loose_writes(call.arguments["command"])
+        written = named if call.name in EDITING else self._from_each_folder(call, redirected)
         for rule in rules:
             names = named if rule.tools == READING else written
             spelt = (path for name in names for path in self._spellings(name))
@@ -154,6 +158,7 @@ class Policy:
             words = _windows_syntax.loose_paths(call.arguments["command"])
         elif commands := self._commands(call):
             words = [word for it in commands for word in (*it.words[1:], *it.reads)]
+            words += [found[1] for word in words if (found := _AFTER_LABEL.fullmatch(word))]
         else:
             words = loose_words(call.arguments["command"])
         words = self._from_each_folder(call, words)

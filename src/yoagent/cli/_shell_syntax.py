@@ -79,6 +79,11 @@ def loose_words(text: str) -> list[str]:
     return [word for word in (*pieces, *quoted) if re.search(r"\w", word)]
 
 
+def loose_writes(text: str) -> list[str]:
+    """Whatever files a command that cannot be parsed may redirect to."""
+    return [_unquoted(target) for target in re.findall(rf">\|?[ \t]*({_WORD})", text)]
+
+
 def _unquoted(word: str) -> str:
     return "".join(shlex.split(word))
 
