@@ -191,10 +191,29 @@ async def test_on_pyodide_files_work_and_the_rest_is_refused(call, pyodide):
         await call("bash", command="true")
 
 
-@pytest.mark.parametrize("glob", ["*.{py", "[a", "!*.py", ".*\\.py$", "../*", ",", "{a,b}" * 20])
+@pytest.mark.parametrize(
+    "glob", ["*.{py", "[a", "!*.py", ".*\\.py$", "../*", ",", "{a,b}" * 20, "*.py *.js", "*.c;*.h"]
+)
 async def test_a_bad_glob_says_so(call, glob):
     with pytest.raises(ToolError, match="include is not a valid glob"):
         await call("search", pattern="a", include=glob)
+
+
+@pytest.mark.parametrize("folder", ["[id]", "[...slug]"])
+async def test_a_glob_matches_a_name_that_has_brackets(root, call, folder):
+    (root / folder).mkdir()
+    (root / folder / "page.ts").write_text("route")
+    found = await call("search", pattern="route", include=f"{folder}/*.ts", files_only=True)
+    assert found == [f"{folder}/page.ts"]
+
+
+async def test_copies_and_variants_of_secret_files_are_not_searched(root, call):
+    secret = [".env-prod", ".env_old", ".env~", "#.env#", "id_rsa.bak", "tls.key.old", "a.p8"]
+    secret += ["secrets.prod.yaml", "a.tfstate.1700000000.backup"]
+    plain = [".env-example", ".env.example~", "secrets.example.yaml", "secrets.py.bak"]
+    for name in secret + plain:
+        (root / name).write_text("hunter2")
+    assert await call("search", pattern="hunter2", files_only=True) == plain
 
 
 async def test_context_and_files_only(root, call):

@@ -26,8 +26,10 @@ class Glob:
         self.choices = [it for it in self.choices if it]
         if not self.choices:
             raise ValueError("it is empty")
+        # Brackets may also be part of a name, as in a route's `[id]`.
+        literal = [it.replace("[", "[[]") for it in self.choices if "[" in it]
         try:
-            either = "|".join(_translate(choice, anchored) for choice in self.choices)
+            either = "|".join(_translate(choice, anchored) for choice in self.choices + literal)
             any_case = platforms.ignores_case() if anchored else platforms.is_windows()
             self._regex = re.compile(either, re.DOTALL | (re.IGNORECASE if any_case else 0))
         except re.error as error:
@@ -66,6 +68,8 @@ def _translate(glob: str, anchored: bool) -> str:
         raise ValueError(".. is not supported")
     if re.search(r"\\|\||^\.\*\.\w+\$?$|\$$", glob):
         raise ValueError("it looks like a regular expression")
+    if re.search(r"\*\.\w+[ ;]+\*", glob):
+        raise ValueError("only a comma separates globs")
     from_start = glob.startswith(("./", "/")) or (anchored and "/" in glob.rstrip("/"))
     glob = glob.removeprefix("./") + ("**" if glob.endswith("/") else "")
     # Between two stars the first fit is as good as any, so that part never backtracks.
