@@ -44,10 +44,25 @@ def test_what_looks_like_html_or_a_definition_is_kept():
 
 
 @pytest.mark.parametrize(
-    "text", ["Edit __init__.py and _a_.py", "2*3*4 in src/*/a/*.py", r"C:\new\.git &amp; a\_b"]
+    "text",
+    [
+        "Edit __init__.py and _a_.py",
+        "2*3*4 in src/*/a/*.py",
+        r"C:\new\.git &amp; a\_b",
+        'Match "*.py" and "*.js"',
+        "SELECT count(*), sum(*)",
+        "/* a */ and /* b */",
+        "Call handlers[0](event)",
+    ],
 )
 def test_prose_is_not_changed(text):
     assert streamed([text]) == ["", f"  {text}"]
+
+
+def test_a_pipe_in_a_cells_code_loses_nothing():
+    table = "| type | use |\n|---|---|\n| `a | b` | either |\n| `c \\| d` | too |\n\n`e | f`"
+    shown = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(streamed([table])))
+    assert all(text in shown for text in ("a | b", "either", "c | d", "too", "e | f"))
 
 
 @pytest.mark.parametrize("lead", ["", "- Run:\n  "])

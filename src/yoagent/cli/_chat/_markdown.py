@@ -1,5 +1,6 @@
 """Markdown that arrives in pieces. Only its last, unfinished block is painted again."""
 
+import re
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -21,6 +22,7 @@ _parser = (
     .enable(["strikethrough", "table"])
     .disable(["entity", "escape", "image", "reference"])
 )
+_parser.validateLink = lambda url: ":" in url  # type: ignore[method-assign]  # not `calls[0](x)`
 
 
 class _Heading(Heading):
@@ -95,7 +97,7 @@ class MarkdownStream:
 
     def _painted(self, source: str) -> list[str]:
         lines: list[str] = []
-        for block in _blocks(_parser.parse(printable(source).replace(_CODE_MARK, ""))):
+        for block in _blocks(_parse(printable(source).replace(_CODE_MARK, ""))):
             markdown = _Markdown("", hyperlinks=False, style=self._style)
             markdown.parsed = block
             painted = _with_code(paint(markdown), block)
@@ -104,6 +106,15 @@ class MarkdownStream:
                 painted = painted[filled[0] : filled[-1] + 1]
             lines += ([""] if lines else self._gap) + painted
         return lines
+
+
+def _parse(source: str) -> list[Token]:
+    """A pipe in a cell's code would end the cell, and the row's last one would be dropped."""
+    tokens, lines = _parser.parse(source), source.split("\n")
+    rows = [token.map[0] for token in tokens if token.type == "tr_open" and token.map]
+    for at in rows:
+        lines[at] = re.sub("`[^`]*`", lambda code: re.sub(r"\\?\|", r"\\|", code[0]), lines[at])
+    return _parser.parse("\n".join(lines)) if rows else tokens
 
 
 def _with_code(painted: list[str], block: list[Token]) -> list[str]:
@@ -132,7 +143,10 @@ def _restore_false_emphasis(children: list[Token]) -> None:
             start = opened.pop()
             before = children[start - 1].content[-1:] if start else ""
             is_in_a_word = before.isascii() and (before.isalnum() or before in ("/", ".", ")"))
-            if child.markup.startswith("_") or is_in_a_word:
+            is_a_wildcard = child.markup == "*" and children[start + 1].content.startswith(
+                (".", "/", ")")
+            )
+            if child.markup.startswith("_") or is_in_a_word or is_a_wildcard:
                 for mark in children[start], child:
                     mark.type, mark.content, mark.nesting, mark.tag = "text", mark.markup, 0, ""
 
