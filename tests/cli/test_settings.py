@@ -246,6 +246,13 @@ def test_the_word_help_is_no_prompt(capsys):
     assert "--auto" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("command", ["mcp", "serve", "acp", "check"])
+def test_help_on_a_command_is_no_prompt(capsys, command):
+    with pytest.raises(SystemExit):
+        main(["help", command])
+    assert f"yoagent {command}" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     "line", [r'add_dirs = ["C:\Users"]', r'skills = ["a\skills"]', r'deny = ["read(src\build)"]']
 )

@@ -26,7 +26,9 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     match argv:
         case ["mcp", *rest] if len(rest) < 2 or rest[0] in MCP_ACTIONS:
             return parse_mcp(rest, _parser(), _Parser)
-        case ["help"] | ["help", "models" | "sessions"]:
+        case ["help", "mcp" | "serve" | "acp" as name]:
+            return parse_arguments([name, "--help"])
+        case ["help"] | ["help", "models" | "sessions" | "check"]:
             argv = ["--help"]
         case ["version"]:
             argv = ["--version"]
