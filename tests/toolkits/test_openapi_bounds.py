@@ -146,6 +146,22 @@ def test_only_the_documents_that_the_chosen_tools_need_are_read(tmp_path, monkey
         openapi_tools(tmp_path / "api.json", external_refs=True)
 
 
+@pytest.mark.parametrize("whole", [False, True])
+async def test_security_schemes_may_be_in_another_document(tmp_path, whole):
+    more = {"securitySchemes": {"key": {"$ref": "key.json"}}}
+    link = {"$ref": "more.json#/securitySchemes"}
+    components = {"$ref": "more.json"} if whole else {"securitySchemes": link}
+    api = spec("https://api.test") | {"components": components}
+    for name, document in ("api", api), ("more", more), ("key", SCHEMES["key"]):
+        (tmp_path / f"{name}.json").write_text(json.dumps(document))
+    path, transport = tmp_path / "api.json", Recorder()
+    await openapi_tools(path, external_refs=True, auth="k3y", transport=transport)[0].run({})
+    assert transport.request.headers["x-door"] == "k3y"
+    assert openapi_tools(path)
+    with pytest.raises(ConfigError, match="external_refs"):
+        openapi_tools(path, auth="k3y")
+
+
 def tree(rng, depth):
     """A random schema, and a value that it allows."""
     kind = rng.choice(["object", "object", "array", "oneOf", "not"]) if depth else "leaf"

@@ -60,7 +60,10 @@ class Auth:
             if may_be_secret(key):
                 self.secrets.add(value, key)
         self._fixed = self._from_headers(headers)
-        schemes = as_dict(as_dict(spec.root.get("components")).get("securitySchemes"))
+        try:
+            schemes = spec.security_schemes() if given else {}
+        except Unusable as error:
+            raise ConfigError(f"{spec.name} has no readable security schemes: {error}.") from None
         names = ", ".join(schemes) or "none"
         if isinstance(given, str):
             if len(schemes) > 1:

@@ -19,8 +19,11 @@ _BY_NAME = (SCHEMA_MAPS - {"$defs", "definitions"}) | {"content"}
 
 def needed_documents(spec: Spec, choose: Callable[[list[Entry]], Iterable[Entry]]) -> Iterator[str]:
     """`choose` picks the operations that become tools."""
-    schemes = as_dict(as_dict(spec.root.get("components")).get("securitySchemes"))
-    yield from _reached(spec, [spec.root.get("paths"), *schemes.values()], _nothing)
+    yield from _reached(spec, [spec.root.get("paths"), spec.root.get("components")], _nothing)
+    with suppress(Unusable):
+        components = spec.resolve(spec.root.get("components"))
+        yield from _reached(spec, [components.get("securitySchemes")], _nothing)
+        yield from _reached(spec, list(spec.security_schemes().values()), _nothing)
     items = list(spec.paths().values())
     yield from _reached(spec, items, _nothing)
     for item in items:

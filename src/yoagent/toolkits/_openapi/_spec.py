@@ -51,6 +51,9 @@ class Spec:
             raise ConfigError(f"{self.name} has no readable `paths`: {error}.") from None
         return {path: item for path, item in paths.items() if not path.startswith("x-")}
 
+    def security_schemes(self) -> Json:
+        return self.resolve(self.resolve(self.root.get("components")).get("securitySchemes"))
+
     def operation(self, node: Json) -> Json:
         """An operation as OpenAPI 3 writes it."""
         if self._is_swagger:
