@@ -37,6 +37,12 @@ async def test_servers_do_not_hide_each_other(load):
     assert sum(tool.name.endswith("__pid") for tool in agent.mock.requests[0].tools) == 3
 
 
+def test_a_file_for_two_apps_gives_the_servers_of_both(load):
+    assert (
+        len(load(json.dumps({"mcpServers": {"a": LOCAL}, "servers": {"a": {}, "b": LOCAL}}))) == 2
+    )
+
+
 async def test_a_file_as_vs_code_saves_it(load, monkeypatch, tmp_path):
     monkeypatch.setenv("SET", 'a"${b}')
     monkeypatch.setenv("EMPTY", "")

@@ -79,6 +79,13 @@ async def test_a_picture_that_is_repeated_as_data_is_given_once(structured, rest
     assert isinstance(picture, Image) and [block.text for block in texts] == rest
 
 
+async def test_a_picture_that_is_repeated_in_the_datas_text_is_given_once():
+    as_text = {"type": "text", "text": f'{{"png": "{GIF}"}}'}
+    reply = {"content": [PICTURE, as_text], "structuredContent": {"png": GIF}}
+    picture, rest = (await run(raw(), "reply", result=reply)).content
+    assert isinstance(picture, Image) and rest.text == '{"png": "[attached]"}'
+
+
 @pytest.mark.needs_links
 async def test_a_server_that_was_down_joins_once_it_is_up(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("yoagent.toolkits._mcp._link.RETRY_SECONDS", 0.01)

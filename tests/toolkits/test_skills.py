@@ -113,6 +113,8 @@ async def test_a_skill_as_users_save_it(tmp_path, text, file):
     [
         "Use when: asked",
         "Use when:\n  asked: twice",
+        "\n  Use when: asked",
+        "\n  Fill forms.\n  Use when: asked",
         "`pdf` files",
         "[PDF] forms",
         "*Only* forms",

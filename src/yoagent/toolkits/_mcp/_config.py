@@ -109,10 +109,11 @@ def _entries(document: Any, file: Path) -> tuple[dict[str, Any], Path]:
     """The servers by name, and the folder that they are for."""
     places = ("#/mcpServers", "#/servers", "#/mcp/servers")  # the last is VS Code's settings.json
     lists = [pointed_at(document, place) for place in places]
-    found = next((servers for servers in lists if isinstance(servers, dict)), None)
+    lists = [servers for servers in lists if isinstance(servers, dict)]
+    found = {name: entry for servers in reversed(lists) for name, entry in servers.items()}
     if isinstance(projects := pointed_at(document, "#/projects"), dict):
-        return _with_project(found or {}, projects, file)
-    if found is None:
+        return _with_project(found, projects, file)
+    if not lists:
         raise ConfigError(
             f"{file} lists no servers. It should look like "
             '{"mcpServers": {"name": {"command": "...", "args": []}}}.'

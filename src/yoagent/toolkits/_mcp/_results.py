@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from contextlib import suppress
 
 import msgspec
@@ -15,13 +16,16 @@ from yoagent.toolkits._images import MAX_BYTES, image_type, read_image
 Block = Text | Image | File
 
 _BLOCKS = TypeAdapter(list[types.ContentBlock])
+_BASE64 = re.compile(r'"(?:data:[^",]*,)?([\w+/=-]++)"')
 
 
 def result_blocks(result: types.CallToolResult) -> list[Block]:
     blocks = [block for item in result.content for block in blocks_of(item)]
     data = result.structured_content
     if data is not None and not _is_repeated(data, result.content):
-        blocks.append(Text(jsonio.encode(_without(_payloads(result.content), data)).decode()))
+        blocks.append(Text(jsonio.encode(data).decode()))
+    if payloads := _payloads(result.content):
+        blocks = [Text(_without(payloads, it.text)) if it.type == "text" else it for it in blocks]
     if result.is_error and not blocks:
         blocks.append(Text("The tool failed, and the server gave no reason."))
     return blocks
@@ -94,16 +98,9 @@ def _payloads(content: list[types.ContentBlock]) -> set[str]:
     return {text for part in parts if (text := getattr(part, "data", getattr(part, "blob", "")))}
 
 
-def _without(payloads: set[str], data: object) -> object:
-    if not payloads:
-        return data
-    if isinstance(data, dict):
-        return {key: _without(payloads, item) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_without(payloads, item) for item in data]
-    if isinstance(data, str) and data.rpartition(";base64,")[2] in payloads:
-        return "[attached]"
-    return data
+def _without(payloads: set[str], text: str) -> str:
+    """`text` with a note in place of each JSON string that is one of the payloads."""
+    return _BASE64.sub(lambda it: '"[attached]"' if it[1] in payloads else it[0], text)
 
 
 def _parsed(text: str) -> object:

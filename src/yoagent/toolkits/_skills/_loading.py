@@ -20,6 +20,7 @@ MAX_DESCRIPTION = 4_096
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
+_STARTS_BELOW = re.compile(r"^(description:)[ \t]*\n[ \t]+(?=\w)", re.MULTILINE | re.IGNORECASE)
 # A top-level key whose value is not in quotes, with the indented lines that continue it.
 # One that only starts with words in quotes counts too.
 _UNQUOTED = re.compile(
@@ -101,6 +102,7 @@ def _front_matter(text: str) -> dict[str, object]:
         raise ConfigError(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
     above = "\n" * opening[0].count("\n")  # so that an error gives the line in the file
     source = above + text[opening.end() : closing.start()]
+    source = _STARTS_BELOW.sub(r"\n\1 ", source)  # or `Use when: ...` there is a mapping
     try:
         fields = _parse(source)
     except ConfigError as error:
