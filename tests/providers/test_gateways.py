@@ -320,6 +320,15 @@ async def test_the_text_of_a_reply_is_its_final_answer_without_the_commentary(se
     assert b"Checking the diary" in server.last.body
 
 
+@pytest.mark.parametrize("count", [-5_000_000, 10**400], ids=["negative", "huge"])
+async def test_a_count_that_cannot_be_true_is_taken_as_none(count, server):
+    usage = {"prompt_tokens": 10, "completion_tokens": count}
+    server.answer(chat_says("Hello.", {"choices": [], "usage": usage}))
+    result = await Agent(ModelConfig.openai("gpt-4o", base_url=server.url), api_key="k").run("Hi")
+    assert (result.text, result.usage.total_tokens) == ("Hello.", 0)
+    assert result.cost_is_estimate and 0 < result.cost_usd < 0.01
+
+
 def zipped(*parts):
     return Answer(gzip.compress(b"".join(parts), 1), headers={"content-encoding": "gzip"})
 

@@ -73,34 +73,38 @@ class TextDraft(Draft):
 
     def __init__(self, index: int, emit: Emit) -> None:
         super().__init__(index, emit)
-        self.citations: tuple[Citation, ...] = ()
+        self.citations: list[Citation] = []
         """With offsets into this block. A span that is out of range is dropped at the end."""
-        self.sources: tuple[Citation, ...] = ()
+        self.sources: list[Citation] = []
         """Citations whose span is the whole block, however long it gets."""
 
     def build(self) -> Text:
-        text, citations = self.text, self.citations
-        if citations or self.sources:
+        text = self.text
+        citations: tuple[Citation, ...] = ()
+        if self.citations or self.sources:
             whole = [replace(source, start=0, end=len(text)) for source in self.sources]
-            citations = tuple(it._within(text) for it in (*citations, *whole))
+            citations = tuple(it._within(text) for it in (*self.citations, *whole))
         return Text(text, citations=citations, provider_metadata=self.metadata)
 
 
 class ThinkingDraft(Draft):
     """Thinking that is still growing. Set its `signature` when that comes."""
 
-    __slots__ = ("redacted", "signature")
+    __slots__ = ("more_redacted", "more_signature", "redacted", "signature")
     _delta = ThinkingDelta
 
     def __init__(self, index: int, emit: Emit) -> None:
         super().__init__(index, emit)
         self.signature = self.redacted = ""
+        self.more_signature: list[str] = []
+        self.more_redacted: list[str] = []
+        """Where either comes in fragments, append those here. They are joined once, at the end."""
 
     def build(self) -> Thinking:
         return Thinking(
             self.text,
-            self.signature or None,
-            redacted=self.redacted or None,
+            self.signature + "".join(self.more_signature) or None,
+            redacted=self.redacted + "".join(self.more_redacted) or None,
             provider_metadata=self.metadata,
         )
 

@@ -4,7 +4,7 @@ import logging
 from base64 import b64decode
 from collections.abc import Container, Iterable, Mapping
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from yoagent._hints import hinted_cause
 from yoagent._support import jsonio
@@ -41,6 +41,7 @@ from yoagent.providers._trace import Trace
 MAX_CONTENT_BYTES = 16 * 2**20
 """Of text, thinking and arguments in one reply: about four million tokens."""
 _BLOCK_BYTES = 256  # what a block counts for, so that empty ones are limited too
+_MOST_TOKENS = 10**10  # in one count
 
 logger = logging.getLogger("yoagent")
 
@@ -167,7 +168,7 @@ class Reply:
                     cited.append(replace(citation, start=max(start, 0), end=min(end, length)))
                 start, end = start - length, end - length
         for draft, cited in zip(drafts, found, strict=True):
-            draft.citations += tuple(cited)
+            draft.citations += cited
 
     def turn_into_thinking(self, text: TextDraft) -> None:
         """For thinking that was streamed as text, because only its end was marked."""
@@ -209,6 +210,9 @@ class Reply:
 
     def count(self, counts: Usage) -> None:
         """Take new running totals. A gateway may close with zeros for what it reported before."""
+        numbers = astuple(counts)
+        if min(numbers) < 0 or max(numbers) > _MOST_TOKENS:  # they would corrupt every total
+            return
         old = self.usage
         has_more_cached = counts.cache_read + counts.cache_write > old.cache_read + old.cache_write
         prompt = counts if has_more_cached or counts.input not in (0, old.input) else old

@@ -130,7 +130,7 @@ class MessagesDecoder(SseDecoder):
                 if draft and (fragment := delta.text or delta.partial_json or delta.thinking):
                     draft.add(fragment)
                 elif delta.signature and isinstance(draft, ThinkingDraft):
-                    draft.signature += delta.signature
+                    draft.more_signature.append(delta.signature)
             elif delta.citation:
                 if event.index not in self._open:
                     self._open[event.index] = self.reply.open_text()
@@ -272,5 +272,6 @@ class MessagesDecoder(SseDecoder):
 
 def _cite(draft: Draft | None, citations: object) -> None:
     if isinstance(draft, TextDraft) and (cited := objects_in(citations)):
-        draft.sources += tuple(map(as_citation, cited))
-        draft.metadata = {CITATIONS: [*(draft.metadata or {}).get(CITATIONS, ()), *cited]}
+        draft.sources += map(as_citation, cited)
+        draft.metadata = draft.metadata or {CITATIONS: []}
+        draft.metadata[CITATIONS] += cited

@@ -206,7 +206,7 @@ class ConverseDecoder(Decoder):
                 draft = self._open[index] = self.reply.open_text()
             draft.add(delta.text or "")
             if delta.citation:
-                draft.sources += tuple(map(_as_citation, objects_in(delta.citation)))
+                draft.sources += map(_as_citation, objects_in(delta.citation))
         elif delta.tool_use:
             if not isinstance(draft, CallDraft | ServerCallDraft):  # nameless, so it is unusable
                 draft = self._open[index] = self.reply.open_call(None, "")
@@ -221,9 +221,9 @@ class ConverseDecoder(Decoder):
                 draft = self._open[index] = self.reply.open_thinking()
             draft.add(reasoning.text or "")
             if reasoning.signature:
-                draft.signature += reasoning.signature
+                draft.more_signature.append(reasoning.signature)
             if reasoning.redacted_content:
-                draft.redacted = _join_base64(draft.redacted, reasoning.redacted_content)
+                _append_base64(draft.more_redacted, reasoning.redacted_content)
 
 
 def _as_citation(cited: Json) -> Citation:
@@ -247,11 +247,12 @@ def _parse(payload: bytearray) -> _Event:
         return event
 
 
-def _join_base64(first: str, second: str) -> str:
+def _append_base64(fragments: list[str], fragment: str) -> None:
     """Each fragment is encoded by itself, and padding cannot stand in the middle."""
-    if not first.endswith("="):
-        return first + second
-    return first[:-4] + b64encode(b64decode(first[-4:]) + b64decode(second)).decode()
+    if fragments and fragments[-1].endswith("="):
+        fragments[-1], padded = fragments[-1][:-4], fragments[-1][-4:]
+        fragment = b64encode(b64decode(padded) + b64decode(fragment)).decode()
+    fragments.append(fragment)
 
 
 def _error_report(headers: Headers, payload: bytes) -> dict[str, object]:

@@ -171,7 +171,7 @@ class ResponsesDecoder(SseDecoder):
     def _annotate(self, event: _Event) -> None:
         slot = self._items.find("message", event.output_index, event.item_id)
         if slot and isinstance(text := slot.draft, TextDraft) and not slot.done:
-            text.citations += tuple(map(as_citation, objects_in(event.annotation)))
+            text.citations += map(as_citation, objects_in(event.annotation))
 
     def _end_part(self, slot: Slot, event: _Event) -> None:
         if slot.done:

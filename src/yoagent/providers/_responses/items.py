@@ -168,7 +168,7 @@ def complete(slot: Slot, item: Item, reply: Reply) -> None:
         elif isinstance(draft, TextDraft):
             settle(draft, "".join(_texts(item.content)))
     if isinstance(draft, TextDraft):  # some servers annotate only in the closing event
-        draft.citations = tuple(_citations(item.content)) or draft.citations
+        draft.citations = list(_citations(item.content)) or draft.citations
     slot.done = True
 
 
