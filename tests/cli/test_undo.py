@@ -74,6 +74,17 @@ async def test_a_path_that_became_another_kind_of_thing_is_restored(server, proj
     assert tree_of(project) == before
 
 
+@pytest.mark.parametrize(
+    "then", [write("made/a"), bash("rmdir made; touch made"), bash("rmdir made; ln -s src made")]
+)
+async def test_an_empty_folder_that_was_made_goes_whatever_came_of_it(server, project, then):
+    before = tree_of(project)
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(bash("mkdir made"), then)
+        driver.conversation.undo()
+    assert tree_of(project) == before
+
+
 async def test_commands_are_watched_where_the_user_has_linked_a_tracked_folder(server, project):
     shell(project, "mv src moved; ln -s moved src")
     async with headless(server, project, "--yes") as driver:

@@ -130,6 +130,11 @@ class Store:
     def changes(self, before: Snapshot, after: Snapshot) -> list[Change]:
         """What differs between two snapshots of one folder."""
         changes, folder = [], before.folder
+        for name in before.empty_folders - after.empty_folders:  # first: a file may take its place
+            # One that has been filled is noted too, so that undo does not take it for a new one.
+            path = folder / name
+            now = Version(FOLDER) if path.is_dir() and not paths.is_link(path) else None
+            changes.append(Change(str(path), Version(FOLDER), now))
         listing = b""
         if before.tree != after.tree:
             listing = self._git("diff-tree", "-r", "-z", "--no-renames", before.tree, after.tree)
@@ -141,10 +146,6 @@ class Store:
             old = None if status == "A" else Version(old_mode, old_blob)
             new = None if status == "D" else Version(new_mode, new_blob)
             changes.append(Change(str(folder / name), old, new))
-        for name in before.empty_folders - after.empty_folders:
-            # One that has been filled is noted too, so that undo does not take it for a new one.
-            now = Version(FOLDER) if (folder / name).is_dir() else None
-            changes.append(Change(str(folder / name), Version(FOLDER), now))
         for name in after.empty_folders - before.empty_folders:
             changes.append(Change(str(folder / name), None, Version(FOLDER)))
         return changes

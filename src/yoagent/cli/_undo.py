@@ -49,7 +49,7 @@ def undo(history: FileHistory, steps: Sequence[Step]) -> Restored:
         doubtful = _of_unknown_author(steps, in_editor + plan)
         copies = keep_copies(history.store, history.project, doubtful)
         plan = _restore_buffers(history, in_editor, plan)
-        kept = {it.path for step in steps for it in step.changes if it.before == Version(FOLDER)}
+        kept = {it.path for it in changes if it.before == Version(FOLDER)}
         _carry_out(plan, contents, kept | set(map(str, history.workspace.folders)))
     except (GitError, OSError) as error:
         raise ConfigError(f"Cannot restore the files: {error}.") from None
