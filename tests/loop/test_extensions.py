@@ -183,3 +183,10 @@ async def test_a_request_takes_no_short_form_of_a_tool_or_model(change):
     hook = SimpleNamespace(before_model=lambda ctx, config: config.replace(**change))
     with pytest.raises(ConfigError, match="before_model"):
         await scripted("Done.", extensions=[hook]).run("Go.")
+
+
+async def test_one_extension_needs_no_list():
+    seen = Recorder()
+    await Agent(ModelConfig.mock(), provider=MockProvider(["Hi."]), extensions=seen).run("Go.")
+    assert_balanced(seen.events)
+    assert seen.of("agent_end")

@@ -123,6 +123,7 @@ class AgentSpec:
         provider: Streams | ProviderRegistry | None = None,
     ) -> None:
         fallback = [fallback] if isinstance(fallback, str | ModelConfig) else fallback
+        extensions = extensions if isinstance(extensions, Iterable) else [extensions]
         self.model = as_model(model)
         self.name = name
         self.description = description
