@@ -51,8 +51,8 @@ async def test_a_file_as_vs_code_saves_it(load, monkeypatch, tmp_path):
       "servers": {"a": {
         "type": "stdio", "command": PYTHON, "args": [SCRIPT, "{}",], /* "cwd": "x", */
         "env": {
-          "A": "${SET}", "B": "${env:SET}!", "C": "${EMPTY:-x}${NOT_SET:-}", "D": 80, "E": true,
-          "F": "${workspaceFolder}", "G": "http://x/*,]", "H": null,
+          "A": "${SET}", "B": "${env:SET}!", "C": "${EMPTY:-${NOT_SET:-x}}${NOT_SET:-}",
+          "D": 80, "E": true, "F": "${workspaceFolder}", "G": "http://x/*,]", "H": null,
         },
       }},
     }""".replace("PYTHON", json.dumps(sys.executable)).replace("SCRIPT", json.dumps(RAW))

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from yoagent import ConfigError
 
-# ${NAME}, ${env:NAME} and ${NAME:-default}, or Gemini CLI's $NAME.
+# ${NAME}, ${env:NAME} and ${NAME:-default}, whose default may be another, or Gemini CLI's $NAME.
 _VARIABLE = re.compile(
-    r"\$\{(?:env:)?(?P<name>[^${}]+?)(?::-(?P<default>[^{}]*+))?\}|\$(?P<bare>[A-Za-z_]\w*)"
+    r"\$\{(?:env:)?(?P<name>[^${}]+?)(?::-(?P<default>(?:[^{}]|\{[^{}]*+\})*+))?\}"
+    r"|\$(?P<bare>[A-Za-z_]\w*)"
 )
 _EDITOR_FOLDERS = (".vscode", ".cursor", ".gemini", ".roo")
 
@@ -49,7 +50,7 @@ def _braced(name: str, default: str | None, workspace: Path) -> str:
         case "/" | "pathSeparator":
             return os.sep
     if default is not None:
-        return os.environ.get(name) or default
+        return os.environ.get(name) or filled(default, workspace, None)
     if name in os.environ:
         return os.environ[name]
     if ":" in name:
