@@ -209,11 +209,19 @@ async def test_a_glob_matches_a_name_that_has_brackets(root, call, folder):
 
 async def test_copies_and_variants_of_secret_files_are_not_searched(root, call):
     secret = [".env-prod", ".env_old", ".env~", "#.env#", "id_rsa.bak", "tls.key.old", "a.p8"]
-    secret += ["secrets.prod.yaml", "a.tfstate.1700000000.backup"]
+    secret += ["secrets.prod.yaml", "a.tfstate.1700000000.backup", "credentials"]
     plain = [".env-example", ".env.example~", "secrets.example.yaml", "secrets.py.bak"]
     for name in secret + plain:
         (root / name).write_text("hunter2")
     assert await call("search", pattern="hunter2", files_only=True) == plain
+
+
+async def test_a_folder_with_the_name_of_a_secret_file_is_searched(root, call):
+    (root / "credentials").mkdir()
+    (root / "credentials/chain.py").write_text("hunter2")
+    for path in ".", "credentials":
+        found = await call("search", pattern="hunter2", path=path, files_only=True)
+        assert found == ["credentials/chain.py"]
 
 
 async def test_context_and_files_only(root, call):

@@ -38,7 +38,8 @@ _SECRET_VALUE = (
 _SECRET_FILE = (
     r"(?i)(\.env([._-].+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
     r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
-    r"|_netrc|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx)"
+    r"|_netrc|credentials"
+    r"|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx)"
     r"|\.?(secrets?|credentials)(\.(?!example|sample|template|schema)\w+)?\.(json|ya?ml|toml|ini)"
     r"|.+\.tfstate(\.\d+)?|(service[-_]account|client_secret).*\.json"
 )
