@@ -174,6 +174,8 @@ class ToolEnd(Struct, frozen=True, kw_only=True):
     tool_name: str
     result: ToolResultMessage
     is_error: bool
+    is_paused: bool = False
+    """Its sub-agent awaits a decision. `result` is then not stored, and the call starts again."""
 
 
 class ProviderRetry(Struct, frozen=True, kw_only=True):

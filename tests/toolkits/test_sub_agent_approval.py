@@ -131,6 +131,17 @@ async def test_children_can_pause_again_and_again(depth, how):
     assert result.text == "ready | paid Ann | paid Ann | ready | paid Bob | paid Bob"
 
 
+async def test_tool_end_tells_a_pause_from_a_result():
+    def pauses():
+        return [it.is_paused for it in world.last.seen.events if it.type == "tool_end"]
+
+    world = World("Ann")
+    [held] = (await world.run("Go.")).pending
+    assert pauses() == [True]
+    await world.run(decisions={held.id: Allow()})
+    assert pauses() == [False]
+
+
 @pytest.mark.parametrize("depth", [1, 2])
 async def test_a_new_prompt_denies_it(depth):
     world = World("Ann", depth=depth)

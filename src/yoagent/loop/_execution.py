@@ -158,6 +158,7 @@ class Execution:
                 tool_name=self.call.made.name,
                 result=result,
                 is_error=result.is_error,
+                is_paused=self.paused is not None,
             )
         )
 

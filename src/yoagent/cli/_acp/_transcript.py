@@ -28,7 +28,6 @@ from yoagent.cli._terminal import one_line, printable
 from yoagent.toolkits import FileChange, SubAgentTool
 
 _PROGRESS_CHARACTERS = 2_000
-_PAUSED = "Paused until "  # how the loop ends a call whose sub-agent awaits a decision
 _INTERRUPTED = "The call was interrupted."
 
 
@@ -64,8 +63,6 @@ class Transcript:
             for block in blocks_of([it for it in event.message.content if it.type != "text"]):
                 self._chunk("agent_message_chunk", block)
             self._show_sources(event.message)
-        elif event.type == "message_end" and event.message.role == "tool_result":
-            self._show_result(event.message)  # if it only read like a pause
         elif event.type == "tool_start" and event.tool_call_id not in self._open:
             # One that was asked about is open already, and has this event even if it is refused.
             self._announce(brief_call(event, tools), change, "in_progress")
@@ -74,7 +71,7 @@ class Transcript:
         elif event.type == "tool_update":
             is_fragment = isinstance(tools.get(event.tool_name), SubAgentTool)
             self._show_progress(event.tool_call_id, event.text, is_fragment=is_fragment)
-        elif event.type == "tool_end" and not event.result.text.startswith(_PAUSED):
+        elif event.type == "tool_end" and not event.is_paused:
             self._show_result(event.result)
             self.say_notes()
         elif event.type == "server_tool_end" and event.result:  # or a later reply may have it
