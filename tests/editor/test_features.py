@@ -1,12 +1,13 @@
 """How the library's features show in an editor."""
 
 import asyncio
+import base64
 import sys
 
 import pytest
-from acp import RequestError
+from acp import RequestError, schema
 from editor.protocol import outline
-from editor.scripts import calls
+from editor.scripts import calls, results
 
 from support.wire import chat_says, chunk, claude_events, sse
 
@@ -28,9 +29,9 @@ def refund() -> str:
 
 @pytest.fixture
 def own(start, server, home):
-    async def start_with(code):
+    async def start_with(code, **options):
         (home / "app.py").write_text(HEAD.format(url=server.url) + code)
-        editor = await start("app:spec", address=False)
+        editor = await start("app:spec", address=False, **options)
         await editor.new()
         return editor
 
@@ -50,6 +51,23 @@ async def test_a_refused_prompt_leaves_unless_tools_ran_for_it(start, own, serve
     await editor.prompt("On")
     sent = [it["content"] for it in server.last.json["messages"] if it["role"] == "user"]
     assert sent == ["Good", "Look", "On"]
+
+
+@pytest.mark.parametrize("mime_type", ["text/markdown", "application/json", None])
+async def test_a_blob_of_text_is_attached_and_other_bytes_are_refused(start, server, mime_type):
+    def blob(data):
+        encoded = base64.b64encode(data).decode()
+        resource = schema.BlobResourceContents(uri="notes:a", blob=encoded, mime_type=mime_type)
+        return schema.EmbeddedResourceContentBlock(type="resource", resource=resource)
+
+    editor = await start()
+    await editor.new()
+    server.answer(chat_says("."))
+    await editor.prompt("Read", blob("\ufeffcafé".encode()))
+    assert server.last.json["messages"][-1]["content"] == "Read\n\n[File: notes:a]\ncafé"
+    with pytest.raises(RequestError, match="notes:a is not UTF-8 text") as refusal:
+        await editor.prompt("Read", blob(b"caf\xe9"))
+    assert refusal.value.code == -32602
 
 
 async def test_a_sub_agent_is_one_call_across_its_pause(own, server, capfd):

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from acp import RequestError, schema
 
-from yoagent import Content, File, Image, Text
+from yoagent import ConfigError, Content, File, Image, Text
 from yoagent._support import jsonio, paths
 from yoagent._support.media import sniff
+from yoagent._support.text import decode_text
 from yoagent.cli._acp._wire import INVALID_PARAMS, Json
 
 
@@ -21,7 +22,7 @@ def prompt_content(request: schema.PromptRequest) -> list[Content]:
         elif block.type == "resource_link":
             content.append(Text(f"[{block.name}]({_location(block.uri)})"))
         elif block.type == "image":
-            content.append(_attachment(block.data, "The image"))
+            content.append(_image(block.data))
         elif block.type == "resource":
             content.append(_embedded(block.resource))
         else:
@@ -39,22 +40,36 @@ def split_command(content: Sequence[Content]) -> tuple[str, str]:
 
 def _embedded(resource: schema.TextResourceContents | schema.BlobResourceContents) -> Content:
     name = _location(resource.uri)
-    if isinstance(resource, schema.BlobResourceContents):
-        return _attachment(resource.blob, name)
-    return File(jsonio.well_formed(resource.text).encode(), "text/plain", name)
-
-
-def _attachment(encoded: str, name: str) -> Image | File:
+    if isinstance(resource, schema.TextResourceContents):
+        return File(jsonio.well_formed(resource.text).encode(), "text/plain", name)
+    data = _decoded(resource.blob, name)  # its bytes tell its type, which editors often leave out
+    if media := _media(data, name):
+        return media
+    fix = "Only UTF-8 text, a PNG, JPEG, GIF or WebP image, or a PDF can be attached. Convert it."
     try:
-        data = base64.b64decode("".join(encoded.split()), validate=True)
+        return File(decode_text(data, name, fix=fix).encode(), "text/plain", name)
+    except ConfigError as error:
+        raise RequestError(INVALID_PARAMS, str(error)) from None
+
+
+def _image(encoded: str) -> Image | File:
+    if media := _media(_decoded(encoded, "The image"), "The image"):
+        return media
+    raise RequestError(INVALID_PARAMS, "The image is no PNG, JPEG, GIF or WebP. Convert it.")
+
+
+def _decoded(encoded: str, name: str) -> bytes:
+    try:
+        return base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError:
         raise RequestError(INVALID_PARAMS, f"{name} is not valid base64.") from None
+
+
+def _media(data: bytes, name: str) -> Image | File | None:
     mime_type = sniff(data) or ""
     if mime_type.startswith("image/"):
         return Image(data, mime_type)
-    if mime_type == "application/pdf":
-        return File(data, mime_type, name)
-    raise RequestError(INVALID_PARAMS, f"{name} is no PNG, JPEG, GIF, WebP or PDF. Convert it.")
+    return File(data, mime_type, name) if mime_type == "application/pdf" else None
 
 
 def _location(uri: str) -> str:
