@@ -53,6 +53,13 @@ async def test_a_refused_prompt_leaves_unless_tools_ran_for_it(start, own, serve
     assert sent == ["Good", "Look", "On"]
 
 
+async def test_a_refused_prompt_still_counts_in_the_cost(own, server):
+    editor = await own("spec = AgentSpec(model)")
+    server.answer(chat_says("No.", TWO_DOLLARS, finish="content_filter"))
+    assert await editor.prompt("Bad") == "refusal"
+    assert editor.updates("usage_update")[-1]["cost"]["amount"] > 2
+
+
 @pytest.mark.parametrize("mime_type", ["text/markdown", "application/json", None])
 async def test_a_blob_of_text_is_attached_and_other_bytes_are_refused(start, server, mime_type):
     def blob(data):

@@ -15,6 +15,7 @@ from yoagent import (
     Limits,
     ModelConfig,
     Session,
+    ToolResultMessage,
     Usage,
     UserMessage,
 )
@@ -294,3 +295,9 @@ async def test_a_sub_agent_that_ends_at_its_approval_is_counted_once():
     await agent.run("Go.")
     await agent.resume(dict([allow_all(agent).popitem()]))
     assert Budget.tally(agent.messages).data == pytest.approx(0.41)
+
+
+def test_a_tools_own_metadata_named_sub_agent_costs_nothing():
+    metadata = {"sub_agent": "clerk"}
+    result = ToolResultMessage((), tool_call_id="1", tool_name="ask", metadata=metadata)
+    assert Budget.tally([result]).data == 0

@@ -177,5 +177,7 @@ def _cost_of_history(messages: Sequence[Message]) -> float:
         if isinstance(message, AssistantMessage):
             dollars += message.cost_usd or 0.0
         elif isinstance(message, ToolResultMessage):
-            dollars += message.metadata.get("sub_agent", {}).get("cost_usd") or 0.0
+            inner = message.metadata.get("sub_agent")
+            if isinstance(inner, dict):  # another tool may use the same key
+                dollars += inner.get("cost_usd") or 0.0
     return dollars

@@ -24,6 +24,7 @@ from yoagent.cli._acp._notes import collect_warnings
 from yoagent.cli._acp._transcript import as_markdown
 from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import INVALID_PARAMS, INVALID_REQUEST, Json
+from yoagent.extensions import Budget
 from yoagent.toolkits import FileChange, McpServer
 
 _STOP_REASONS = {
@@ -116,7 +117,7 @@ class EditorSession(ABC):
 
     def report_usage(self) -> None:
         used, size = self.agent.context_usage()
-        dollars = sum(map(_cost_of, self.agent.messages))
+        dollars = Budget.tally(self.agent.messages).data
         cost = {"cost": {"amount": dollars, "currency": "USD"}} if dollars else {}
         self.editor.update("usage_update", used=used, size=size, **cost)
 
@@ -170,14 +171,6 @@ def _has_called_tools(messages: Sequence[Message]) -> bool:
 def latest_prompt(messages: Sequence[Message]) -> int:
     """Its position."""
     return max(at for at, it in enumerate(messages) if it.role == "user" and it.source == "user")
-
-
-def _cost_of(message: Message) -> float:
-    if message.role == "tool_result" and isinstance(
-        inner := message.metadata.get("sub_agent"), dict
-    ):
-        return inner.get("cost_usd") or 0
-    return message.cost_usd or 0 if message.role == "assistant" else 0
 
 
 def _stop_reason(turn: asyncio.Task[str]) -> str:
