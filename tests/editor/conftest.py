@@ -120,11 +120,11 @@ async def start(server, tmp_path, home):
     """Starts the command outside the project, as an editor may."""
     editors = []
 
-    async def start_one(*arguments, address=True, buffers=False, dialogs=False):
+    async def start_one(*arguments, address=True, buffers=False, dialogs=False, launcher=()):
         flags = ["--base-url", server.url] if address else []
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            *[sys.executable, "-m", "yoagent", "acp", *flags, *arguments],
+            *[*launcher, sys.executable, "-m", "yoagent", "acp", *flags, *arguments],
             stdin=pipe,
             stdout=pipe,
             cwd=home,

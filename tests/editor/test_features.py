@@ -158,6 +158,48 @@ spec = AgentSpec(model, tools=[build])
             await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="children are found in /proc")
+@pytest.mark.parametrize("start_agent", ['exec "$@"', '"$@"; true'])
+async def test_orphans_of_an_own_tool_end_and_the_launchers_processes_stay(
+    own, server, home, start_agent
+):
+    import fcntl
+
+    def is_running(name):
+        with open(home / name) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    # Each process holds the lock of its name, and ends by itself once `done` exists.
+    (home / "hold").write_text(
+        'exec 9>"$1" >/dev/null; flock 9\n'
+        'timeout 60 sh -c "until [ -e done ]; do sleep 0.1; done" &\n'
+        '[ "$2" ] && wait; true'
+    )
+    launcher = ["sh", "-c", f"sh hold orphan; sh hold child wait </dev/null & {start_agent}", "sh"]
+    code = """
+def build() -> str:
+    "Build."
+    subprocess.run("nohup sh hold nohup; (sh hold forked); setsid sh hold daemon", shell=True)
+    return "Started"
+
+spec = AgentSpec(model, tools=[build])
+"""
+    names = ["orphan", "child", "daemon", "nohup", "forked"]
+    try:
+        editor = await own(code, launcher=launcher)
+        server.answer(calls("build"), chat_says("."))
+        await editor.prompt("Go")
+        assert all(map(is_running, names))
+        await editor.leave()
+        assert list(filter(is_running, names)) == ["orphan", "child", "daemon"]
+    finally:
+        (home / "done").touch()
+
+
 async def test_a_module_that_exits_on_import_is_an_error_to_show(own):
     with pytest.raises(RequestError, match="app exits when it is imported"):
         await own("raise SystemExit(2)")

@@ -1,4 +1,9 @@
-"""Keeps what the user's own tools have started from outliving the editor."""
+"""Keeps what the user's own tools have started from outliving the editor.
+
+Our POSIX session may be the editor's too, so a process in it is ended only if it is shown to be
+ours: by its parents, or by a variable that it has inherited, which outlasts them. One with a
+session of its own was meant to stay, and may hold the user's work, as a browser or tmux does.
+"""
 
 import atexit
 import logging
@@ -13,6 +18,7 @@ from pathlib import Path
 
 from yoagent._support.processes import exit_despite_threads
 
+_MARK = "YOAGENT_ACP_ID"
 _THREAD_SECONDS = 3
 _TERM_SECONDS = 0.5
 
@@ -20,7 +26,9 @@ _TERM_SECONDS = 0.5
 @contextmanager
 def leaving_nothing() -> Iterator[None]:
     """Enter it before the user's module is loaded, so that its own exit handlers run first."""
-    atexit.register(_end_children)
+    mark = os.environ[_MARK] = os.urandom(8).hex()
+    inherited = _children()  # of a launcher that ended in `exec`
+    atexit.register(_end_processes, mark, inherited)
     try:
         yield
     finally:
@@ -35,28 +43,47 @@ def _exit_now() -> None:
     exit_despite_threads(1)
 
 
-def _end_children() -> None:
-    if sys.platform == "linux" and (children := _descendants(os.getsid(0))):
-        _signal_each(children, signal.SIGTERM)
+def _end_processes(mark: str, inherited: set[int]) -> None:
+    if sys.platform == "linux" and (pids := _started_by_us(mark, inherited)):
+        _signal_each(pids, signal.SIGTERM)
         time.sleep(_TERM_SECONDS)
-        _signal_each(children, signal.SIGKILL)
+        _signal_each(pids, signal.SIGKILL)
 
 
-def _signal_each(pids: list[int], number: int) -> None:
+def _signal_each(pids: set[int], number: int) -> None:
     for pid in pids:
         with suppress(OSError):
             os.kill(pid, number)
 
 
-def _descendants(our_session: int) -> list[int]:
-    """Not those with a session of their own, which were meant to stay, as a browser is."""
+def _started_by_us(mark: str, inherited: set[int]) -> set[int]:
+    """Our new children, those that have our mark, and the descendants of both."""
+    parents = _parents()
+    found = [*(_children() - inherited), *(pid for pid in parents if _has_mark(pid, mark))]
+    for ancestor in found:
+        found += [pid for pid in parents if parents[pid] == ancestor and pid not in found]
+    return set(found)
+
+
+def _children() -> set[int]:
+    return {pid for pid, parent in _parents().items() if parent == os.getpid()}
+
+
+def _parents() -> dict[int, int]:
+    """The parent of each process in our session. Only Linux can tell."""
+    if sys.platform != "linux":
+        return {}
     parents: dict[int, int] = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # it has just ended
             _, parent, _, session, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
-            if int(session) == our_session:
+            if int(session) == os.getsid(0):
                 parents[int(folder.name)] = int(parent)
-    found = [os.getpid()]
-    for ancestor in found:
-        found += [pid for pid in parents if parents[pid] == ancestor]
-    return found[1:]
+    return parents
+
+
+def _has_mark(pid: int, mark: str) -> bool:
+    try:
+        return f"{_MARK}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes()
+    except OSError:  # it has just ended, or is another user's
+        return False
