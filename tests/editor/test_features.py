@@ -60,6 +60,25 @@ async def test_a_refused_prompt_still_counts_in_the_cost(own, server):
     assert editor.updates("usage_update")[-1]["cost"]["amount"] > 2
 
 
+async def test_a_call_whose_question_was_cancelled_is_shown_once_as_not_run(own, server):
+    editor = await own("spec = AgentSpec(model, tools=[refund])")
+    server.answer(calls("refund"), chat_says("."))
+    assert await editor.prompt("Go", answers=["cancelled"]) == "cancelled"
+    await editor.prompt("Never mind")
+    assert len(editor.updates("tool_call")) == 1
+    assert "instead of approving it" in results(server)[0]
+
+
+async def test_a_sub_agent_whose_question_was_cancelled_does_not_go_on(own, server):
+    editor = await own(
+        "spec = AgentSpec(model, tools=[SubAgentTool('clerk', model, tools=[refund])])"
+    )
+    server.answer(calls("clerk", task="Pay"), calls("refund"), chat_says("."))
+    assert await editor.prompt("Go", answers=["cancelled"]) == "cancelled"
+    await editor.prompt("Never mind")
+    assert "Stopped part way, at a step that needed approval" in results(server)[0]
+
+
 @pytest.mark.parametrize("mime_type", ["text/markdown", "application/json", None])
 async def test_a_blob_of_text_is_attached_and_other_bytes_are_refused(start, server, mime_type):
     def blob(data):

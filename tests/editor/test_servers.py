@@ -72,6 +72,22 @@ def http(name, url, **headers):
     return schema.HttpMcpServer(type="http", name=name, url=url, headers=pairs)
 
 
+async def test_an_agent_that_is_handed_off_to_has_the_editors_servers(start, server, home, origin):
+    team = """
+desk = spec.replace(name="desk", handoffs=lambda: [billing])
+billing = spec.replace(name="billing", handoffs=lambda: [desk, refunds])
+refunds = spec.replace(name="refunds")
+"""
+    (home / "app.py").write_text(APP.format(url=server.url) + team)
+    editor = await start("app:desk", address=False)
+    await editor.new(mcp_servers=[http("web", f"{origin}/mcp", owner="Ada")])
+    for name in ("billing", "desk", "billing", "refunds"):
+        server.answer(calls(f"transfer_to_{name}"), calls("web__whose"))
+    server.answer(chat_says("."))
+    await editor.prompt("Go")
+    assert results(server)[1::2] == ["Ada"] * 4
+
+
 @pytest.mark.parametrize("whose", ["the coding agent", "an own agent"])
 async def test_each_transport_works_and_a_bad_entry_is_left_out(start, server, home, origin, whose):
     (home / "app.py").write_text(APP.format(url=server.url))

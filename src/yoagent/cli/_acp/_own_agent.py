@@ -1,5 +1,6 @@
 """A conversation with the user's own agent, from `yoagent acp module:spec`."""
 
+import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
@@ -8,6 +9,7 @@ from typing import Any, Self
 
 from yoagent import (
     Agent,
+    AgentSpec,
     Allow,
     Content,
     Deny,
@@ -44,10 +46,8 @@ class OwnAgentSession(EditorSession):
         save_as: Path,
     ) -> None:
         super().__init__(user, resources, servers)
-        spec = template.spec.replace(
-            tools=[*template.spec.tools, *servers],
-            extensions=[*template.spec.extensions, _Reporter(self.transcript)],
-        )
+        spec = _with_servers(template.spec, servers)
+        spec = spec.replace(extensions=[*spec.extensions, _Reporter(self.transcript)])
         self._store = _Store(saved, save_as, self.editor.folder)
         resources.callback(self._store.close)
         self._agent = Agent.from_spec(spec, deps=template.deps, session=self._store)
@@ -95,12 +95,28 @@ class OwnAgentSession(EditorSession):
         if call in self.agent.pending_outside:
             return Deny("the editor cannot run this tool.")
         is_allowed = await self.ask(call, {"y": "Allow", "n": "Reject"}, None, "") == "y"
+        await asyncio.sleep(0)  # if the question was cancelled, the turn ends here and runs nothing
         own_calls = (it.tool_calls for it in self.agent.messages if it.role == "assistant")
         if not any(it.id == call.id for calls in own_calls for it in calls):
             # It is a sub-agent's, whose end is no event of this run.
             passed_on = [as_code("Passed on to the sub-agent.")] if is_allowed else []
             self.transcript.end_call(call.id, is_error=not is_allowed, output=passed_on)
         return Allow() if is_allowed else Deny("the user said no.")
+
+
+def _with_servers(first: AgentSpec, servers: Sequence[McpServer]) -> AgentSpec:
+    """A copy in which `first`, and each agent that hand-offs lead to, also has `servers`."""
+
+    def copy_of(spec: AgentSpec) -> AgentSpec:
+        return spec.replace(
+            tools=[*spec.tools, *servers],
+            handoffs=lambda: [copies[it.name] for it in spec.handoffs],  # they may form a cycle
+        )
+
+    copies: dict[str | None, AgentSpec] = {
+        it.name: copy_of(it) for it in (first, *first.team.values())
+    }
+    return copies[first.name]
 
 
 class _Reporter:

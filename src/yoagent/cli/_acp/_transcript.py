@@ -40,6 +40,7 @@ class Transcript:
         self._open: dict[str, ShownCall] = {}  # by the model's id
         self._speakers = deque[str](maxlen=3)
         self._has_waited = False
+        self._has_reply = False  # in this turn
 
     def say(self, text: str) -> None:
         """Words of our own, as a message apart from the model's."""
@@ -60,11 +61,11 @@ class Transcript:
         elif event.type == "thinking_delta":
             self._chunk("agent_thought_chunk", text_block(event.delta))
         elif event.type == "message_end" and event.message.role == "assistant":
+            self._has_reply = True
             for block in blocks_of([it for it in event.message.content if it.type != "text"]):
                 self._chunk("agent_message_chunk", block)
             self._show_sources(event.message)
-        elif event.type == "tool_start" and event.tool_call_id not in self._open:
-            # One that was asked about is open already, and has this event even if it is refused.
+        elif event.type == "tool_start" and self._is_new(event.tool_call_id):
             self._announce(brief_call(event, tools), change, "in_progress")
         elif event.type == "server_tool_start":
             self._announce(as_call(event), None, "in_progress")
@@ -127,8 +128,16 @@ class Transcript:
             self._update(shown, status="failed" if is_error else "completed", content=content)
 
     def end_turn(self) -> None:
-        self._has_waited = False
+        self._has_waited = self._has_reply = False
         self._end_open_calls()
+
+    def _is_new(self, call_id: str) -> bool:
+        """Whether a call that starts has yet to be shown.
+
+        One that was asked about is open already. One that starts before any reply was left
+        undecided by an earlier turn, which has shown its end, and this prompt denies it.
+        """
+        return self._has_reply and call_id not in self._open
 
     def _begin(self, message: Message) -> None:
         """An answer that follows a correction, as of typed output, is set apart from the last."""
