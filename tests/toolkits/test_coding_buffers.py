@@ -8,10 +8,11 @@ from yoagent.toolkits import Workspace
 
 class Editor:
     def __init__(self, root):
-        self.texts, self.can_write = {}, True
+        self.texts, self.can_write, self.reads = {}, True, 0
         self.workspace = Workspace(root, sandbox=False, buffers=self)
 
     def read(self, file):
+        self.reads += 1
         if isinstance(text := self.texts.get(file.name), OSError):
             raise text
         return text
@@ -95,3 +96,43 @@ async def test_the_model_is_told_of_its_own_change_that_the_editor_did_not_save(
     assert "Unsaved" in await editor.says("edit_file", path="new", old_text="one", new_text="1")
     del editor.texts["new"]  # closed without saving
     assert await editor.says("search", pattern="1") == "No matches."
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("read_file", {}),
+        ("write_file", {"content": "1"}),
+        ("edit_file", {"old_text": "one", "new_text": "1"}),
+    ],
+)
+async def test_a_file_tool_fetches_an_unsaved_buffer_once(editor, tmp_path, name, arguments):
+    (tmp_path / "a").write_text("saved")
+    editor.texts["a"] = "one"
+    await editor.call("read_file", path="a")
+    editor.reads = 0
+    assert "Unsaved" in await editor.says(name, path="a", **arguments)
+    assert editor.reads == 1
+
+
+async def test_a_file_that_the_editor_formats_as_it_saves_is_not_called_unsaved(editor, tmp_path):
+    def format_and_save(file, text):
+        editor.texts[file.name] = text.upper()
+        return bool(file.write_text(text.upper()))
+
+    editor.write = format_and_save
+    assert await editor.says("write_file", path="a", content="one") == "Wrote 3 bytes to a."
+
+
+async def test_a_buffer_that_was_closed_is_no_longer_called_unsaved(editor, tmp_path):
+    (tmp_path / "a").write_text("saved")
+    editor.texts["a"] = "one"
+    assert "Unsaved" in await editor.says("read_file", path="a")
+    del editor.texts["a"]
+    assert await editor.says("read_file", path="a") == "1\tsaved"
+
+
+async def test_a_buffer_that_cannot_be_written_is_still_called_unsaved(editor, tmp_path):
+    (tmp_path / "a").write_text("saved")
+    editor.texts["a"], editor.write = "one", lambda file, text: False
+    assert "Unsaved" in await editor.says("edit_file", path="a", old_text="one", new_text="1")

@@ -37,24 +37,25 @@ class Contents:
 
     def in_editor(self, file: Path) -> bytes | None:
         """The editor's content of a file, or None if the disk's counts."""
-        if self._buffers is None or not _suits_an_editor(file):
-            return None
-        if not file.exists() and self._folders.is_secret(str(file)):
-            return None  # the guards on secret files look only at those on the disk
-        text = self._buffers.read(file)
-        if text is None or not (text or file.exists()):  # some give a missing file as empty
-            return None
-        self._compare_with_disk(file, data := jsonio.well_formed(text).encode())
+        if (data := self._fetch(file)) is None:
+            self._seen_unsaved.discard(file)
+        else:
+            self._compare_with_disk(file, data)
         return data
 
     def write(self, file: Path, data: bytes) -> None:
         if self._buffers and is_utf8(data) and _suits_an_editor(file):
             file.parent.mkdir(parents=True, exist_ok=True)
+            before = _on_disk(file)
             if self._buffers.write(file, data.decode()):
                 self._compare_with_disk(file, data)
+                if file in self._seen_unsaved and _on_disk(file) != before:
+                    self._look_again([file])  # it saved other text, as one that formats does
                 return
             data = _in_disk_form(file, data)
         write_atomically(file, data)
+        if file in self._seen_unsaved:
+            self._look_again([file])  # the editor may or may not reload it
 
     def unsaved(self, file: Path) -> bytes | None:
         """What saving the file in the editor would store, if that is not what the disk has."""
@@ -70,25 +71,19 @@ class Contents:
             data = data.replace(b"\r\n", b"\n")
         self.write(file, data if current.startswith(BOM_UTF8) else data.removeprefix(BOM_UTF8))
 
-    def note_on_unsaved(self, only: Path | None = None) -> str:
-        """Names the files that were seen to have unsaved work and still do. Empty if none does."""
-        files = [it for it in sorted(self._seen_unsaved) if only in (None, it)]
-        with suppress(OSError):  # if the editor cannot say, what it last said stands
-            for file in files:
-                is_gone = file.exists() and not file.is_file()
-                if is_gone or self.in_editor(file) is None:
-                    self._seen_unsaved.discard(file)
+    def note_on(self, *files: Path) -> str:
+        """Names those that had unsaved work when last read or written. Empty if none had."""
         names = [self._folders.name_of(it) for it in files if it in self._seen_unsaved]
         return _UNSAVED.format(names=", ".join(names)) if names else ""
 
     def warning_of_unsaved(self, tool: Tool) -> Tool:
-        """A tool that sees only the disk, with `note_on_unsaved` added to each result."""
+        """A tool that sees only the disk, with a note on unsaved work added to each result."""
         if self._buffers is None:
             return tool
 
         async def execute(arguments: dict[str, Any], context: ToolContext[Any]) -> ToolResult:
             result = await tool.run(arguments, context)
-            if not context.cancel.cancelled and (note := await run_blocking(self.note_on_unsaved)):
+            if not context.cancel.cancelled and (note := await run_blocking(self._note_on_all)):
                 result.content = (*result.content, Text(jsonio.well_formed(note)))
             return result
 
@@ -102,11 +97,38 @@ class Contents:
             validate=tool.validate,
         )
 
+    def _fetch(self, file: Path) -> bytes | None:
+        if self._buffers is None or not _suits_an_editor(file):
+            return None
+        if not file.exists() and self._folders.is_secret(str(file)):
+            return None  # the guards on secret files look only at those on the disk
+        text = self._buffers.read(file)
+        if text is None or not (text or file.exists()):  # some give a missing file as empty
+            return None
+        return jsonio.well_formed(text).encode()
+
+    def _note_on_all(self) -> str:
+        self._look_again(files := sorted(self._seen_unsaved))
+        return self.note_on(*files)
+
+    def _look_again(self, files: list[Path]) -> None:
+        """Forget those that have since been saved, closed or replaced by a folder."""
+        with suppress(OSError):  # if the editor cannot say, what it last said stands
+            for file in files:
+                if file.exists() and not file.is_file():
+                    self._seen_unsaved.discard(file)
+                else:
+                    self.in_editor(file)
+
     def _compare_with_disk(self, file: Path, in_editor: bytes) -> None:
         if file.exists() and _lines(file.read_bytes()) == _lines(in_editor):
             self._seen_unsaved.discard(file)
         else:
             self._seen_unsaved.add(file)
+
+
+def _on_disk(file: Path) -> bytes:
+    return file.read_bytes() if file.exists() else b""
 
 
 def _lines(data: bytes) -> list[bytes]:
@@ -116,7 +138,7 @@ def _lines(data: bytes) -> list[bytes]:
 
 def _in_disk_form(file: Path, data: bytes) -> bytes:
     """`data` with the file's CRLF and byte order mark, which an editor may have taken out."""
-    on_disk = file.read_bytes() if file.exists() else b""
+    on_disk = _on_disk(file)
     if b"\r" not in data and 0 < on_disk.count(b"\r\n") == on_disk.count(b"\n"):
         data = data.replace(b"\n", b"\r\n")
     return BOM_UTF8 + data.removeprefix(BOM_UTF8) if on_disk.startswith(BOM_UTF8) else data

@@ -54,7 +54,7 @@ def edit_tool(folders: Folders, readings: Readings, contents: Contents) -> Tool:
             seen, metadata = readings.of(file, in_window(context)), None
             if seen and not seen.is_partial and seen.version == version_of(change.before or b""):
                 metadata = readings.note(context, Reading.of_write(file, change.after))
-            note = contents.note_on_unsaved(only=file)
+            note = contents.note_on(file)
         where = f"at line {lines[0]}" if len(lines) == 1 else f"in {len(lines)} places"
         return ToolResult(f"Edited {path} {where}.{note}", metadata=metadata)
 

@@ -63,7 +63,7 @@ def read_tool(folders: Folders, readings: Readings, contents: Contents) -> Tool:
             with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
                 page = _read_page(text, offset or 1, limit or PAGE_LINES, context.cancel)
             reading = Reading.of_lines(file, version, page.whole_lines, page.line_count)
-            note = contents.note_on_unsaved(only=file)
+            note = contents.note_on(file)
             return ToolResult(page.text + note, metadata=readings.note(context, reading))
 
     return tool(read_file, read_only=True)

@@ -28,7 +28,7 @@ def write_tool(folders: Folders, readings: Readings, contents: Contents) -> Tool
             context.cancel.raise_if_cancelled()
             contents.write(file, change.after)
             metadata = readings.note(context, Reading.of_write(file, change.after))
-            note = contents.note_on_unsaved(only=file)
+            note = contents.note_on(file)
         return ToolResult(f"Wrote {len(change.after)} bytes to {path}.{note}", metadata=metadata)
 
     return tool(write_file)
