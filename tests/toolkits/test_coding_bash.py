@@ -297,6 +297,14 @@ async def test_a_job_can_be_read_waited_for_and_killed(tmp_path, all_ended):
         await follow("j0")
 
 
+async def test_what_a_script_leaves_running_is_a_job_and_can_be_stopped(tmp_path, all_ended):
+    (tmp_path / "start.sh").write_text("exec 3>witness; sleep 60 &")
+    workspace = Workspace(tmp_path)
+    assert "job" in (await workspace.tools[0].run({"command": "sh start.sh"})).metadata
+    await workspace.stop_jobs()
+    assert all_ended()
+
+
 async def test_polling_a_job_is_no_loop_and_a_conversation_lists_only_its_own(tmp_path):
     workspace = Workspace(tmp_path)
     starter = scripted(call("bash", command="sleep 60 &"), call("job"), ".", tools=workspace.tools)

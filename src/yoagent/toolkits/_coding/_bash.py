@@ -171,11 +171,11 @@ class Shell:
         except BaseException:
             await started.job.stop()
             raise
-        if self.syntax != "bash":  # no one sign tells that these leave something running
+        is_meant_to_go_on = self.syntax == "bash" and _AMPERSAND.search(command)
+        if not is_meant_to_go_on:
             await started.job.settle()
-        if started.job.is_running and (self.syntax != "bash" or _AMPERSAND.search(command)):
+        if started.job.is_running:  # a script, too, may leave a server behind
             return started.report(f"Exit code: {code}", **{_JOB_KEY: self._keep(started)})
-        await started.job.settle()
         return started.report(f"Exit code: {code}")
 
     async def _job(
