@@ -40,9 +40,11 @@ async def test_undo_reaches_the_editors_buffers(start, server, tmp_path):
     assert editor.buffers[name] == "one\n-\n-\nunsaved\n"
     assert file.read_bytes() == on_disk.encode()
 
+    assert "empty" not in editor.said
     await change(calls("write_file", path="new.txt", content="new\n"))
     await editor.prompt("/undo")
     assert editor.buffers[str(tmp_path / "new.txt")] == "" and not (tmp_path / "new.txt").exists()
+    assert "Close them without saving.\n\n```\nnew.txt\n```" in editor.said
 
 
 async def test_a_command_is_told_that_it_missed_an_unsaved_edit(start, server, tmp_path):

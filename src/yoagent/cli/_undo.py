@@ -24,6 +24,8 @@ class Restored(Struct, frozen=True):
     files: Sequence[Path] = ()
     copies: Path | None = None
     """The folder that holds what it took away of commands' changes."""
+    emptied: Sequence[Path] = ()
+    """New files that an editor held unsaved, and now holds as empty buffers."""
 
     @property
     def note_on_copies(self) -> str:
@@ -54,7 +56,8 @@ def undo(history: FileHistory, steps: Sequence[Step]) -> Restored:
     except (GitError, OSError) as error:
         raise ConfigError(f"Cannot restore the files: {error}.") from None
     files = [it for it in plan + in_editor if Version(FOLDER) not in (it.before, it.after)]
-    return Restored(list(dict.fromkeys(Path(it.path) for it in files)), copies)
+    emptied = tuple(Path(it.path) for it in in_editor if it.after is None)
+    return Restored(list(dict.fromkeys(Path(it.path) for it in files)), copies, emptied)
 
 
 def _unsaved_versions(history: FileHistory, changes: Sequence[Change]) -> dict[str, Version]:

@@ -1,6 +1,7 @@
 """The slash commands that an editor has no button for. Each returns what to tell the user."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from yoagent import ConfigError
@@ -11,12 +12,14 @@ from yoagent.cli._acp._transcript import as_markdown
 from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import Json
 from yoagent.cli._conversation import Conversation
-from yoagent.cli._files import shown_path
 from yoagent.cli._sessions import fenced
 from yoagent.cli._terminal import counted
 from yoagent.cli._trust import project_config
 
 SKILL = "/skill:"  # and its name
+_EMPTIED = (
+    "These new files are now empty buffers, which an agent cannot close. Close them without saving."
+)
 
 
 class Scope(NamedTuple):
@@ -68,9 +71,19 @@ async def _trust(scope: Scope, rest: str) -> str:
 async def _undo(scope: Scope, rest: str) -> str:
     # In a thread, as it waits for the editor's buffers. Half an undo is worse than a late stop.
     restored = await uninterrupted(run_blocking(scope.conversation.undo))
-    names = sorted(map(shown_path, restored.files))
-    said = f"Restored {counted(len(names), 'file')}.\n\n" + fenced("\n".join(names))
-    return f"{said}\n\n{fenced(restored.note_on_copies)}" if restored.copies else said
+    folder = scope.user.editor.folder
+    said = [f"Restored {counted(len(restored.files), 'file')}.", _listing(restored.files, folder)]
+    if restored.emptied:
+        said += [_EMPTIED, _listing(restored.emptied, folder)]
+    if restored.copies:
+        said.append(fenced(restored.note_on_copies))
+    return "\n\n".join(said)
+
+
+def _listing(files: Sequence[Path], folder: Path) -> str:
+    """Named from the conversation's `folder`, which need not be where the process started."""
+    names = (it.relative_to(folder) if it.is_relative_to(folder) else it for it in files)
+    return fenced("\n".join(sorted(it.as_posix() for it in names)))
 
 
 COMMANDS = {
