@@ -135,6 +135,10 @@ SAME = object()
         (INTEGER, "007", SAME),
         ({"type": "number"}, "0.12345678901234567890123", SAME),
         ({"type": "number"}, "NaN", SAME),
+        ({"type": "number"}, "1e-99999999999999999999", SAME),
+        ({"type": "array"}, "[9007199254740993.0]", SAME),
+        ({"type": "array"}, "[0.1, 1e300]", [0.1, 1e300]),
+        ({"type": "object"}, '{"a": {"b": 1, "b": 2}}', SAME),
         ({"type": "boolean"}, "false", False),
         ({"type": "boolean"}, 0, SAME),
         ({"enum": ["1", "2"]}, 1, "1"),
@@ -163,6 +167,40 @@ def test_a_schema_mends_only_what_has_one_reading(schema, sent, mended):
     once = made.validate({"x": sent})
     assert json.dumps(once) == json.dumps({"x": sent if mended is SAME else mended})
     assert made.validate(once) == once
+
+
+def taking(kind):
+    def take(x): ...
+
+    take.__annotations__["x"] = kind
+    return tool(take)
+
+
+@pytest.mark.parametrize("kind", [int, float, int | None, Add | Times | int], ids=str)
+@pytest.mark.parametrize(
+    "number",
+    [
+        *("9007199254740993.0", "3.0000000000000000001", "1e-400", "1e999999999"),
+        *("1e-99999999999999999999", "NaN", "-inf", "Infinity"),
+    ],
+)
+def test_a_quoted_number_never_becomes_another(kind, number):
+    for whole, sent in (kind, number), (list[kind], [number]), (list[kind], f"[{number}]"):
+        with pytest.raises(ToolError):
+            taking(whole).validate({"x": sent})
+    with pytest.raises(ValueError, match="Expected"):
+        Output(kind).parse(json.dumps({"value": number}))
+
+
+def test_a_float_that_may_have_been_rounded_is_no_integer():
+    with pytest.raises(ToolError):
+        taking(int).validate(json.loads('{"x": 9007199254740993.0}'))
+
+
+def test_what_is_exact_passes_beside_text_that_only_looks_like_a_number():
+    sent = ["Nan", "1e-400", "9007199254740993", "1e3", 1e300]
+    taken = taking(tuple[str, str, int, int, float]).validate({"x": sent})
+    assert taken == {"x": ("Nan", "1e-400", 9007199254740993, 1000, 1e300)}
 
 
 def test_a_validator_that_takes_the_slip_itself_still_gets_it():

@@ -12,7 +12,8 @@ nothing. All else is left as it is, for the tool or its server to judge.
 A fraction never becomes a string, because 3.10 has lost its zero by the time it is read.
 """
 
-from decimal import Decimal
+import re
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from yoagent._support import jsonio
@@ -30,11 +31,33 @@ _TYPE_NAMES = {
 _NOT_DIGITS = ("date-time", "date", "time", "duration", "byte", "binary")  # formats of strings
 _LARGEST_EXACT_FLOAT = 2**53
 _MAX_OPTIONS = 500
+_FLOAT = r"(?ai)[-+]?(nan|inf|infinity|\d++(?=[.e])(\.\d++)?(e[-+]?\d++)?)"
 
 
 def mend(value: Any, schema: Schema) -> Any:
     """`value` with its slips mended. It is not changed in place, and mending twice adds nothing."""
     return _mend(value, schema, schema)
+
+
+def holds_inexact_number(value: Any) -> bool:
+    """Whether, at any depth, it has a value that a lenient reader would take for another number.
+
+    That is a string such as "1e-400" or "NaN", or a float so large that it may have been rounded.
+    """
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if type(item) is str:
+            if re.fullmatch(_FLOAT, item) and not _fits_a_float(item):
+                return True
+        elif type(item) is float:
+            if abs(item) >= _LARGEST_EXACT_FLOAT:
+                return True
+        elif type(item) is dict:
+            waiting += item.values()
+        elif type(item) is list:
+            waiting += item
+    return False
 
 
 def _mend(value: Any, schema: Any, root: Schema) -> Any:
@@ -90,13 +113,30 @@ def _unquoted(text: str, options: list[Schema]) -> Any:
         value = jsonio.decode(text, allow_line_breaks=True)
     except ValueError:
         return text
-    if jsonio.is_too_deep(text, value):
+    if jsonio.is_too_deep(text, value) or not _decodes_whole(text):
         return text
     if type(value) is float:
-        if Decimal(text) != Decimal(repr(value)):  # it has more digits than a float keeps
-            return text
         value = _retyped(value, options)
     return value if _any_allows(options, value) else text
+
+
+def _decodes_whole(text: str) -> bool:
+    """Whether decoding this JSON keeps every digit, and every key that it has."""
+    import json  # rarely needed, and `import yoagent` stays cheap
+
+    numbers: list[str] = []
+    objects: list[list[tuple[str, Any]]] = []
+    json.loads(text, strict=False, parse_float=numbers.append, object_pairs_hook=objects.append)
+    repeats_a_key = any(len(dict(pairs)) < len(pairs) for pairs in objects)
+    return not repeats_a_key and all(map(_fits_a_float, numbers))
+
+
+def _fits_a_float(number: str) -> bool:
+    try:
+        exact = Decimal(number)
+    except InvalidOperation:  # its exponent is too long even for that
+        return False
+    return exact.is_finite() and exact == Decimal(repr(float(number)))
 
 
 def _takes_digits(option: Schema) -> bool:

@@ -16,6 +16,7 @@ import msgspec
 
 from yoagent._support import jsonio
 from yoagent._support.json_schema import map_subschemas, options_of
+from yoagent.tools._mending import holds_inexact_number
 from yoagent.tools._unions import UNIONS, Rewriter, StandIn
 
 Json = dict[str, Any]
@@ -151,6 +152,8 @@ def _inline(schema: Json, definitions: Json, recursive: Json, path: tuple[str, .
 
 
 def _convert(value: Any, kind: Any, is_strict: bool) -> Any:
+    # msgspec reads "9007199254740993.0" through a float, even for an int, and lets "NaN" pass.
+    is_strict = is_strict or holds_inexact_number(value)
     return msgspec.convert(value, kind, strict=is_strict, str_keys=True, dec_hook=_build)
 
 
