@@ -1,12 +1,26 @@
 """Typed output while it streams."""
 
+import asyncio
 import json
 import random
 
 import pytest
 from msgspec import Struct
 
-from yoagent import ConfigError, NetworkError, TextDelta
+from yoagent import (
+    AgentSpec,
+    AssistantMessage,
+    ConfigError,
+    ModelConfig,
+    NetworkError,
+    Retry,
+    ServerToolCall,
+    ServerToolResult,
+    StopReason,
+    Text,
+    TextDelta,
+    Tool,
+)
 from yoagent.runtime import PartialOutput
 from yoagent.testing import call
 
@@ -34,10 +48,11 @@ async def test_a_list_comes_without_its_wrapper():
     assert values == [["a"], ["a", "b"]] and output == ["a", "b"]
 
 
-async def test_prose_and_a_fence_are_passed_over():
-    def look() -> str:
-        return "Seen."
+def look() -> str:
+    return "Seen."
 
+
+async def test_prose_and_a_fence_are_passed_over():
     fenced = 'As in [1]:\n```json\n{"title": "T", "pages": 1}\n```\nDone.'
     values, _ = await partials(scripted(["See {this}.", call("look")], fenced, tools=[look]))
     assert values == [{}, {"title": "T"}, {"title": "T", "pages": 1}]
@@ -48,6 +63,80 @@ async def test_it_starts_again_after_a_retry_or_a_correction(first):
     values, _ = await partials(scripted(first, '{"title": "Good", "pages": 1}'))
     assert {"title": "Bad "} in values
     assert values[-3:] == [{}, {"title": "Good"}, {"title": "Good", "pages": 1}]
+
+
+ASIDE, ANSWER = '{"title": "Aside", "pages": 9}', '{"title": "Good", "pages": 1}'
+GROWTH = [{}, {"title": "Good"}, {"title": "Good", "pages": 1}]
+SEARCH = [ServerToolCall("s", "web_search", {}), ServerToolResult("s", "web_search")]
+
+
+async def test_a_slow_reader_gets_no_json_of_an_agent_that_had_no_output_type():
+    writer = AgentSpec(ModelConfig.mock(), name="writer", output=Story)
+    agent = scripted([ASIDE, call("transfer_to_writer")], ANSWER, handoffs=[writer])
+    async with agent.stream("Write.") as run:
+        while len(agent.mock.requests) < 2:
+            await asyncio.sleep(0)
+        assert [value async for value in run.partial_output()] == GROWTH
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        [ASIDE, call("look")],
+        [ASIDE, call("transfer_to_writer")],
+        [ASIDE, NetworkError()],
+        AssistantMessage([Text(ASIDE)], stop_reason=StopReason.REFUSAL),
+        '{"title": "Aside"}',
+    ],
+    ids=["call", "hand-off", "retry", "fallback", "correction"],
+)
+async def test_what_turns_out_not_to_be_the_answer_is_taken_back(first):
+    writer = AgentSpec(ModelConfig.mock(), name="writer")
+    options = {"tools": [look], "handoffs": [writer], "fallback": [ModelConfig.mock()]}
+    agent = scripted(first, "Thinking it over.", ANSWER, **options)
+    async with agent.stream("Write.", output=Story) as run:
+        seen = [(value, len(agent.mock.requests)) async for value in run.partial_output()]
+    assert [value for value, _ in seen[-3:]] == GROWTH
+    assert seen[-4][0]["title"] == "Aside" and seen[-3][1] < 3
+
+
+async def test_a_run_that_pauses_for_a_call_leaves_no_answer_on_show():
+    agent = scripted(['{"value": ["Aside"]}', call("ask")], tools=[Tool("ask", "", {})])
+    async with agent.stream("Write.", output=list[str]) as run:
+        assert [value async for value in run.partial_output()] == [["Aside"], []]
+
+
+async def test_a_value_that_cannot_be_emptied_waits_for_the_end_of_its_reply():
+    agent = scripted(['{"value": 9}', call("look")], '{"value": 1}', tools=[look])
+    assert await partials(agent, int) == ([1], 1)
+
+
+async def test_json_before_a_server_tool_is_not_the_answer():
+    values, _ = await partials(scripted([ASIDE, *SEARCH, ANSWER]))
+    assert values[-3:] == GROWTH
+
+
+async def test_an_answer_that_a_server_tool_follows_is_the_last_value():
+    values, _ = await partials(scripted([ANSWER, *SEARCH]))
+    assert values[-1] == GROWTH[-1]
+
+
+async def test_a_reply_that_a_hook_turns_down_is_taken_back():
+    class Picky:
+        allows_streaming = True
+
+        def after_model(self, ctx, reply):
+            return Retry("No.") if "Aside" in reply.text else None
+
+    agent = scripted(ASIDE, "Thinking it over.", ANSWER, extensions=[Picky()])
+    async with agent.stream("Write.", output=Story) as run:
+        seen = [(value, len(agent.mock.requests)) async for value in run.partial_output()]
+    assert seen[-3][0] == {} and seen[-3][1] < 3
+
+
+async def test_a_bracket_in_prose_does_not_start_an_object():
+    values, _ = await partials(scripted(f"[1] has it:\n```json\n{ANSWER}\n```"))
+    assert values == GROWTH
 
 
 async def test_what_after_model_hides_is_never_yielded():
@@ -111,9 +200,10 @@ def test_text_that_is_not_json_raises_nothing(seed):
         assert isinstance(partial.value, dict)
 
 
-def test_commentary_in_an_earlier_block_is_passed_over():
+@pytest.mark.parametrize("commentary", ["Let me write it.", ASIDE])
+def test_commentary_in_an_earlier_block_is_passed_over(commentary):
     partial = PartialOutput(Story)
-    assert not partial.add(TextDelta("Let me write it.", 0))
+    assert partial.add(TextDelta(commentary, 0)) == (commentary == ASIDE)
     assert partial.add(TextDelta('{"title": "A', 1)) and partial.value == {"title": "A"}
 
 

@@ -34,22 +34,22 @@ class JsonPrefix:
         self._string_slot: str | int | None = None
         """Where the unfinished string is in the last container. None if it is a key."""
         self._unread = ""
-        self._has_ended = False
+        self.has_ended = False
 
     def feed(self, text: str) -> None:
-        if self._has_ended:
+        if self.has_ended:
             return
         text, position = self._unread + text, 0
         try:
-            while not self._has_ended:
+            while not self.has_ended:
                 read = self._read_token if self._string is None else self._read_string
                 if (end := read(text, position)) == position:
                     break
                 position = end
         except ValueError:
-            self._has_ended = True
+            self.has_ended = True
         self._unread = text[position:].lstrip()
-        self._has_ended |= len(self._unread) > _LONGEST_TOKEN
+        self.has_ended |= len(self._unread) > _LONGEST_TOKEN
 
     def value(self) -> Any:
         """The value so far, or None. Later text does not change it. Finished parts are shared."""
@@ -76,7 +76,7 @@ class JsonPrefix:
             self._open.append((container, self._add(container)))
         elif token in ("}", "]"):
             self._open.pop()
-            self._key, self._has_ended = None, len(self._open) <= 1
+            self._key, self.has_ended = None, len(self._open) <= 1
         else:
             self._add(msgspec.json.decode(token))
         return match.end()

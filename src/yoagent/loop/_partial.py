@@ -6,11 +6,13 @@ multiple of the last.
 """
 
 import re
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from yoagent._support.json_prefix import JsonPrefix
-from yoagent.events import TextDelta
-from yoagent.loop._output import Output, as_output
+from yoagent.events import BlockStart, Event, MessageEnd, MessageStart, TextDelta
+from yoagent.loop._output import Output, answer_in, as_output
+from yoagent.messages import AssistantMessage, StopReason
 
 _AT_THE_START = re.compile(r"\s*(?=[{\[])")
 _AFTER_A_FENCE = re.compile(r"```(?:json)?[ \t\r]*\n\s*(?=[{\[])", re.IGNORECASE)
@@ -47,8 +49,9 @@ class PartialOutput:
 
     def add(self, delta: TextDelta) -> bool:
         """Take the next delta. Returns whether `value` has changed."""
-        if self._json is None and delta.index != self._block:  # what came before was commentary
-            self._start()
+        if delta.index != self._block:
+            if self._json is None or self._json.has_ended:  # what came before was commentary
+                self._start()
             self._block = delta.index
         self._pieces.append(delta.delta)
         self._length += len(delta.delta)
@@ -87,9 +90,60 @@ class PartialOutput:
     def _from_json_start(self, text: str) -> str:
         """A model that is only asked for JSON may write some words first, and then fence it."""
         text = self._lead + text
-        start = None if self._has_prose else _AT_THE_START.match(text)
+        is_citation = text.lstrip().startswith("[") and not self._is_wrapped  # "[1] says"
+        start = None if self._has_prose or is_citation else _AT_THE_START.match(text)
         if start := start or _AFTER_A_FENCE.search(text):
             return text[start.end() :]
         self._lead = text[-_LONGEST_FENCE:]
         self._has_prose |= bool(text.strip())
         return ""
+
+
+async def values_in(
+    events: AsyncIterator[Event], next_output: Callable[[], Output[Any] | None]
+) -> AsyncIterator[Any]:
+    """The answer so far, from a run's events. `next_output` is asked as each reply starts.
+
+    Only what follows a text tells whether it was the answer. If not, an empty value takes it back.
+    """
+    output = partial = None
+    shown: Any = None
+    async for event in events:
+        starts_reply = isinstance(event, MessageStart) and event.message.role == "assistant"
+        if starts_reply:
+            output = next_output()
+        elif _rules_out_reply(event):
+            output = None
+        is_server_call = isinstance(event, BlockStart) and event.kind == "server_tool_call"
+        if starts_reply or is_server_call or output is None:
+            partial = PartialOutput(output) if output else None
+            if shown and _can_grow(shown):
+                shown = type(shown)()
+                yield shown
+
+        if partial and isinstance(event, TextDelta):
+            is_new = partial.add(event) and _can_grow(partial.value)
+        elif partial and isinstance(event, MessageEnd):
+            assert isinstance(event.message, AssistantMessage)
+            is_new = partial.finish(answer_in(event.message)) or partial.value is not None
+        else:
+            continue
+        if is_new and partial.value != shown:
+            shown = partial.value
+            yield shown
+        if isinstance(event, MessageEnd):
+            partial = None
+
+
+def _rules_out_reply(event: Event) -> bool:
+    """Whether the reply that is streaming cannot be the answer: it calls a tool, or has failed."""
+    if isinstance(event, BlockStart):
+        return event.kind == "tool_call"
+    if isinstance(event, MessageEnd) and isinstance(event.message, AssistantMessage):
+        return event.message.stop_reason in (StopReason.ERROR, StopReason.REFUSAL)
+    return False
+
+
+def _can_grow(value: object) -> bool:
+    """A number or a literal has no empty form, so it waits for the end of its reply."""
+    return isinstance(value, dict | list | str)

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Generic, Self
 
+from yoagent._records import HANDOFF
 from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError
-from yoagent.events import Event, MessageEnd, MessageStart, TextDelta
+from yoagent.events import Event, MessageEnd
 from yoagent.loop._entry import Steps, drive
 from yoagent.loop._events import EventQueue
+from yoagent.loop._output import Output
 from yoagent.loop._run import Run
 from yoagent.result import RunResult
 
@@ -38,26 +40,25 @@ class RunStream(Generic[OutputT]):
         """The typed answer so far, as plain data, each time that it has grown.
 
         It reads the run's events, so use it in place of `async for event in run`. Values are not
-        validated, and they start again after a retry.
+        validated. If a text turns out not to be the answer, an empty value takes it back.
         """
-        from yoagent.loop._partial import PartialOutput
+        from yoagent.loop._partial import values_in
 
         events = aiter(self)
         assert self._run
-        run, partial = self._run, None
+        run = self._run
         specs = [run.config.spec, *run.config.spec.team.values()]
         if not (run.output or any(spec.output for spec in specs)):
             raise ConfigError("This run has no typed output. Give `output=` to `agent.stream`.")
-        async for event in events:
-            if isinstance(event, MessageStart) and event.message.role == "assistant":
-                partial = PartialOutput(run.output) if run.output else None
-            elif partial and isinstance(event, TextDelta):
-                if partial.add(event):
-                    yield partial.value
-            elif partial and isinstance(event, MessageEnd):
-                if partial.finish(event.message.text):
-                    yield partial.value
-                partial = None
+
+        def next_output() -> Output[Any] | None:
+            # The run may be ahead of its reader. A reply that a hand-off follows is not the answer.
+            unread = (it.message for it in self._queue.events if isinstance(it, MessageEnd))
+            has_handed_off = any(it.role == "extension" and it.kind == HANDOFF for it in unread)
+            return None if has_handed_off else run.output
+
+        async for value in values_in(events, next_output):
+            yield value
 
     async def __aenter__(self) -> Self:
         if self._run is not None:
