@@ -159,6 +159,7 @@ SECRET_FILES = {
     "a/credentials.json": '{"user":"me","login":"hunter2"}',
     "a/.secrets.toml": "[mail]\r\nlogin = 'hunter2' # was hunter2b\r\n",
     "a/b/terraform.tfstate": '{\n  "type": "aws_db_instance",\n  "value": "hunter2"\n}\n',
+    "terraform.tfvars": 'count    = 2\ndb_login = "hunter2"\n',
     ".env": "PORT=80\nMAILER=hunter2\n# OLD=hunter2\nPIN_CODE=4hunter2\n",
     ".npmrc": "//registry.example/:_authToken=hunter2\n",
     ".pgpass": "localhost:5432:shop:me:hunter2\n",
@@ -191,6 +192,16 @@ async def test_a_long_value_of_a_secret_file_is_redacted_apart_from_its_line(tmp
     (tmp_path / "a.tfstate").write_text('{"password":"staple-staple-1","id":"i-0123456789"}')
     output = await bash("cut -d \\' -f 2 secrets.yaml; cut -d '\"' -f 4,8 a.tfstate")
     assert output == 'Exit code: 0\n[redacted]\n[redacted]"i-0123456789'
+
+
+async def test_terraform_variables_hide_no_ids_and_crowd_out_no_other_secret_file(tmp_path, bash):
+    image = "ami-0123456789abcdef0"
+    for number in range(100):
+        (tmp_path / f"{number}.tfvars").write_text(f'image = "{image}"\n')
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/.env").write_text("MAILER=hunter2\n")
+    output = await bash(f"echo {image}; cat app/.env")
+    assert output == f"Exit code: 0\n{image}\nMAILER=[redacted]"
 
 
 @pytest.mark.skipif(not works("bubblewrap"), reason="needs bubblewrap")

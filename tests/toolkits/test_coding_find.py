@@ -216,6 +216,22 @@ async def test_copies_and_variants_of_secret_files_are_not_searched(root, call):
     assert await call("search", pattern="hunter2", files_only=True) == plain
 
 
+async def test_the_secret_files_of_common_tools_stay_closed_and_their_sources_do_not(root, call):
+    secret = """terraform.tfvars prod.auto.tfvars.json a.pkrvars.hcl .terraformrc kubeconfig
+        dev.kubeconfig kubeconfig.yaml .vault_pass.txt .vault-token .secrets secrets.properties
+        key.properties local.settings.json serviceAccountKey.json app-firebase-adminsdk-1.json
+        gcp-credentials.json me_accessKeys.csv .dev.vars.staging .my.cnf wp-config.php"""
+    plain = """auth.json example.tfvars gradle.properties kubeconfig.go main.tf secrets.tf
+        service-account.yaml settings.json terraform.tfvars.example tokens.json
+        variables.sample.tfvars wp-config-sample.php"""
+    for name in secret.split() + plain.split():
+        (root / name).write_text("hunter2")
+    assert await call("search", pattern="hunter2", files_only=True) == plain.split()
+    for name in secret.split():
+        with pytest.raises(ToolError, match="may hold secrets"):
+            await call("search", pattern="hunter2", path=name)
+
+
 async def test_a_folder_with_the_name_of_a_secret_file_is_searched(root, call):
     (root / "credentials").mkdir()
     (root / "credentials/chain.py").write_text("hunter2")

@@ -36,12 +36,22 @@ _SECRET_VALUE = (
     r"|(?<![\w/.-])(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AIza|pypi-)[\w-]{16}"
 )
 _SECRET_FILE = (
-    r"(?i)(\.env([._-].+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
-    r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
-    r"|_netrc|credentials"
-    r"|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx)"
-    r"|\.?(secrets?|credentials)(\.(?!example|sample|template|schema)\w+)?\.(json|ya?ml|toml|ini)"
-    r"|.+\.tfstate(\.\d+)?|(service[-_]account|client_secret).*\.json"
+    r"(?i)(\.(env|dev\.vars)([._-].+)?|.+\.env)(?<!example)(?<!sample)(?<!template)(?<!\.dist)"
+    # Logins
+    r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|my\.cnf|s3cfg|boto|dockercfg)"
+    r"|_netrc|credentials|\.secrets|\.vault[-_](token|pass|password)(\.txt)?"
+    r"|(.+\.)?kubeconfig(\.ya?ml)?"
+    # Keys
+    r"|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(pem|key|p8|p12|pfx|jks|keystore|keytab|ppk|kdbx)"
+    r"|(service[-_]account|serviceAccountKey|client_secret|.*firebase-adminsdk).*\.json"
+    r"|.+[-_]credentials\.json|.+_accessKeys\.csv"
+    # Settings
+    r"|\.?(secrets?|credentials)(\.(?!example|sample|template|schema)\w+)?"
+    r"\.(json|ya?ml|toml|ini|properties)"
+    r"|key(store)?\.properties|local\.settings\.json|wp-config\.php"
+    # Terraform and Packer
+    r"|.+\.tfstate(\.\d+)?|\.terraformrc"
+    r"|.+(?<!example)(?<!sample)(?<!template)\.(tfvars(\.json)?|pkrvars\.hcl)"
 )
 _MARK_OF_A_COPY = r"(?i)^#|(#|~|\.(bak|backup|old|orig|save))$"
 _SECRET_FIELD = (

@@ -27,6 +27,7 @@ _LOGIN = re.compile(
     r"(?i)id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.+\.(ppk|kdbx)|\.(netrc|pypirc|git-credentials)"
 )
 _ONLY_SECRETS = re.compile(r"(?i)\.?(secrets?|credentials)\..+")
+_HOLDS_IDS = re.compile(r"\.(tfstate|tfvars|pkrvars|pem$)")  # or certificates: random, but public
 _SETTING = re.compile(  # the start of `A=1`, `a: 1` or `"a": 1`, even in a comment
     r"""(?:[#;-] *+)?(?:export ++)?["']?([\w./@:-]{1,200}?)["']? *(?:=|:(?=\s|$)) *"""
 )
@@ -48,10 +49,14 @@ class FileSecrets(NamedTuple):
 
 
 def find_secret_files(folders: Folders) -> list[Path]:
-    """Those that the file tools keep closed, nearest the top first."""
+    """Those that the file tools keep closed, nearest the top first.
+
+    Terraform's variables come last: a project may have hundreds, most of them with no secret.
+    """
     entries = islice(_entries(folders.all), _MOST_ENTRIES)
     found = (it.path for it in entries if folders.is_secret(it.path) and os.path.isfile(it))
-    return [Path(path) for path in islice(found, _MOST_FILES)]
+    in_order = sorted(found, key=lambda path: ".tfvars" in path)
+    return [Path(path) for path in in_order[:_MOST_FILES]]
 
 
 def logins_among(files: Sequence[Path], folders: Folders) -> list[Path]:
@@ -142,8 +147,7 @@ def _is_secret(file_name: str, name: str, value: str) -> bool:
         return True
     if name and _ONLY_SECRETS.fullmatch(file_name):
         return len(value) >= _SHORTEST_VALUE
-    is_public = ".tfstate" in file_name or file_name.endswith(".pem")  # ids, and certificates
-    return not is_public and bool(_RANDOM.fullmatch(value))
+    return not _HOLDS_IDS.search(file_name) and bool(_RANDOM.fullmatch(value))
 
 
 def _entries(folders: Sequence[Path]) -> Iterator[os.DirEntry[str]]:
