@@ -85,6 +85,24 @@ async def test_an_empty_folder_that_was_made_goes_whatever_came_of_it(server, pr
     assert tree_of(project) == before
 
 
+@pytest.mark.parametrize(
+    ("set_up", "commands"),
+    [
+        ("ln -s text lib/inner; mkdir -p bare/inner/deep", ["rm -r bare; ln -s lib bare"]),
+        ("mkdir -p bare/other; sleep 0.1", ["mv src bare"]),
+        ("true", ["rm link; mkdir -p link/a", "rmdir link/a", "touch link/b", "rm -r link"]),
+    ],
+    ids=["a link beyond a link", "moved beside an empty folder", "a folder that came and went"],
+)
+async def test_folders_cause_no_false_conflict_or_leftover(server, project, set_up, commands):
+    shell(project, set_up)
+    before = tree_of(project)
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(*map(bash, commands))
+        driver.conversation.undo()
+    assert tree_of(project) == before
+
+
 async def test_commands_are_watched_where_the_user_has_linked_a_tracked_folder(server, project):
     shell(project, "mv src moved; ln -s moved src")
     async with headless(server, project, "--yes") as driver:
@@ -141,6 +159,17 @@ async def test_undo_stops_before_it_would_overwrite_the_users_change(server, pro
                 take_back()
         driver.conversation.rewind(1, keep_files=True)
         assert tree_of(project) == before and not driver.conversation.agent.messages
+
+
+@pytest.mark.parametrize("mine", ["echo mine > text/idea", "rm -r src; echo mine > src"])
+async def test_undo_touches_nothing_where_the_users_file_is_in_the_way(server, project, mine):
+    async with headless(server, project, "--yes") as driver:
+        await driver.run(bash("rm text src/crlf binary; mkdir text; touch new"))
+        shell(project, mine)
+        before = tree_of(project)
+        with pytest.raises(ConfigError, match="Nothing was undone"):
+            driver.conversation.undo()
+    assert tree_of(project) == before
 
 
 async def test_undo_goes_back_a_prompt_at_a_time_after_a_restart_and_outside_git(server, tmp_path):

@@ -236,9 +236,11 @@ def _was_there(before: Snapshot, name: str) -> bool:
     """Whether a file that is new to the tree already existed, outside it."""
     if name in before.left_out:
         return True
-    if not any(f"{it.as_posix()}/" in before.left_out for it in Path(name).parents):
+    parents = (f"{it.as_posix()}/" for it in Path(name).parents)
+    outside = next((it for it in parents if it in before.left_out), None)
+    if outside is None:
         return False
-    if any(it.as_posix() in before.empty_folders for it in Path(name).parents):
+    if any(f"{it}/".startswith(outside) for it in before.empty_folders):  # it held no file at all
         return False
     with suppress(OSError):
         return (before.folder / name).lstat().st_ctime_ns < before.taken_ns - _CLOCK_SLACK_NS

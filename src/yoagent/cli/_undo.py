@@ -18,6 +18,10 @@ from yoagent.cli._snapshots import FOLDER, KEPT_DAYS, LINK, PROGRAM, Change, Sto
 from yoagent.cli._steps import Step, net_changes
 
 
+# A folder holds no work of its own, and a snapshot notes one only while it is empty.
+_NO_FILE = {None, Version(FOLDER)}
+
+
 class Restored(Struct, frozen=True):
     """What an undo did."""
 
@@ -98,21 +102,22 @@ def _plan(
         current = wanted[change.path]
         if not _is_in_reach(history, path, restored):
             conflicts.append(path)
-        elif current in (change.after, change.before) or _is_folder_only(change, current):
+        elif current in (change.after, change.before) or {current, change.after} <= _NO_FILE:
             wanted[change.path] = change.before
         elif merged := _merged(history.store, current, change):
             wanted[change.path] = merged
-        elif change.after is None and _empties(path, current, restored):
-            wanted[change.path] = change.before
         else:
             conflicts.append(path)
+    plan = [Change(path, now[path], it) for path, it in wanted.items() if it != now[path]]
+    removed = {it.path for it in plan if it.after in _NO_FILE}
+    conflicts += [Path(it.path) for it in plan if not _has_room(it, removed)]
     if conflicts:
         names = ", ".join(sorted({shown_path(it) for it in conflicts})[:10])
         raise ConfigError(
             f"Nothing was undone: that would overwrite your own change to {names}. "
             "Take that change back first. In the terminal, `/rewind keep` leaves files alone."
         )
-    return [Change(path, now[path], it) for path, it in wanted.items() if it != now[path]]
+    return plan
 
 
 def _merged(store: Store, current: Version | None, change: Change) -> Version | None:
@@ -125,8 +130,10 @@ def _merged(store: Store, current: Version | None, change: Change) -> Version | 
 
 def _is_in_reach(history: FileHistory, path: Path, restored: set[str]) -> bool:
     """A folder on the way may now be a link, through which a write would land elsewhere."""
-    links = [it for it in path.parents if paths.is_link(it) and str(it) not in restored]
-    return not links and any(map(path.is_relative_to, history.watched))
+    # Only the outermost counts: what seems to lie beyond it is somewhere else.
+    link = next(filter(paths.is_link, reversed(path.parents)), None)
+    is_direct = link is None or str(link) in restored
+    return is_direct and any(map(path.is_relative_to, history.watched))
 
 
 def _of_unknown_author(
@@ -138,23 +145,30 @@ def _of_unknown_author(
     return [*((it.path, it.before) for it in plan if it.path in paths), *reversed(left)]
 
 
-def _is_folder_only(change: Change, current: Version | None) -> bool:
-    """A folder holds no work of its own, and is only ever removed while it is empty."""
-    return {change.before, change.after, current} <= {None, Version(FOLDER)}
+def _has_room(change: Change, removed: set[str]) -> bool:
+    """Whether all that stands in its way is being removed: a file above it, or files inside it."""
+    if change.after is None:
+        return True
+    path = Path(change.path)
+    if blocker := next(filter(_is_file_or_link, reversed(path.parents)), None):
+        return str(blocker) in removed
+    if change.before != Version(FOLDER):
+        return True
+    return all(str(it) in removed for it in path.rglob("*") if _is_file_or_link(it))
 
 
-def _empties(path: Path, current: Version | None, restored: set[str]) -> bool:
-    """Whether a folder stands where a file was, and holds only what is being taken back."""
-    if current != Version(FOLDER):
-        return False
-    return all(str(it) in restored for it in path.rglob("*") if it.is_symlink() or not it.is_dir())
+def _is_file_or_link(path: Path) -> bool:
+    return paths.is_link(path) or (path.exists() and not path.is_dir())
 
 
 def _carry_out(plan: Sequence[Change], contents: dict[str, bytes], kept: set[str]) -> None:
     """Remove first, deepest first, since a file may have to take a folder's place."""
     for change in sorted(plan, key=lambda it: it.path, reverse=True):
         path = Path(change.path)
-        if change.before == Version(FOLDER):
+        if change.before == Version(FOLDER) and change.after:
+            for folder, _, _ in os.walk(path, topdown=False):
+                os.rmdir(folder)
+        elif change.before == Version(FOLDER):
             _prune(path, kept)
         elif change.before and not (_is_file(change.before) and _is_file(change.after)):
             path.unlink()
