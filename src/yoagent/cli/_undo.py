@@ -17,7 +17,6 @@ from yoagent.cli._files import shown_path, with_tilde
 from yoagent.cli._snapshots import FOLDER, KEPT_DAYS, LINK, PROGRAM, Change, Store, Version
 from yoagent.cli._steps import Step, net_changes
 
-
 # A folder holds no work of its own, and a snapshot notes one only while it is empty.
 _NO_FILE = {None, Version(FOLDER)}
 
