@@ -20,6 +20,7 @@ from yoagent import (
     CompactionConfig,
     ConfigError,
     CostConfig,
+    Extension,
     LimitError,
     Limits,
     ModelConfig,
@@ -241,6 +242,68 @@ def test_a_blocked_thread_holds_no_other_up(monkeypatch, two_loops):
     served_meanwhile = server.served
     threads.run(two_loops, until=lambda: first.done() and second.done())
     assert (served_meanwhile, server.served) == (4, 5)
+
+
+@pytest.mark.parametrize(("is_closed", "most_seconds"), [(True, 1), (False, 7)])
+def test_an_event_loop_that_is_closed_or_blocked_loses_its_slot(
+    monkeypatch, two_loops, is_closed, most_seconds
+):
+    running, stuck = two_loops
+    threads, server = Threads(monkeypatch), Limited(1000)
+    spec = spec_for(server, rate_limit=RateLimit(concurrency=1))
+    first = stuck.create_task(job(spec, 1))
+    threads.run(two_loops, until=lambda: server.served)
+    second, began = running.create_task(job(spec, 1)), threads.now
+    threads.run([running], until=lambda: threads.now > began + 0.1)
+    deadline = began + most_seconds
+    with monkeypatch.context() as patch:  # it is not really closed, so that its tasks can end
+        patch.setattr(stuck, "is_closed", lambda: is_closed)
+        threads.run([running], until=lambda: second.done() or threads.now > deadline)
+    assert second.done()
+    threads.run(two_loops, until=first.done)
+
+    server.peak = 0
+    later = running.create_task(job(spec, 3))
+    threads.run(two_loops, until=later.done)
+    assert server.peak == 1  # the slot was not given back twice
+
+
+def test_a_long_request_in_another_thread_keeps_its_slot(monkeypatch, two_loops):
+    threads, server = Threads(monkeypatch), Limited(1000, delay=20)
+    spec = spec_for(server, rate_limit=RateLimit(concurrency=1))
+    jobs = [loop.create_task(job(spec, 1)) for loop in two_loops]
+    threads.run(two_loops, until=lambda: all(it.done() for it in jobs))
+    assert server.peak == 1
+
+
+def long_then_short():
+    script = MockProvider(["word " * 1000, "Second."])
+    limit = RateLimit(concurrency=1)
+    return AgentSpec(ModelConfig.mock(), provider=script, rate_limit=limit)
+
+
+@simulated
+async def test_the_reader_of_a_stream_may_await_another_run_on_its_limit():
+    spec, second, text = long_then_short(), None, ""
+    async with Agent.from_spec(spec).stream("Hi") as run:
+        async for event in run:
+            if event.type == "text_delta":
+                text += event.delta
+                second = second or await Agent.from_spec(spec).run("Hi")
+    assert (text, second.text) == ("word " * 1000, "Second.")
+
+
+@simulated
+async def test_a_listener_may_await_another_run_on_its_limit():
+    spec, answers = long_then_short(), []
+
+    class Asks(Extension):
+        async def on_event(self, ctx, event):
+            if event.type == "text_delta" and not answers:
+                answers.append((await Agent.from_spec(spec).run("Hi")).text)
+
+    await Agent.from_spec(spec.replace(extensions=[Asks()])).run("Hi")
+    assert answers == ["Second."]
 
 
 @simulated

@@ -11,6 +11,7 @@ from typing import NoReturn, Self
 from msgspec import Struct
 
 from yoagent._pacing._queue import Queue
+from yoagent._pacing._slots import Slots
 from yoagent._pacing._ticket import Reservation, Ticket
 from yoagent.errors import ApiError, ConfigError, FailureCause
 from yoagent.messages import Usage
@@ -100,9 +101,10 @@ class LimitGate:
         self._requests = _Schedule(limits.requests_per_minute)
         self._tokens = _Schedule(limits.tokens_per_minute)
         self._guess = _TokenGuess()
-        self._under_way = 0
+        self._slots = Slots(limits.concurrency or math.inf)
         self._queues: dict[asyncio.AbstractEventLoop, Queue] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        """Re-entrant, as the garbage collector may end a closed loop's request at any point."""
 
     @property
     def spaces_requests(self) -> bool:
@@ -121,7 +123,7 @@ class LimitGate:
 
     async def enter(self, ticket: Ticket) -> None:
         """Wait for the ticket's turn. `leave` must follow."""
-        loop, ticket.queued_at = asyncio.get_running_loop(), time.monotonic()
+        loop, ticket.queued_at = ticket.loop, time.monotonic()
         with self._lock:
             queue = self._queues.setdefault(loop, Queue(self))
         try:
@@ -137,8 +139,8 @@ class LimitGate:
     def try_admit(self, ticket: Ticket, now: float) -> float:
         with self._lock:
             ticket.turn_ends = math.inf  # its event loop is running
-            if self._under_way >= (self.limits.concurrency or math.inf):
-                return math.inf
+            if delay := self._slots.delay(ticket.loop, now):
+                return delay
             if len(self._queues) > 1 and (delay := self._delay_for_earlier(ticket, now)):
                 return delay
             tokens = self._tokens_for(ticket)
@@ -146,7 +148,7 @@ class LimitGate:
                 return delay
             self._requests.take(1, ticket.queued_at, now)
             ticket.reservation = self._tokens.take(tokens, ticket.queued_at, now)
-            self._under_way += 1
+            self._slots.take(ticket.loop)
             return 0.0
 
     def _tokens_for(self, ticket: Ticket) -> float:
@@ -184,7 +186,7 @@ class LimitGate:
     def leave(self, ticket: Ticket, tokens: int | None) -> None:
         """`tokens` is what the request used. If that is unknown, the estimate stands."""
         with self._lock:
-            self._under_way -= 1
+            self._slots.release(ticket.loop)
             if tokens is not None and ticket.reservation:
                 self._tokens.correct(ticket.reservation, tokens)
         self._wake_queues()

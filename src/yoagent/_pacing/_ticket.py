@@ -1,5 +1,6 @@
 """`Ticket`: one request, as the gates see it."""
 
+import asyncio
 import itertools
 import math
 from functools import cached_property
@@ -40,6 +41,11 @@ class Ticket:
         """When other threads stop leaving a `RateLimit` to it, if it has not taken its turn."""
         self.reservation: Reservation | None = None
         """Of tokens."""
+
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The event loop that it first waited on."""
+        return asyncio.get_running_loop()
 
     @cached_property
     def input_tokens(self) -> int:
