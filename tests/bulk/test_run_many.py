@@ -15,6 +15,7 @@ from yoagent import (
     Agent,
     AgentSpec,
     Allow,
+    ApiError,
     AssistantMessage,
     AuthError,
     ConfigError,
@@ -60,7 +61,7 @@ class Echo:
         finally:
             self.under_way -= 1
         if prompt == "bad":
-            raise AuthError("No.", status=401)
+            raise ApiError("No.", status=451)
         if prompt == "worse":
             raise ValueError("sk-secret")
         return AssistantMessage([Text(prompt)], usage=Usage(1, 1))
@@ -104,7 +105,7 @@ async def test_each_prompt_has_its_outcome_and_a_failure_stops_nothing(spec, ech
             yield prompt
 
     outcomes = await finish(spec, prompts(), concurrency=4)
-    assert isinstance(outcomes.pop(0), AuthError) and isinstance(outcomes.pop(1), ConfigError)
+    assert isinstance(outcomes.pop(0), ApiError) and isinstance(outcomes.pop(1), ConfigError)
     assert {i: it.text for i, it in outcomes.items()} == {i: str(i) for i in range(2, 30)}
     assert echo.peak == 4
 
@@ -179,7 +180,7 @@ async def test_a_checkpoint_gives_back_results_and_errors(spec, echo, path):
     assert len(echo.asked) == 4 and "sk-secret" not in str(again[2])
     assert (again[0].output, again[3].output) == (Point(1), Point(2))
     assert (again[0].usage, again[0].messages) == (first[0].usage, first[0].messages)
-    assert (type(again[1]), again[1].status) == (AuthError, 401)
+    assert (type(again[1]), again[1].status) == (ApiError, 451)
     await finish(spec, [*prompts, '{"x": 2}'], output=Point, checkpoint=path, retry_failed=True)
     assert echo.asked[4:] == ["bad", "worse"]
 
@@ -195,6 +196,21 @@ async def test_a_prompt_that_a_missing_key_failed_is_run_at_the_next_start(serve
     server.otherwise = chat_says("Yes.")
     assert isinstance((await finish(spec, ["a"], checkpoint=path))[0], ConfigError)
     assert (await finish(spec.replace(api_key="x"), ["a"], checkpoint=path))[0].text == "Yes."
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        AuthError("Bad key.", status=401),
+        ApiError("Out of credit.", cause="quota"),
+        ApiError("No access to that model.", status=404),
+    ],
+    ids=str,
+)
+async def test_a_prompt_that_the_account_failed_is_run_at_the_next_start(path, error):
+    spec = AgentSpec(PRICED, provider=MockProvider([error, "Done."]))
+    assert (await finish(spec, ["a"], checkpoint=path))[0] is error
+    assert (await finish(spec, ["a"], checkpoint=path))[0].text == "Done."
 
 
 async def test_a_run_that_a_long_pause_cut_short_is_run_at_the_next_start(path):

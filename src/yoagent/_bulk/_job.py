@@ -14,7 +14,7 @@ from yoagent._bulk._outcomes import Outcome, cost_of, result_of
 from yoagent._bulk._progress import ProgressBar
 from yoagent._support.typevars import OutputT
 from yoagent.agent import Agent
-from yoagent.errors import ConfigError, LimitError, RateLimitedError
+from yoagent.errors import ConfigError, FailureCause, LimitError, ProviderError, RateLimitedError
 from yoagent.loop import AgentSpec, Output, Prompt
 from yoagent.loop._output import as_output
 from yoagent.loop._stop import stand_in_for
@@ -23,6 +23,7 @@ from yoagent.result import RunResult
 Prompts = Iterable[Prompt] | AsyncIterable[Prompt]
 
 _ENDS_THE_PROCESS = (KeyboardInterrupt, SystemExit, GeneratorExit)
+_ACCOUNT_FAULTS = (FailureCause.AUTH, FailureCause.QUOTA, FailureCause.UNKNOWN_MODEL)
 
 
 async def run_many(
@@ -210,15 +211,18 @@ class _Job:
 
 
 def _is_final(outcome: Outcome, spec: AgentSpec) -> bool:
-    """False if the next start should run the prompt again, as after a missing key."""
-    # A long pause fails all the prompts that are left, at once and without a request.
-    wait = outcome.retry_after if isinstance(outcome, RateLimitedError) else None
-    if wait is not None and wait > spec.retry.max_delay:
+    """Whether the prompt is done. One that failed for a fault of the whole job is not."""
+    if isinstance(outcome, BudgetReached):
         return False
-    if isinstance(outcome, ConfigError):
+    if isinstance(outcome, RateLimitedError):
+        # A longer pause fails all the prompts that are left, at once and without a request.
+        return (outcome.retry_after or 0.0) <= spec.retry.max_delay
+    if isinstance(outcome, ProviderError):
+        return outcome.cause not in _ACCOUNT_FAULTS
+    if isinstance(outcome, ConfigError):  # before any reply, it is the likes of a missing key
         result = result_of(outcome)
         return result is not None and result.usage.total_tokens > 0
-    return not isinstance(outcome, BudgetReached)
+    return True
 
 
 async def _each(prompts: Prompts) -> AsyncGenerator[Prompt, None]:
