@@ -196,6 +196,17 @@ async def test_concurrent_runs_replay_in_any_order_and_each_once(server, path):
             await chat(NOWHERE).run("a")
 
 
+async def test_a_request_that_is_repeated_is_not_said_to_differ_from_another(server, path):
+    server.otherwise = chat_says("Yes.")
+    with Cassette(path):
+        for text in "ab":
+            await chat(server.url, api_key=KEY).run(text)
+    with Cassette(path):
+        await chat(NOWHERE).run("a")
+        with pytest.raises(ConfigError, match="more often than it was recorded"):
+            await chat(NOWHERE).run("a")
+
+
 async def test_no_secret_reaches_the_file_and_other_secrets_replay(server, path, monkeypatch):
     async def converse(key, extra, variable, own):
         monkeypatch.setenv("SHOP_TOKEN", variable)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeAlias, get_args
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from yoagent._pacing import idle_limits
@@ -16,12 +16,11 @@ from yoagent._support import jsonio
 from yoagent._support.secrets import Redactor, public_url, secret_variables
 from yoagent.errors import ConfigError, NetworkError
 from yoagent.testing._matching import differences, redacted, secrets_in
+from yoagent.testing._modes import Mode, mode_in_effect
 from yoagent.testing._responses import Recorded, Replayed, break_off
 from yoagent.testing._tape import Exchange, TapeWriter, read_tape, to_pieces
 from yoagent.transport import Request, Response, Transport, default_transport
 from yoagent.transport._override import overrides
-
-Mode: TypeAlias = Literal["once", "replay", "record"]
 
 # Any other may name the account, or set a cookie.
 _KEPT_HEADERS = (
@@ -46,9 +45,6 @@ class Cassette:
         transport: What makes the real requests while recording.
     """
 
-    _mode_of_all: ClassVar[Mode] = "once"
-    """What pytest's `--cassettes` says. It replaces "once", and "replay" replaces any."""
-
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -57,9 +53,7 @@ class Cassette:
         secrets: Iterable[str | None] = (),
         transport: Transport | None = None,
     ) -> None:
-        if mode not in get_args(Mode):
-            raise ConfigError(f"A cassette's mode is 'once', 'replay' or 'record', not {mode!r}.")
-        mode = self._mode_of_all if mode == "once" or self._mode_of_all == "replay" else mode
+        mode = mode_in_effect(mode)
         self.path = Path(path).absolute()
         exists = self.path.exists()
         self.is_offline = mode == "replay" or (mode == "once" and exists)
@@ -69,6 +63,7 @@ class Cassette:
         self._credentials = Redactor(shortest=_SHORTEST_SECRET)
         recorded = read_tape(self.path) if self.is_offline and exists else []
         self._unplayed = _in_playing_order(recorded)
+        self._played: list[Exchange] = []
         self._variables: dict[str, str] = {}
         self._unanswered: list[tuple[int, Exchange]] = []
         """Written with the next response. So a server that was never up leaves no file."""
@@ -156,8 +151,9 @@ class Cassette:
         # One that is equal in its call ids too belongs to this very conversation.
         equal = (it for it in self._unplayed if it.body == body)
         for exchange in chain(equal, self._unplayed):
-            if not any(differences([exchange.request, exchange.body], [line, body])):
+            if _matches(exchange, line, body):
                 self._unplayed.remove(exchange)
+                self._played.append(exchange)
                 return exchange
         if not self.path.exists():
             raise ConfigError(f"There is no cassette {self.path}, and real requests are forbidden.")
@@ -168,8 +164,11 @@ class Cassette:
         raise ConfigError(f"{fault}. If that is intended, delete the file and record it again.")
 
     def _fault_of(self, line: str, body: Any) -> str:
+        none_left = f"{self.path} has no response left for {line}"
+        if any(_matches(it, line, body) for it in self._played):
+            return f"{none_left}: this request was sent more often than it was recorded"
         if not self._unplayed:
-            return f"{self.path} has no response left for {line}"
+            return none_left
         candidates = (
             [*differences(it.request, line, "the address"), *differences(it.body, body)]
             for it in self._unplayed
@@ -186,6 +185,10 @@ class _Through:
 
     async def send(self, request: Request) -> Response:
         return await self._cassette._send(request, self._transport)
+
+
+def _matches(exchange: Exchange, line: str, body: Any) -> bool:
+    return not any(differences([exchange.request, exchange.body], [line, body]))
 
 
 def _headers_to_keep(response: Response) -> list[str]:

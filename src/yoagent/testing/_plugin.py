@@ -3,30 +3,16 @@
 import hashlib
 import re
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from typing import get_args
 
 import pytest
 
-from yoagent._support.http import origin_of
-from yoagent.errors import ConfigError
-from yoagent.testing._cassette import Cassette, Mode
-from yoagent.transport import Request, Response
-from yoagent.transport._override import overrides
+from yoagent.testing._cassette import Cassette
+from yoagent.testing._modes import Mode, every_cassette
 
 _HAS_PASSED = pytest.StashKey[bool]()
 _LONGEST_NAME = 120
-
-
-class _Forbidden:
-    """The transport of a test that has no cassette, where real requests are forbidden."""
-
-    is_offline = True
-
-    async def send(self, request: Request) -> Response:
-        raise ConfigError(
-            f"--cassettes=replay forbids this request to {origin_of(request.url)}. "
-            "Give the test the `cassette` fixture, or a MockProvider."
-        )
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -39,12 +25,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    patch = pytest.MonkeyPatch()
-    config.add_cleanup(patch.undo)
-    patch.setattr(Cassette, "_mode_of_all", mode := config.getoption("cassettes"))
-    if mode == "replay":
-        overrides.append(forbid := lambda _: _Forbidden())
-        config.add_cleanup(lambda: overrides.remove(forbid))
+    session = ExitStack()
+    session.enter_context(every_cassette(config.getoption("cassettes")))
+    config.add_cleanup(session.close)
 
 
 @pytest.hookimpl(wrapper=True)
