@@ -179,6 +179,17 @@ async def test_small_requests_do_not_starve_a_large_one_at_the_server():
     assert len(server.times) < 400 and (await small)[0] == []
 
 
+@pytest.mark.parametrize("kind", ["bucket", "fixed"])
+@simulated
+async def test_the_long_wait_of_a_large_request_does_not_collapse_the_rate(kind):
+    server = Limited(50_000, 60, kind, tokens=True, retry_after=None)
+    sizes = random.Random(2)
+    prompts = ["word " * (4000 if sizes.random() < 0.1 else 50) for _ in range(600)]
+    outcomes = [outcome async for _, outcome in run_many(spec_for(server), prompts)]
+    assert not any(isinstance(outcome, Exception) for outcome in outcomes)
+    assert server.share_used >= 0.75
+
+
 @simulated
 async def test_requests_that_queue_again_keep_their_places():
     lane, order = Lane(), []

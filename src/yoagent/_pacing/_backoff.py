@@ -32,6 +32,7 @@ _FIRST_GROWTH = 8.0  # requests a round
 _MOST_GROWTH_PER_REQUEST = 0.5
 _CUT = 0.9
 _KEPT = 0.95  # of the rate that was accepted in the last round
+_KEPT_OVER_A_PAUSE = 0.5  # of the rate, at the least
 _SAFE = 0.9  # of the rate that was accepted when the 429s began
 _SAFE_CUT = 0.99
 _CALM = 0.2  # rounds with no 429, after which they are over
@@ -125,13 +126,17 @@ class Backoff:
         latest_first = enumerate(reversed(self._accepted), 1)
         best = max(count / max(now - sent, _SHORTEST_WAIT) for count, sent in latest_first)
         lately = self._accepted_rate(self._paused_at, self._wait)
-        # A first burst shows the size of a bucket. The smaller that is, the less it says of a rate.
-        growth = _FIRST_GROWTH / len(self._accepted)
+        per_second = max(best, lately * _KEPT, 1 / self._wait)
         if self.rate:
-            growth = _WARY_GROWTH if self._wait > _LONG_WAIT else _USUAL_GROWTH
+            # One large request can bring a pause after only a few others, which then say little.
+            per_second = max(per_second, self.rate.per_second * _KEPT_OVER_A_PAUSE)
+            is_well_measured = len(self._accepted) >= _FEWEST_IN_A_ROUND
+            growth = _WARY_GROWTH if is_well_measured and self._wait > _LONG_WAIT else _USUAL_GROWTH
         else:
+            # A first burst shows the size of a bucket. The smaller, the less it says of a rate.
+            growth = _FIRST_GROWTH / len(self._accepted)
             self._first_burst = lately * self._wait
-        self.rate = _Rate(max(best, lately * _KEPT, 1 / self._wait), growth)
+        self.rate = _Rate(per_second, growth)
         self._accepted.clear()
 
 
@@ -140,29 +145,29 @@ class _Rate:
 
     def __init__(self, per_second: float, growth: float) -> None:
         self.next_at = self._cut_at = -math.inf
-        self._per_second = per_second
+        self.per_second = per_second
         self._growth = min(growth, _FASTEST_GROWTH)
         self._safe = 0.0
 
     def round(self, wait: float) -> float:
         """The seconds that it takes to judge a rate: the server's wait, or a few requests."""
-        return max(wait, _FEWEST_IN_A_ROUND / self._per_second)
+        return max(wait, _FEWEST_IN_A_ROUND / self.per_second)
 
     def note_sent(self, now: float, wait: float, burst: float) -> None:
         """If this request is late, `burst` more may follow it at once."""
-        catch_up = min(max(burst / self._per_second, _LEAST_CATCH_UP), _MOST_CATCH_UP)
-        is_in_full_use = now - self.next_at < 1 / self._per_second + max(catch_up, _USUAL_LATENESS)
+        catch_up = min(max(burst / self.per_second, _LEAST_CATCH_UP), _MOST_CATCH_UP)
+        is_in_full_use = now - self.next_at < 1 / self.per_second + max(catch_up, _USUAL_LATENESS)
         if is_in_full_use or self.next_at == -math.inf:
             self._grow(now, wait)
-        self.next_at = max(self.next_at, now - catch_up) + 1 / self._per_second
+        self.next_at = max(self.next_at, now - catch_up) + 1 / self.per_second
 
     def _grow(self, now: float, wait: float) -> None:
         is_searching = self._growth == _FASTEST_GROWTH
         a_round = wait if is_searching else self.round(wait)
-        rounds = 1 / (self._per_second * a_round)
-        is_recovering = self._per_second < self._safe and now - self._cut_at > _CALM * a_round
+        rounds = 1 / (self.per_second * a_round)
+        is_recovering = self.per_second < self._safe and now - self._cut_at > _CALM * a_round
         growth = _REGROWTH if is_recovering else self._growth
-        self._per_second *= 1 + min(growth * rounds, _MOST_GROWTH_PER_REQUEST)
+        self.per_second *= 1 + min(growth * rounds, _MOST_GROWTH_PER_REQUEST)
         faster = self._growth * 2 ** (rounds / _GROWTH_DOUBLES_AFTER)
         self._growth = min(faster, _FASTEST_GROWTH)
 
@@ -172,6 +177,6 @@ class _Rate:
             self._safe = lately * _SAFE
         self._safe = max(self._safe * _SAFE_CUT, sustained)
         # A full window refuses a run of requests, though the rate is only a little too high.
-        floor = min(lately * _KEPT, sustained, self._per_second)
-        self._per_second = max(self._per_second * _CUT, floor, _SLOWEST_RATE)
+        floor = min(lately * _KEPT, sustained, self.per_second)
+        self.per_second = max(self.per_second * _CUT, floor, _SLOWEST_RATE)
         self._growth, self._cut_at = _USUAL_GROWTH, now
