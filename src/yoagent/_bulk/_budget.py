@@ -20,13 +20,19 @@ class BudgetReached(LimitError):
     """The job's budget ended this run, so a checkpoint does not count it as done."""
 
 
-class _Turn(NamedTuple):
+class _Waiter(NamedTuple):
+    """A request that waits until the budget can cover it."""
+
     run: int
-    may_have_come: asyncio.Event
+    """Its run's number. The lowest is the oldest."""
+    wake: asyncio.Event
 
 
 class JobBudget(Extension[Any]):
-    """Like `Budget`, across runs: near the end they take turns, so it is over by one request."""
+    """Like `Budget`, for many runs at once.
+
+    As the money runs out their requests take turns, so the total is over by at most about one.
+    """
 
     sub_agent_hooks = ("around_model",)
 
@@ -40,7 +46,7 @@ class JobBudget(Extension[Any]):
         self._has_lost_count = False
         self._requests = RequestsUnderWay()
         self._numbers = count()
-        self._waiting: list[_Turn] = []
+        self._waiting: list[_Waiter] = []
         self._ended_runs, self._ended_usd = 0, 0.0
 
     def add(self, dollars: float) -> None:
@@ -51,12 +57,12 @@ class JobBudget(Extension[Any]):
         if dollars:
             self._ended_runs, self._ended_usd = self._ended_runs + 1, self._ended_usd + dollars
 
-    def covers(self, runs: int) -> bool:
-        """Whether what is left would pay for so many usual runs. Raises if nothing is."""
+    def can_afford(self, runs: int) -> bool:
+        """Whether what is left would pay for so many average runs. Raises if nothing is left."""
         return runs * self._ended_usd <= self.dollars_left() * self._ended_runs
 
     def dollars_left(self) -> float:
-        """Raises if there are none."""
+        """What may still be spent. Raises `BudgetReached` if that is nothing, or is unknown."""
         if self._has_lost_count:
             raise BudgetReached(
                 "The job's budget lost count: part of its spend has no known price. Give each "
@@ -88,19 +94,24 @@ class JobBudget(Extension[Any]):
 
     async def _wait_for_turn(self, run: int) -> None:
         """The oldest run goes first. In equal turns, all would be half done when the money ends."""
-        turn = _Turn(run, asyncio.Event())
-        insort(self._waiting, turn, key=attrgetter("run"))
+        waiter = _Waiter(run, asyncio.Event())
+        insort(self._waiting, waiter, key=attrgetter("run"))
         try:
-            while self._waiting[0] is not turn or self._requests.could_cost(self.dollars_left()):
-                turn.may_have_come.clear()
-                await turn.may_have_come.wait()
+            while not self._may_go(waiter):
+                waiter.wake.clear()
+                await waiter.wake.wait()
         finally:
-            self._waiting.remove(turn)
+            self._waiting.remove(waiter)
             self._wake_first()
+
+    def _may_go(self, waiter: _Waiter) -> bool:
+        if self._waiting[0] is not waiter:
+            return False
+        return not self._requests.could_cost(self.dollars_left())
 
     def _wake_first(self) -> None:
         if self._waiting:
-            self._waiting[0].may_have_come.set()
+            self._waiting[0].wake.set()
 
     def on_event(self, ctx: RunContext[Any], event: Event, /) -> None:
         if isinstance(event, AgentEnd):  # a hook may have spent something since the last request

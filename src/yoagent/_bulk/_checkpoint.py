@@ -55,6 +55,7 @@ class JobCheckpoint:
     def __init__(self, path: Path, spec: AgentSpec, output: Output[Any] | None) -> None:
         self._path, self._spec, self._output = path, spec, output
         self._offsets = array("q")
+        """For each prompt, where in the file its outcome starts."""
         self.spent_usd = 0.0
         with ExitStack() as files, explained("open the checkpoint", path):
             self._writer = files.enter_context(closing(_locked(path)))
@@ -68,13 +69,13 @@ class JobCheckpoint:
             self._files = files.pop_all()
 
     @property
-    def extent(self) -> int:
+    def prompt_count(self) -> int:
         """How many prompts the job is known to have."""
         return len(self._offsets)
 
     def outcome_of(self, index: int, prompt: Prompt) -> Outcome | None:
         """How an earlier start of the job ended this prompt, if it did."""
-        if index >= self.extent or self._offsets[index] == _NOT_DONE:
+        if index >= self.prompt_count or self._offsets[index] == _NOT_DONE:
             return None
         self._reader.seek(self._offsets[index])
         entry = _parse(self._reader.readline())
@@ -142,7 +143,7 @@ class JobCheckpoint:
             if entry.result:
                 self.spent_usd += entry.result.cost_usd or 0.0
             if entry.is_final:
-                self._offsets.extend([_NOT_DONE] * (entry.index + 1 - self.extent))
+                self._offsets.extend([_NOT_DONE] * (entry.index + 1 - self.prompt_count))
                 self._offsets[entry.index] = start
         return offset
 
@@ -202,17 +203,20 @@ def _name_of(tool: Tool | Toolset | ServerTool) -> str:
 
 
 def _digest_of_prompt(prompt: object) -> str:
-    def lasting(part: object) -> object:
+    """The same at each start of the job, so messages' timestamps are left out."""
+
+    def comparable(part: object) -> object:
         if isinstance(part, list | tuple):
-            return [lasting(item) for item in part]
+            return [comparable(item) for item in part]
         with suppress(ConfigError):  # it cannot be saved
             if isinstance(part, Message):
                 return to_data(part) | {"timestamp": 0}
             if isinstance(part, Content):
                 return to_data(part)
-        return part if isinstance(part, str) else type(part).__name__  # which its run refuses
+        # Anything else is no prompt. Its own run refuses it, and the job goes on.
+        return part if isinstance(part, str) else type(part).__name__
 
-    return _digest(lasting(prompt))
+    return _digest(comparable(prompt))
 
 
 def _digest(value: object) -> str:

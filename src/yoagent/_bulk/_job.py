@@ -74,9 +74,9 @@ async def run_many(
         job.start(prompts, retry_failed=retry_failed)
         async with aclosing(job):
             while item := await job.next_outcome():
-                bar.make_room()
+                bar.hide()
                 yield item
-                bar.come_back()
+                bar.show_soon()
 
 
 def _check(spec: object, prompts: object, concurrency: object) -> None:
@@ -93,7 +93,8 @@ class _Job:
     """A feeder starts runs, and a queue takes their outcomes to the consumer.
 
     A prompt holds a slot until its outcome has been taken, which is what bounds the memory.
-    It is no generator, since an event loop that ends would close it and `run_many` at once.
+    This is not a second async generator: an event loop that ends would close it and `run_many`
+    at the same time, which is an error.
     """
 
     def __init__(
@@ -136,8 +137,8 @@ class _Job:
 
     async def _feed(self, prompts: Prompts, retry_failed: bool) -> None:
         try:
-            async with aclosing(self._undone(prompts, retry_failed)) as undone:
-                async for index, prompt in undone:
+            async with aclosing(self._prompts_to_run(prompts, retry_failed)) as to_run:
+                async for index, prompt in to_run:
                     await self._slots.acquire()
                     await self._wait_for_budget()
                     if self._failure:
@@ -152,32 +153,36 @@ class _Job:
 
     async def _wait_for_budget(self) -> None:
         """A run that the budget cuts short is money lost, so fewer start as that runs out."""
-        while self._budget and not self._budget.covers(len(self._runs) + 1) and self._runs:
+        while self._budget and not self._budget.can_afford(len(self._runs) + 1) and self._runs:
             await asyncio.wait(self._runs, return_when=asyncio.FIRST_COMPLETED)
 
-    async def _undone(
+    async def _prompts_to_run(
         self, prompts: Prompts, retry_failed: bool
     ) -> AsyncGenerator[tuple[int, Prompt], None]:
-        """The prompts to run. None is given out until all of the checkpoint is seen to fit."""
+        """The prompts that the checkpoint has no outcome for. Stored ones go to the consumer.
+
+        They are held back until every stored prompt has been compared, so that the file of
+        another job is refused before any request.
+        """
         checkpoint, count = self._checkpoint, 0
-        gaps: list[tuple[int, Prompt]] = []
+        held_back: list[tuple[int, Prompt]] = []
         async for prompt in _each(prompts):
             index, count = count, count + 1
             outcome = checkpoint.outcome_of(index, prompt) if checkpoint else None
             if outcome is None or (retry_failed and isinstance(outcome, Exception)):
                 # The iterable may fill the same list again before this run starts.
-                gaps.append((index, prompt.copy() if isinstance(prompt, list) else prompt))
+                held_back.append((index, prompt.copy() if isinstance(prompt, list) else prompt))
             else:
                 if self._budget:
                     self._budget.note_run(cost_of(outcome))
                 await self._slots.acquire()
                 self._bar.count_restored(has_failed=isinstance(outcome, Exception))
                 self._ended.put_nowait((index, outcome))
-            if checkpoint is None or count >= checkpoint.extent:
-                for gap in gaps:
-                    yield gap
-                gaps.clear()
-        if checkpoint and count < checkpoint.extent:
+            if checkpoint is None or count >= checkpoint.prompt_count:
+                for numbered in held_back:
+                    yield numbered
+                held_back.clear()
+        if checkpoint and count < checkpoint.prompt_count:
             raise checkpoint.from_another_job(f"that one had more than {count} prompts")
 
     async def _run(self, index: int, prompt: Prompt) -> None:
@@ -191,7 +196,7 @@ class _Job:
             task = asyncio.current_task()
             if not task or task.cancelling() or isinstance(error, _ENDS_THE_PROCESS):
                 raise
-            outcome = stand_in_for(error)  # as of a hook that awaited something cancelled
+            outcome = stand_in_for(error)  # a hook may have awaited a cancelled task
         try:
             if self._checkpoint:
                 is_final = _is_final(outcome, self._spec)

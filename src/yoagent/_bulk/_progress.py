@@ -41,13 +41,13 @@ class ProgressBar:
         self._restored += 1
         self.count(0.0, has_failed=has_failed)
 
-    def make_room(self) -> None:
+    def hide(self) -> None:
         """Erases the bar, so that what the consumer prints takes its line."""
         if self._shares_screen and self._is_drawn:
             self._write(_ERASE)
             self._is_drawn = False
 
-    def come_back(self) -> None:
+    def show_soon(self) -> None:
         """Draws it again, once the consumer has had the outcomes that are ready."""
         if self._timer and not self._is_drawn:
             self._timer.cancel()

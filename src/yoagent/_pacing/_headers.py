@@ -13,8 +13,8 @@ _SPAN = r"(?:(\d+)h)?(?:(\d+)m(?!s))?(?:([\d.]+)s?)??(?:([\d.]+)ms)?"
 _LONGEST_RESET = 40  # characters
 
 
-class Names(Struct, frozen=True, cache_hash=True):
-    """The three headers that describe one limit."""
+class LimitHeaders(Struct, frozen=True, cache_hash=True):
+    """The names of the three headers that describe one limit."""
 
     limit: str
     remaining: str
@@ -42,9 +42,9 @@ class Reading(Struct, frozen=True):
         return 1 - self.remaining / self.limit
 
 
-def _names(pattern: str, *, counts_tokens: bool, period: float = _MINUTE) -> Names:
+def _names(pattern: str, *, counts_tokens: bool, period: float = _MINUTE) -> LimitHeaders:
     limit, remaining, reset = map(pattern.format, ("limit", "remaining", "reset"))
-    return Names(limit, remaining, reset, counts_tokens, period)
+    return LimitHeaders(limit, remaining, reset, counts_tokens, period)
 
 
 KNOWN = (
@@ -62,7 +62,7 @@ KNOWN = (
 _BARELY_USED = 0.99  # of the limit is left
 
 
-def read(headers: Mapping[str, str], names: Names, age: float) -> Reading | None:
+def read(headers: Mapping[str, str], names: LimitHeaders, age: float) -> Reading | None:
     """None if the headers are missing, or make no sense. `age` is the request's, in seconds."""
     if names.remaining not in headers:
         return None
@@ -78,7 +78,7 @@ def read(headers: Mapping[str, str], names: Names, age: float) -> Reading | None
     return Reading(limit, remaining, reset)
 
 
-def idle_limits(headers: Mapping[str, str]) -> dict[Names, Reading]:
+def idle_limits(headers: Mapping[str, str]) -> dict[LimitHeaders, Reading]:
     """The limits that a response names, if all are free. No wait would then cure a 429."""
     readings = {names: it for names in KNOWN if (it := read(headers, names, 0.0))}
     are_free = all(it.remaining > it.limit * _BARELY_USED for it in readings.values())

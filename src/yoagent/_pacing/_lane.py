@@ -14,13 +14,13 @@ from yoagent.errors import RateLimitedError
 from yoagent.providers import StreamConfig
 
 _QUIET = 60.0  # seconds with no request or response, after which all is forgotten
-# A burst that left before the first headers came back could be refused whole.
-# While none come, more may go each second: this many times as many in all.
-_SCOUTS, _MORE_SCOUTS = 8, 4
+# A burst that left before the first headers came back could be refused whole. So a few requests,
+# the scouts, go first. For each second without an answer, their number is multiplied.
+_SCOUTS, _SCOUTS_FACTOR = 8, 4
 # The second passes in steps, so that time in which the event loop was busy counts for little.
 _SCOUT_STEPS, _SCOUT_STEP_SECONDS = 10, 0.1
-_SHORT_PAUSE = 1.0  # seconds. Every request sits out this much
-_FEW_LANES = 64
+_SHORT_PAUSE = 1.0  # seconds that every request sits out, however low its `max_delay`
+_FEW_LANES = 64  # so few are not worth a sweep for lapsed ones
 
 
 class Lane:
@@ -29,7 +29,7 @@ class Lane:
     def __init__(self) -> None:
         self.queue = Queue(self)
         self.requests = 0
-        """Those that are waiting or under way."""
+        """How many are waiting or under way."""
         self.successes = 0
         self._forget(time.monotonic())
 
@@ -66,7 +66,8 @@ class Lane:
         self._backoff.note_sent(now)
         self._used_at = ticket.sent_at = now
         self._quotas.note_sent(ticket)
-        self._scouts.sent += ticket.expects_headers
+        if ticket.expects_headers:
+            self._scouts.sent += 1
         return 0.0
 
     def give_back(self, ticket: Ticket) -> None:
@@ -82,7 +83,7 @@ class Lane:
             self.note_end(ticket)
 
     def note_end(self, ticket: Ticket) -> None:
-        """A request has had an answer of some kind, so the scouts are back."""
+        """A request has had a response or has failed, so none need wait for the scouts any more."""
         self._quotas.forget(ticket)
         self._scouts.allowed = math.inf
         if self.queue:
@@ -124,7 +125,7 @@ class _Scouts:
         if now < self._step_ends:
             return self._step_ends - now
         if self._steps == _SCOUT_STEPS:
-            self._steps, self.allowed = 0, self.allowed * _MORE_SCOUTS
+            self._steps, self.allowed = 0, self.allowed * _SCOUTS_FACTOR
             return 0.0
         self._steps, self._step_ends = self._steps + 1, now + _SCOUT_STEP_SECONDS
         return _SCOUT_STEP_SECONDS

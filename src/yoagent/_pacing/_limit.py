@@ -4,24 +4,18 @@ import asyncio
 import math
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 from typing import NoReturn, Self
 
 from msgspec import Struct
 
 from yoagent._pacing._queue import Queue
+from yoagent._pacing._schedule import Schedule
 from yoagent._pacing._slots import Slots
-from yoagent._pacing._ticket import Reservation, Ticket
+from yoagent._pacing._ticket import Ticket
 from yoagent.errors import ApiError, ConfigError, FailureCause
 from yoagent.messages import Usage
 
-_SHARE = 0.99  # of a limit: the server's clock and ours do not see the same gaps
-_CATCH_UP = 0.05  # seconds of lateness, as of a timer, that later requests may make up for
-_MOST_CREDIT = 2.0  # seconds, from more lateness or from requests that used less than was set aside
-_MOST_OFF_A_GAP = 0.25  # so credit brings no burst
-_WIDER_GAP, _LITTLE_OFF_A_GAP = 1.025, 0.02  # for a minute after a 429
-_MINUTE = 60.1  # seconds, with some to spare, since requests take uneven times to arrive
 _HELD_TURN = 0.25  # seconds for another thread to take its turn. Its event loop may be blocked
 _FIRST_OUTPUT_GUESS = 500  # tokens, until a reply has been seen
 _MEMORY = 0.9  # the weight of the earlier replies, against the latest
@@ -30,7 +24,8 @@ _MEMORY = 0.9  # the weight of the earlier replies, against the latest
 class RateLimit:
     """Limits on the requests of all agents that are given this one object, in any thread.
 
-    Requests are spaced evenly, and wait in the order in which they came. None lifts a limit.
+    Requests are spaced evenly, and wait in the order in which they came. A limit that is None
+    does not apply.
 
     Args:
         tokens_per_minute: Input and output tokens. An estimate is set aside for each request,
@@ -86,6 +81,8 @@ class RateLimit:
 
 
 class Allowance(Struct, frozen=True):
+    """The figures that a `RateLimit` was given."""
+
     requests_per_minute: float | None
     tokens_per_minute: float | None
     concurrency: int | None
@@ -98,8 +95,8 @@ class LimitGate:
 
     def __init__(self, limits: Allowance) -> None:
         self.limits = limits
-        self._requests = _Schedule(limits.requests_per_minute)
-        self._tokens = _Schedule(limits.tokens_per_minute)
+        self._requests = Schedule(limits.requests_per_minute)
+        self._tokens = Schedule(limits.tokens_per_minute)
         self._guess = _TokenGuess()
         self._slots = Slots(limits.concurrency or math.inf)
         self._queues: dict[asyncio.AbstractEventLoop, Queue] = {}
@@ -141,10 +138,10 @@ class LimitGate:
             ticket.turn_ends = math.inf  # its event loop is running
             if delay := self._slots.delay(ticket.loop, now):
                 return delay
-            if len(self._queues) > 1 and (delay := self._delay_for_earlier(ticket, now)):
+            if len(self._queues) > 1 and (delay := self._delay_for_other_threads(ticket, now)):
                 return delay
             tokens = self._tokens_for(ticket)
-            if delay := self._delay(tokens, now):
+            if delay := self._delay_for_rates(tokens, now):
                 return delay
             self._requests.take(1, ticket.queued_at, now)
             ticket.reservation = self._tokens.take(tokens, ticket.queued_at, now)
@@ -155,16 +152,18 @@ class LimitGate:
         allowance = self.limits.tokens_per_minute
         return min(self._guess.for_request(ticket), allowance) if allowance else 0
 
-    def _delay(self, tokens: float, now: float) -> float:
+    def _delay_for_rates(self, tokens: float, now: float) -> float:
         return max(self._requests.delay(1, now), self._tokens.delay(tokens, now))
 
-    def _delay_for_earlier(self, ticket: Ticket, now: float) -> float:
+    def _delay_for_other_threads(self, ticket: Ticket, now: float) -> float:
         """The seconds to leave for tickets that came earlier, on other event loops."""
         for queue in self._queues.values():
             earlier = queue.front
-            if not earlier or earlier.number >= ticket.number or earlier.turn_ends <= now:
+            if not earlier or earlier.number >= ticket.number:
                 continue
-            if delay := self._delay(self._tokens_for(earlier), now):
+            if earlier.turn_ends <= now:  # it has missed its turn
+                continue
+            if delay := self._delay_for_rates(self._tokens_for(earlier), now):
                 return delay
             earlier.turn_ends = min(earlier.turn_ends, now + _HELD_TURN)
             return earlier.turn_ends - now
@@ -197,72 +196,6 @@ class LimitGate:
         for loop, queue in queues:
             with suppress(RuntimeError):  # that loop has been closed
                 loop.call_soon_threadsafe(queue.advance)
-
-
-class _Schedule:
-    """Even spacing: what a request takes is paid for in time, before the next may go.
-
-    Credit shortens the gaps, but never so that a minute holds more than the limit.
-    """
-
-    def __init__(self, per_minute: float | None) -> None:
-        self._credit = 0.0
-        """Seconds that were paid for, and not used."""
-        self._per_minute = per_minute or math.inf
-        self._seconds_each = 60 / (self._per_minute * _SHARE)
-        self._next_at = self._wary_until = -math.inf
-        self._last_minute: deque[Reservation] = deque()
-        self._taken = 0.0
-        """The sum of those."""
-
-    def delay(self, amount: float, now: float) -> float:
-        while self._last_minute and self._last_minute[0].at <= now - _MINUTE:
-            self._taken -= (lapsed := self._last_minute.popleft()).amount
-            lapsed.is_counted = False
-        if self._last_minute and self._taken + amount > self._per_minute:
-            return max(self._last_minute[0].at + _MINUTE - now, _CATCH_UP)
-        return max(self._next_at - now, 0.0)
-
-    def take(self, amount: float, waiting_since: float, now: float) -> Reservation:
-        reservation = Reservation(now, amount)
-        if self._seconds_each:
-            self._last_minute.append(reservation)
-            self._taken += amount
-            seconds = amount * self._seconds_each
-            if now < self._wary_until:
-                seconds *= _WIDER_GAP
-            else:  # the event loop may have been busy when its turn came
-                self._add_credit(max(now - _CATCH_UP - max(self._next_at, waiting_since), 0.0))
-            self._pay(seconds, now)
-        return reservation
-
-    def correct(self, reservation: Reservation, used: float) -> None:
-        if not self._seconds_each:
-            return
-        more, reservation.amount = used - reservation.amount, used
-        if reservation.is_counted:
-            self._taken += more
-        now, seconds = time.monotonic(), more * self._seconds_each
-        if seconds >= 0:
-            self._pay(seconds, now)
-            return
-        is_latest = bool(self._last_minute) and self._last_minute[-1] is reservation
-        sooner = min(-seconds, max(self._next_at - now, 0.0)) if is_latest else 0.0
-        self._next_at -= sooner
-        self._add_credit(-seconds - sooner)
-
-    def note_refusal(self) -> None:
-        """The server may count by the second. Then lost time cannot be made up for."""
-        self._credit, self._wary_until = 0.0, time.monotonic() + _MINUTE
-
-    def _pay(self, seconds: float, now: float) -> None:
-        most_off = _LITTLE_OFF_A_GAP if now < self._wary_until else _MOST_OFF_A_GAP
-        paid = min(self._credit, seconds * most_off)
-        self._credit -= paid
-        self._next_at = max(self._next_at, now - _CATCH_UP) + seconds - paid
-
-    def _add_credit(self, seconds: float) -> None:
-        self._credit = min(self._credit + seconds, _MOST_CREDIT)
 
 
 class _TokenGuess:

@@ -18,8 +18,9 @@ from yoagent.providers._base import Emit, Streams, _never_behind
 from yoagent.providers._driver import WireProvider
 from yoagent.providers._registry import is_offline, stream_with
 
-_MOST_SPARED = 20  # a request that is refused this often while others succeed is at fault itself
-_STARVED = 3  # refusals, after which the others wait once, or they might always take the room
+# A resend is a second try after a 429 that uses none of the run's retries.
+_MOST_RESENDS = 20  # a request that is refused this often while others succeed is at fault itself
+_STARVED_AFTER = 3  # refusals. The others then pause once, or they might always take the room
 _STARVED_PAUSE = 1.0  # seconds, if the server names none
 _JITTER = 0.2
 _MOST_UNDERESTIMATE = 2  # a server may count this many times the tokens that we do
@@ -42,7 +43,7 @@ class Pacer(Struct, frozen=True, kw_only=True):
         emit: Emit,
         cancel: CancellationToken,
     ) -> AssistantMessage:
-        """One attempt, as the loop counts them."""
+        """One attempt, as the loop counts them: the wait, the request and any resends."""
         if self.limit is False:
             return await stream_with(provider, request, emit, cancel)
         lane = lane_for(request)
@@ -51,10 +52,11 @@ class Pacer(Struct, frozen=True, kw_only=True):
         gate = self.limit._gate if isinstance(self.limit, RateLimit) else None
         if gate:
             gate.require_fit(ticket)  # in a replay too, which must make the same requests
-            ticket.expects_headers &= not gate.spaces_requests  # a wait for those would bunch them
+            if gate.spaces_requests:  # waiting for the first headers would bunch them up again
+                ticket.expects_headers = False
             if is_offline(provider, request):
                 gate = None
-        spared, successes_before = 0, lane.successes
+        resends, successes_before = 0, lane.successes
         lane.requests += 1
         try:
             while True:
@@ -63,11 +65,13 @@ class Pacer(Struct, frozen=True, kw_only=True):
                     return await trip.make(provider, emit, cancel)
                 except ProviderError as error:
                     others_succeed = lane.successes > successes_before
-                    if not (others_succeed and spared < _MOST_SPARED and self._spares(trip, error)):
+                    if not others_succeed or resends == _MOST_RESENDS:
+                        raise
+                    if not self._allows_resend(trip, error):
                         raise
                     wait = error.retry_after or 0.0
-                spared, successes_before = spared + 1, lane.successes
-                if spared == _STARVED:
+                resends, successes_before = resends + 1, lane.successes
+                if resends == _STARVED_AFTER:
                     lane.pause(wait or _STARVED_PAUSE)  # it waits in the queue, ahead of later ones
                     continue
                 ticket.announce(is_own_limit=False)
@@ -76,7 +80,7 @@ class Pacer(Struct, frozen=True, kw_only=True):
         finally:
             lane.requests -= 1
 
-    def _spares(self, trip: "_Trip", error: ProviderError) -> bool:
+    def _allows_resend(self, trip: "_Trip", error: ProviderError) -> bool:
         if not self.may_resend or (error.retry_after or 0.0) > self.patience:
             return False
         # Only a response's own status shows that no part of a reply has been emitted.
@@ -100,12 +104,13 @@ class _Trip:
         if gate:
             with cancel.scope():
                 await gate.enter(ticket)
-        tokens: int | None = 0
+        is_sent = False
+        tokens: int | None = 0  # that it has used, or None if that is unknown
         try:
             if not lane.queue.try_pass(ticket):
                 with cancel.scope():
                     await lane.wait(ticket)
-            tokens = None
+            is_sent, tokens = True, None
             request = ticket.request.replace(on_response=self._note_response)
             if gate and gate.limits.concurrency:
                 # It must not wait for its consumer, who may be waiting for this very slot.
@@ -120,7 +125,7 @@ class _Trip:
         except ProviderError as error:
             if _is_rate_limit(error):
                 self._blame_size_if_too_large(error)
-            if tokens is None and _is_rate_limit(error):
+            if is_sent and _is_rate_limit(error):
                 lane.note_refusal(ticket, error.retry_after)
                 if gate:
                     gate.note_refusal()
@@ -128,7 +133,7 @@ class _Trip:
                 tokens = 0
             raise
         finally:
-            if self.status != 200:  # else the response has done this
+            if self.status != 200:  # for a success, `note_response` has done this
                 lane.note_end(ticket)
             if gate:
                 gate.leave(ticket, tokens)

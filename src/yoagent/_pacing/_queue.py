@@ -12,10 +12,12 @@ from yoagent._pacing._ticket import Ticket
 # Thousands of requests that start in one round of the event loop also connect, write and read
 # together, and hold their largest buffers at once. This is no cap: the next round takes as many.
 _PER_ROUND = 100
-_LOOK_AGAIN = 0.25  # seconds, until a wait that had no limit behind it is looked at again
+_LOOK_AGAIN = 0.25  # seconds between checks of whether a wait is now due to a limit
 
 
 class Gate(Protocol):
+    """What decides when the ticket at the front of a queue may go."""
+
     @property
     def is_limiting(self) -> bool:
         """Whether a wait is due to a limit, and so worth an event."""
@@ -73,7 +75,8 @@ class Queue:
             await turn
         except BaseException:
             turn.cancel()
-            if not turn.cancelled() and turn.exception() is None:
+            was_admitted = not turn.cancelled() and turn.exception() is None
+            if was_admitted:
                 self._gate.give_back(ticket)
             self.advance()
             raise
@@ -109,7 +112,7 @@ class Queue:
         if delay := self._gate.try_admit(ticket, time.monotonic()):
             return delay
         self._left_in_round -= 1
-        if not self._left_in_round:  # rounds are not watched before, so a lone request pays nothing
+        if not self._left_in_round:  # only now, so that a lone request schedules nothing
             asyncio.get_running_loop().call_soon(self._next_round)
         return 0.0
 

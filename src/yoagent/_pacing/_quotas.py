@@ -1,15 +1,15 @@
 """What is left of the limits that a server's headers name, kept up to date between responses.
 
 What is left is the latest reading, plus what has come free since, less the requests that have had
-no response yet. Those are charged at the price that the server has been seen to take for each
-token of our estimate.
+no response yet. Our estimate of their tokens is multiplied by the ratio that the server's counts
+have shown to our earlier estimates.
 """
 
 import math
 from collections import OrderedDict
 from collections.abc import Mapping
 
-from yoagent._pacing._headers import KNOWN, Names, Reading, read
+from yoagent._pacing._headers import KNOWN, LimitHeaders, Reading, read
 from yoagent._pacing._ticket import Ticket
 from yoagent._pacing._window import Window
 
@@ -18,19 +18,19 @@ _JITTER = 0.05  # seconds of a bucket's refill too, since requests take uneven t
 _MOST_MARGIN = 0.15
 _PLENTY = 0.5  # of the limit is left, so there is no need to look closer
 _NEARLY_EMPTY = 0.9  # of the limit is in use
-_CLEARLY_MORE = 1.5  # times as much in use
-_CLEARLY_LATER = 1.2  # times as far off is then a bucket's reset, despite any rounding
-_REMEMBERED_LIMITS = 4  # the price goes by about this many times the limit's tokens
+# A limit is a bucket if, with clearly more of it in use, its reset is clearly further off.
+_CLEARLY_MORE, _CLEARLY_LATER = 1.5, 1.2
+_REMEMBERED_LIMITS = 4  # the ratio goes by about this many times the limit's tokens
 _LEAST_DOUBT = 0.1
-_LOWEST_PRICE = 0.01
-_FIRST_DOUBT = 12.0  # the price may be this many times too low at first. Each response lessens that
+_LOWEST_RATIO = 0.01
+_FIRST_DOUBT = 12.0  # the ratio may be this many times too low at first. Each response lessens that
 
 
 class Quotas:
     """The limits that one lane's responses have named."""
 
     def __init__(self) -> None:
-        self._quotas: dict[Names, _Quota] = {}
+        self._quotas: dict[LimitHeaders, _Quota] = {}
         self._unanswered: OrderedDict[Ticket, None] = OrderedDict()
         self._unanswered_tokens: int | None = None
         """Estimating takes time, so it starts when a limit on tokens is seen."""
@@ -61,8 +61,10 @@ class Quotas:
                 self._unanswered_tokens -= ticket.input_tokens
 
     def read(self, headers: Mapping[str, str], ticket: Ticket, now: float, *, is_ok: bool) -> None:
-        # A server sends the same ones with each success.
-        for names in self._quotas if self._has_seen_success and is_ok else KNOWN:
+        """Take in the limits that a response's headers name."""
+        # A server names the same limits with each success, so only the first is searched for all.
+        expected = self._quotas if self._has_seen_success and is_ok else KNOWN
+        for names in expected:
             if not (reading := read(headers, names, now - ticket.sent_at)):
                 continue
             if names.counts_tokens and self._unanswered_tokens is None:
@@ -74,7 +76,7 @@ class Quotas:
                 self._quotas[names] = _Quota(names, reading, ticket, max(unanswered, own), now)
         self._has_seen_success |= is_ok
 
-    def _amounts(self, names: Names, ticket: Ticket) -> tuple[int, int]:
+    def _amounts(self, names: LimitHeaders, ticket: Ticket) -> tuple[int, int]:
         """The ticket's own, and that of all unanswered requests, in the limit's unit."""
         if names.counts_tokens:
             return ticket.input_tokens, self._unanswered_tokens or 0
@@ -85,7 +87,7 @@ class _Quota:
     """One limit. It is taken for a bucket that refills evenly, until its resets show a window."""
 
     def __init__(
-        self, names: Names, reading: Reading, ticket: Ticket, sent: int, now: float
+        self, names: LimitHeaders, reading: Reading, ticket: Ticket, sent: int, now: float
     ) -> None:
         self._names = names
         self._reading, self._as_of, self._read_at = reading, ticket.sent_at, now
@@ -94,7 +96,7 @@ class _Quota:
         """The fewest seconds that a response has taken."""
         self._period = names.period
         """The seconds that the bucket takes to fill."""
-        self._price = _Price(reading, ticket, sent, now) if names.counts_tokens else None
+        self._ratio = _TokenRatio(reading, ticket, sent, now) if names.counts_tokens else None
         self._window: Window | None = None
         self._earlier: Reading | None = None
         """A reading to compare later ones with."""
@@ -102,35 +104,38 @@ class _Quota:
         self._learn_kind(reading, ticket.sent_at)
 
     def delay(self, own: int, unanswered: int, since: float, now: float) -> float:
-        """`since` is when the first of the unanswered requests was sent."""
+        """The seconds until the limit covers a request of size `own`, and the unanswered ones.
+
+        `since` is when the first of those was sent.
+        """
         limit = self._reading.limit
-        price, doubt = (self._price.value, self._price.doubt) if self._price else (1.0, 0.0)
-        in_flight = unanswered * price * (1 + doubt)
-        if own * price + in_flight < self._reading.remaining - limit * _PLENTY:
+        ratio, doubt = (self._ratio.value, self._ratio.doubt) if self._ratio else (1.0, 0.0)
+        in_flight = unanswered * ratio * (1 + doubt)
+        if own * ratio + in_flight < self._reading.remaining - limit * _PLENTY:
             return 0.0
         margin = _MARGIN if self._window else _MARGIN + min(_JITTER / self._period, _MOST_MARGIN)
         # A request that is larger than the whole limit goes when that is free. The server decides.
-        needed = min(own * price + margin * limit, limit) + in_flight
+        needed = min(own * ratio + margin * limit, limit) + in_flight
         if self._window:
-            is_covered = needed <= self._level(self._reading, self._as_of, now)
+            is_covered = needed <= self._left_at(self._reading, self._as_of, now)
             return 0.0 if is_covered else self._window.seconds_to_release(now)
         # If the response was slow to come, its request may have been slow to arrive.
         as_of = min(self._read_at - self._quickest, self._as_of + self._period / 2)
         # It may have stood full before those were sent, but has been refilling ever since.
         since, rate = max(since, as_of), limit / self._period
-        level = self._level(self._reading, as_of, since) + (now - since) * rate
-        return max(needed - level, 0.0) / rate
+        left = self._left_at(self._reading, as_of, since) + (now - since) * rate
+        return max(needed - left, 0.0) / rate
 
     def update(self, reading: Reading, ticket: Ticket, own: int, now: float) -> None:
-        """`own` is what the ticket added to the count, by our estimate."""
+        """Take in a new reading. `own` is what its request added to the count, by our estimate."""
         self._learn_kind(reading, ticket.sent_at)
         self._quickest = min(self._quickest, now - ticket.sent_at)
         if self._window and reading.reset:
             self._window.hold(own, ticket.sent_at, reading.reset)
         if ticket.sent_at >= self._as_of:  # the two are compared as of the later one
-            drop = self._level(self._reading, self._as_of, ticket.sent_at) - reading.remaining
+            drop = self._left_at(self._reading, self._as_of, ticket.sent_at) - reading.remaining
         else:
-            drop = self._reading.remaining - self._level(reading, ticket.sent_at, self._as_of)
+            drop = self._reading.remaining - self._left_at(reading, ticket.sent_at, self._as_of)
         # Requests that were under way together reach the server in any order. The last has least.
         is_latest = drop > 0 or ticket.sent_at >= self._read_at
         if is_latest:
@@ -138,24 +143,24 @@ class _Quota:
         if self._window:
             self._window.forget_until(self._as_of)
             held = self._window.held_after(self._as_of + self._window.slack)
-            if self._price and held:
+            if self._ratio and held:
                 used = self._reading.limit - self._reading.remaining
-                self._price.measure(ticket, held, used)
-        elif self._price:
-            self._price.learn(ticket, own, drop if is_latest else 0.0, reading.limit)
+                self._ratio.measure(ticket, held, used)
+        elif self._ratio:
+            self._ratio.learn(ticket, own, drop if is_latest else 0.0, reading.limit)
 
-    def _level(self, reading: Reading, as_of: float, now: float) -> float:
+    def _left_at(self, reading: Reading, as_of: float, now: float) -> float:
         """What is left at `now`, going by this reading."""
         limit, window = reading.limit, self._window
         if not window:
             return min(reading.remaining + (now - as_of) * limit / self._period, limit)
-        price = self._price.value if self._price else 1.0
+        ratio = self._ratio.value if self._ratio else 1.0
         if now >= as_of + (reading.reset or 0.0) + window.slack:
-            return limit - window.held_after(now - window.slack) * price
-        return min(reading.remaining + window.released(as_of, now) * price, limit)
+            return limit - window.held_after(now - window.slack) * ratio
+        return min(reading.remaining + window.released(as_of, now) * ratio, limit)
 
     def _learn_kind(self, reading: Reading, as_of: float) -> None:
-        """The more of a bucket is in use, the further off is its reset. A window's is not."""
+        """Tell a bucket from a window: only a bucket's reset moves off as more is in use."""
         if not reading.reset:
             return
         is_nearly_empty = reading.used >= _NEARLY_EMPTY
@@ -170,14 +175,17 @@ class _Quota:
         self._earlier, self._earlier_resets_at = reading, as_of + reading.reset
 
 
-class _Price:
-    """Servers count tokens their own way: some add the output limit, some skip cached ones."""
+class _TokenRatio:
+    """How a server's count of tokens compares with our estimate.
+
+    Each counts in its own way: some add the output limit, and some skip cached tokens.
+    """
 
     def __init__(self, reading: Reading, ticket: Ticket, sent: int, now: float) -> None:
         # At first all that is gone is put down to us, which can only be too careful.
         seen = max((reading.limit - reading.remaining) / sent, 1)
-        self.value = min(seen, _highest_price(ticket))
-        """What the server takes for each token of our estimate."""
+        self.value = min(seen, _highest_ratio(ticket))
+        """What the server counts for each token of our estimate."""
         self.doubt = _FIRST_DOUBT
         """The share by which the value may be too low."""
         self._estimated: float = sent
@@ -185,6 +193,7 @@ class _Price:
         self._responses, self._began = 1, now
 
     def learn(self, ticket: Ticket, estimated: int, charged: float, limit: float) -> None:
+        """Add one request to the totals, in which older ones fade."""
         if ticket.sent_at < self._began:  # it has been counted
             estimated = 0
         memory = max(1 - estimated * self.value / (limit * _REMEMBERED_LIMITS), 0.5)
@@ -193,10 +202,11 @@ class _Price:
     def measure(self, ticket: Ticket, estimated: float, charged: float) -> None:
         """Go by these totals alone."""
         self._estimated, self._charged = estimated, charged
-        self.value = min(max(charged / estimated, _LOWEST_PRICE), _highest_price(ticket))
+        self.value = min(max(charged / estimated, _LOWEST_RATIO), _highest_ratio(ticket))
         self._responses += 1
         self.doubt = _LEAST_DOUBT + _FIRST_DOUBT / math.pow(self._responses, 1.5)
 
 
-def _highest_price(ticket: Ticket) -> float:
+def _highest_ratio(ticket: Ticket) -> float:
+    """As if the server counted twice our estimate of the input, and the longest reply."""
     return 2 + ticket.output_limit / ticket.input_tokens

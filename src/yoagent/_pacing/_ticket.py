@@ -6,8 +6,7 @@ import math
 from functools import cached_property
 from typing import Literal
 
-from msgspec import Struct
-
+from yoagent._pacing._schedule import Reservation
 from yoagent.context._estimate import message_tokens, text_tokens, tool_tokens
 from yoagent.events import RateLimitWait
 from yoagent.messages import Message
@@ -15,15 +14,6 @@ from yoagent.providers import StreamConfig
 from yoagent.tools import Tool
 
 _numbers = itertools.count()
-
-
-class Reservation(Struct):
-    """What a `RateLimit` has set aside for a request, and when."""
-
-    at: float
-    amount: float
-    is_counted: bool = True
-    """False once it is over a minute old."""
 
 
 class Ticket:
@@ -34,13 +24,14 @@ class Ticket:
         self.patience = patience
         """The longest pause, asked for by the server, that it will sit out."""
         self.expects_headers = expects_headers
+        """Whether later requests should wait for the limits that its response may name."""
         self.number = next(_numbers)
         """Its place in every queue, which it keeps after a refusal."""
         self.queued_at = self.sent_at = 0.0
         self.turn_ends = math.inf
-        """When other threads stop leaving a `RateLimit` to it, if it has not taken its turn."""
+        """Once its turn at a `RateLimit` has come: when other threads stop waiting for it."""
         self.reservation: Reservation | None = None
-        """Of tokens."""
+        """The tokens that a `RateLimit` has set aside for it."""
 
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -66,6 +57,7 @@ class Ticket:
         return self.request.max_tokens or model.max_tokens or model.context_window
 
     def announce(self, *, is_own_limit: bool) -> None:
+        """Emit the event that says that it waits, for a `RateLimit` or for the server."""
         model = self.request.model
         if tell := self.request.on_wait:
             reason: Literal["rate_limit", "server"] = "rate_limit" if is_own_limit else "server"
