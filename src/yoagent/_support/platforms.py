@@ -53,6 +53,12 @@ def python() -> str:
     return os.path.realpath(sys.executable)
 
 
+def before_fork(in_parent: Callable[[], object]) -> None:
+    """Have this process call `in_parent` each time that it is about to fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=in_parent)
+
+
 def after_fork(in_child: Callable[[], object]) -> None:
     """Have every forked child call `in_child`, where the system can fork."""
     if hasattr(os, "register_at_fork"):

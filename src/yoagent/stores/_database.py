@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from typing import Any, Protocol, TypeAlias, TypeVar
+from weakref import WeakSet
 
 from yoagent._support import jsonio, platforms
 from yoagent._support.threads import run_blocking
@@ -32,19 +33,16 @@ _Job: TypeAlias = tuple[Callable[[Sql], Any], Future[Any]]
 
 
 class Database(abc.ABC):
-    """A database that is connected to on first use, and so can be made before a server forks.
+    """A database that is connected to on first use, and again by each process that is forked.
 
     Args:
         group_size: How many waiting transactions may share one commit, and so one disk sync.
     """
 
     def __init__(self, *, threads: int, group_size: int) -> None:
-        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="yoagent-store")
-        self._group_size = group_size
-        self._reads: deque[_Job] = deque()
-        self._writes: deque[_Job] = deque()
-        self._connecting = threading.Lock()
+        self._thread_count, self._group_size = threads, group_size
         self._is_connected = self._is_closed = False
+        self._make_threads()
 
     def read(self, work: Callable[[Sql], T]) -> Awaitable[T]:
         return self._enqueue(self._reads, work)
@@ -74,9 +72,23 @@ class Database(abc.ABC):
     def lock(self, sql: Sql, name: str) -> None:
         """Wait for other writing transactions that have locked `name`."""
 
+    def before_fork(self) -> None:  # noqa: B027
+        """Close whatever a child must not inherit."""
+
+    def after_fork(self) -> None:
+        """In the child, which has none of the threads, and must leave their work to the parent."""
+        self._make_threads()
+
+    def _make_threads(self) -> None:
+        self._threads = ThreadPoolExecutor(self._thread_count, thread_name_prefix="yoagent-store")
+        self._reads: deque[_Job] = deque()
+        self._writes: deque[_Job] = deque()
+        self._connecting = threading.Lock()
+
     def _enqueue(self, waiting: deque[_Job], work: Callable[[Sql], T]) -> Awaitable[T]:
         if self._is_closed:
             raise SessionError("This store is closed. Make a new one.")
+        _in_use.add(self)
         outcome: Future[T] = Future()
         waiting.append((work, outcome))
         if platforms.is_webassembly():
@@ -119,6 +131,23 @@ class Database(abc.ABC):
             if not self._is_connected:
                 self.connect()
                 self._is_connected = True
+
+
+_in_use: WeakSet[Database] = WeakSet()
+
+
+def _prepare_for_fork() -> None:
+    for database in list(_in_use):
+        database.before_fork()
+
+
+def _recover_from_fork() -> None:
+    for database in list(_in_use):
+        database.after_fork()
+
+
+platforms.before_fork(_prepare_for_fork)
+platforms.after_fork(_recover_from_fork)
 
 
 def owner_key(owner: str | None) -> str:

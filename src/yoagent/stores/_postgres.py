@@ -1,7 +1,7 @@
 """The store in PostgreSQL, through psycopg and its pool."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,7 +42,7 @@ class _Postgres(Database):
                 "That is no PostgreSQL address. Give one like postgresql://user@host/database."
             ) from None
         self._dsn, self._max_connections = dsn, max_connections
-        self._close: Callable[[], object] = lambda: None
+        self._close: weakref.finalize[[], _Postgres] | None = None
 
     def connect(self) -> None:
         # Not from the pool, which would retry a wrong password and then report only a timeout.
@@ -60,7 +60,14 @@ class _Postgres(Database):
         self._close = weakref.finalize(self, self._pool.close)
 
     def disconnect(self) -> None:
-        self._close()
+        if self._close:
+            self._close()
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        if self._close:
+            self._close.detach()  # closing the inherited connections would end the parent's
+        self._is_connected = False
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Sql]:

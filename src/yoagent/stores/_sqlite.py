@@ -51,6 +51,12 @@ class _Sqlite(Database):
 
     def disconnect(self) -> None:
         self._close()
+        self._is_connected = False
+
+    def before_fork(self) -> None:
+        """A child that inherited the connection would believe that it held the parent's locks."""
+        if self._file and not self._is_closed:
+            self._threads.submit(self.disconnect).result()  # after the transactions that wait
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Sql]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import atexit
-import os
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ from weakref import WeakSet
 import aiohttp
 from aiohttp.connector import Connection
 
+from yoagent._support import platforms
 from yoagent.transport import _fast_tls
 
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]]
@@ -117,5 +117,4 @@ def _disown_all() -> None:
         _pools.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_all)
+platforms.after_fork(_disown_all)
