@@ -5,6 +5,7 @@ import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
+from yoagent._support.awaitables import start_task
 from yoagent.events import AgentEnd, AgentStart, Event
 from yoagent.loop._hooks import Hook
 from yoagent.loop._stop import Stop
@@ -177,7 +178,7 @@ class Events:
             return
         if self._awaited is None:
             self._awaited = deque()
-            self._task = asyncio.ensure_future(self._await_in_order(self._awaited))
+            self._task = start_task(self._await_in_order, self._awaited)
         self._awaited.append(outcome)
 
     async def _await_in_order(self, awaited: deque[Awaitable[object]]) -> None:

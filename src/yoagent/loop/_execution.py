@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from yoagent._call_states import Call
 from yoagent._saved import check_storable, storable
+from yoagent._support.awaitables import start_task
 from yoagent._support.jsonio import encode, to_plain
 from yoagent.errors import AbortedError
 from yoagent.events import ToolEnd, ToolStart
@@ -56,7 +57,7 @@ class Execution:
         self._run.events.emit(
             ToolStart(tool_call_id=call.id, tool_name=call.made.name, arguments=arguments)
         )
-        self._task = asyncio.ensure_future(self._work())
+        self._task = start_task(self._work)
 
     async def wait(self) -> None:
         """Returns when there is a result. If the run stops and the tool will not, one is made."""

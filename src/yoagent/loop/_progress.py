@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 
+from yoagent._support.awaitables import start_task
 from yoagent.events import ToolUpdate
 from yoagent.loop._events import Events
 from yoagent.messages import ToolCall
@@ -54,7 +55,7 @@ class Progress:
             self._emit_next()
         if self._waiting:
             self._is_due = True
-            self._task = self._loop.create_task(self._deliver_when_drained())
+            self._task = start_task(self._deliver_when_drained)
 
     async def _deliver_when_drained(self) -> None:
         await self._events.drain()

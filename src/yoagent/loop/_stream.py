@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Generic, Self
 
 from yoagent._records import HANDOFF
+from yoagent._support.awaitables import start_task
 from yoagent._support.typevars import OutputT
 from yoagent.errors import ConfigError
 from yoagent.events import Event, MessageEnd
@@ -65,7 +66,7 @@ class RunStream(Generic[OutputT]):
             raise ConfigError("A stream runs once. Call `agent.stream()` again.")
         run, steps = await self._begin(self._queue)
         self._run = run
-        self._task = asyncio.ensure_future(self._work(run, steps))
+        self._task = start_task(self._work, run, steps)
         self._task.add_done_callback(self._finish)  # called even if it is cancelled unstarted
         return self
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import msgspec
 
+from yoagent._support.awaitables import start_task
 from yoagent.stores import Leases
 from yoagent.web._feed import Feed
 from yoagent.web._updates import (
@@ -41,7 +42,7 @@ class Followers:
         """`stored` gives the answer from the history, if the run ends before its first batch."""
         if run_id not in self._following:
             feed = Feed()
-            self._following[run_id] = feed, asyncio.create_task(self._fill(run_id, feed, stored))
+            self._following[run_id] = feed, start_task(self._fill, run_id, feed, stored)
         return self._following[run_id][0]
 
     async def stop_all(self) -> None:

@@ -11,6 +11,7 @@ import secrets
 import time
 
 from yoagent import SessionError
+from yoagent._support.awaitables import start_task
 from yoagent.stores import Leases
 from yoagent.web._local_run import LocalRun
 from yoagent.web._options import ChatLimits
@@ -53,7 +54,7 @@ class Worker:
     def start(self, run: LocalRun) -> None:
         """Carry out a run, and release its lease afterwards."""
         self.runs[run.id] = run
-        run.task = asyncio.create_task(self._carry_out(run))
+        run.task = start_task(self._carry_out, run)
         if self._keeper is None or self._keeper.done():
             self._keeper = asyncio.create_task(self._keep())
 

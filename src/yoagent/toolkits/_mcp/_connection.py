@@ -18,6 +18,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
 from yoagent import ToolError
+from yoagent._support.awaitables import start_task
 from yoagent.toolkits._mcp._clock import Clock
 from yoagent.toolkits._mcp._elicitation import Elicitor
 from yoagent.toolkits._mcp._endpoints import Command
@@ -49,7 +50,8 @@ class Connection:
         self._failure = f"{setup.label} was closed."
         self._settled, self._unwanted = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._own(), name=setup.label)
+        self.task = start_task(self._own)
+        self.task.set_name(setup.label)
 
     async def opened(self) -> None:
         await self._settled.wait()
