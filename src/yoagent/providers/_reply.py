@@ -140,8 +140,9 @@ class Reply:
 
     def add_media(self, base64: str, mime_type: str, metadata: Json | None = None) -> None:
         """Add a picture or file. With `metadata`, the protocol's encoder must send it back."""
+        standard = base64.replace("-", "+").replace("_", "/")  # either alphabet may come
         try:
-            data = b64decode(base64.rstrip("=") + "==", altchars=b"-_")
+            data = b64decode(standard.rstrip("=") + "==")
         except ValueError:
             raise NetworkError("An attachment in the reply could not be read.") from None
         if data:
