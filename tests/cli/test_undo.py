@@ -185,6 +185,15 @@ async def test_undo_goes_back_a_prompt_at_a_time_after_a_restart_and_outside_git
         assert (tmp_path / "a").read_text() == "1\n"
 
 
+async def test_the_model_hears_of_an_undo_in_its_own_paths(server, tmp_path, monkeypatch):
+    async with headless(server, tmp_path, "--yes") as driver:
+        await driver.run(write("src/a"))
+        monkeypatch.chdir(tmp_path.parent)  # an editor may start the process anywhere
+        driver.conversation.undo()
+        await driver.run()
+    assert "to these files: src/a" in prompts(server)[-1]
+
+
 async def test_an_undo_outlasts_a_restart_and_the_rewind_of_a_later_prompt(server, tmp_path):
     async with headless(server, tmp_path, "--yes") as driver:
         await driver.run(write("a"))

@@ -120,7 +120,8 @@ class Conversation:
         for position, _ in reversed(self._prompts()):
             if steps := self.steps(since=position):
                 restored = undo(self.files, steps)
-                self._go_on_from(self._messages(), [undo_record(steps, restored.files)])
+                record = undo_record(steps, restored.files, self.toolbox.workspace.folders[0])
+                self._go_on_from(self._messages(), [record])
                 return restored
         raise ConfigError("There is nothing to undo.")
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from yoagent import ExtensionMessage, Message, UserMessage
 from yoagent._support import jsonio
-from yoagent.cli._files import shown_path
+from yoagent.cli._files import named_from
 from yoagent.cli._snapshots import Change
 
 _KEY = "file_changes"
@@ -47,9 +47,9 @@ def steps_in(messages: Iterable[Message]) -> Iterator[Step]:
                     yield step
 
 
-def undo_record(steps: Iterable[Step], restored: Sequence[Path]) -> ExtensionMessage:
-    """The record that those steps were undone."""
-    files = [shown_path(it) for it in restored[:_MOST_NAMED]]
+def undo_record(steps: Iterable[Step], restored: Sequence[Path], folder: Path) -> ExtensionMessage:
+    """The record that those steps were undone. It names files from `folder`, as the model does."""
+    files = [named_from(folder, it) for it in restored[:_MOST_NAMED]]
     return ExtensionMessage(_UNDONE, {"steps": [step.id for step in steps], "files": files})
 
 

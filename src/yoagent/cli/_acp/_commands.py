@@ -12,6 +12,7 @@ from yoagent.cli._acp._transcript import as_markdown
 from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import Json
 from yoagent.cli._conversation import Conversation
+from yoagent.cli._files import named_from
 from yoagent.cli._sessions import fenced
 from yoagent.cli._terminal import counted
 from yoagent.cli._trust import project_config
@@ -82,8 +83,7 @@ async def _undo(scope: Scope, rest: str) -> str:
 
 def _listing(files: Sequence[Path], folder: Path) -> str:
     """Named from the conversation's `folder`, which need not be where the process started."""
-    names = (it.relative_to(folder) if it.is_relative_to(folder) else it for it in files)
-    return fenced("\n".join(sorted(it.as_posix() for it in names)))
+    return fenced("\n".join(sorted(named_from(folder, it) for it in files)))
 
 
 COMMANDS = {
