@@ -12,6 +12,8 @@ from yoagent import (
     Image,
     NetworkError,
     RateLimitedError,
+    ServerToolCall,
+    ServerToolResult,
     Thinking,
     ToolContext,
     ToolResult,
@@ -75,6 +77,36 @@ async def test_major_6_is_never_shown_an_invalid_output():
     assert b"Wrong" not in data and b"reset-step" not in data
     outputs = [chunk["data"] for chunk in chunks_in(data) if chunk["type"] == "data-output"]
     assert outputs[-1] == {"item": "Tea", "total": 1}
+
+
+TEA = {"item": "Tea " * 200, "total": 1}
+SEARCH = [ServerToolCall("s", "web_search", {}), ServerToolResult("s", "web_search")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        ["Searching.", *SEARCH, json.dumps(TEA)],
+        ['{"item": "Guess"}', *SEARCH, json.dumps(TEA)],
+        f"Here it is: {json.dumps(TEA)}. Enjoy.",
+    ],
+)
+async def test_the_result_is_the_whole_answer_whatever_came_before_it(reply):
+    agent = scripted(reply)
+    encoder = AgUiEncoder(agent, thread_id="t", run_id="r", output=Receipt)
+    chunks = chunks_in(await encoded(encoder, agent.stream("Bill", output=Receipt)))
+    assert only(chunks, "RUN_FINISHED")["result"] == TEA
+
+
+async def test_json_that_a_call_follows_is_taken_back():
+    def look() -> str:
+        return "Tea."
+
+    agent = scripted(['{"item": "Guess"}', call("look")], json.dumps(TEA), tools=[look])
+    encoder = AiSdkEncoder(agent, output=Receipt)
+    chunks = chunks_in(await encoded(encoder, agent.stream("Bill", output=Receipt)))
+    by_step = {it["id"]: it["data"] for it in chunks if it["type"] == "data-output"}
+    assert list(by_step.values()) == [{}, TEA]
 
 
 async def test_partial_output_on_the_wire_is_linear():

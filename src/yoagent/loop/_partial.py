@@ -11,6 +11,7 @@ from typing import Any
 
 from yoagent._support.json_prefix import JsonPrefix
 from yoagent.events import BlockStart, Event, MessageEnd, MessageStart, TextDelta
+from yoagent.loop._answer_json import find_json
 from yoagent.loop._output import Output, answer_in, as_output
 from yoagent.messages import AssistantMessage, StopReason
 
@@ -60,13 +61,29 @@ class PartialOutput:
         self._next_length = self._length * (1 + self._growth)
         return self._read()
 
-    def finish(self, text: str) -> bool:
-        """Take the reply's whole text, as it was stored. Returns whether `value` has changed."""
+    def finish(self, reply: AssistantMessage) -> bool:
+        """Take the whole reply, as it was stored. Returns whether `value` has changed.
+
+        If the reply calls a tool, its text was not the answer, and `value` is emptied.
+        """
         before = self.value
-        if text != "".join(self._pieces):
+        if reply.tool_calls:
+            self.value = type(before)() if _can_grow(before) else None
+        else:
+            self._read_whole(answer_in(reply))
+        return bool(self.value != before)
+
+    def _read_whole(self, text: str) -> None:
+        """Finds the value where the run's result does, such as in the middle of a sentence."""
+        try:
+            value = find_json(text)
+        except ValueError:  # it was cut short, so there is only a start to show
             self._start()
             self._pieces.append(text)
-        return self._read() and self.value != before
+            self._read()
+        else:
+            is_wrapped = self._is_wrapped and isinstance(value, dict) and "value" in value
+            self.value = value["value"] if is_wrapped else value
 
     def _read(self) -> bool:
         text = "".join(self._pieces[self._pieces_read :])
@@ -125,7 +142,7 @@ async def values_in(
             is_new = partial.add(event) and _can_grow(partial.value)
         elif partial and isinstance(event, MessageEnd):
             assert isinstance(event.message, AssistantMessage)
-            is_new = partial.finish(answer_in(event.message)) or partial.value is not None
+            is_new = partial.finish(event.message) or partial.value is not None
         else:
             continue
         if is_new and partial.value != shown:

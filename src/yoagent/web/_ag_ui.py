@@ -122,6 +122,7 @@ class AgUiWriter:
         match update:
             case Step():
                 self._step, self._has_thought = update, False
+                self._output = None  # only the last step's is the result
             case Erase():
                 yield from self._erase()
             case Output():

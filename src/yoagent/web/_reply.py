@@ -96,7 +96,7 @@ class ShownReply:
     def end(self, reply: AssistantMessage, seconds: float | None) -> list[Update]:
         """What only the whole reply tells."""
         updates: list[Update] = []
-        if self._partial and self._partial.finish(reply.text):
+        if self._partial and self._partial.finish(reply):
             updates.append(_output_of(self._partial))
         updates += self.server_calls.close()
         updates += attachments_in(reply.content)
