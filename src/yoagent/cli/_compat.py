@@ -8,7 +8,7 @@ import msgspec
 from msgspec import structs
 
 from yoagent import ConfigError, ModelConfig
-from yoagent.cli._config import nearest
+from yoagent.cli._terminal import nearest
 
 Flags = dict[str, object]
 

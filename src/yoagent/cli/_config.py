@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from yoagent import ConfigError, ThinkingLevel
 from yoagent.cli._rules import BACKSLASH_HINT, parse_rule
+from yoagent.cli._terminal import nearest
 
 Positive = Annotated[int, Meta(gt=0)]
 THINKING_LEVELS = [level.name.lower() for level in ThinkingLevel]
@@ -109,12 +110,6 @@ def thinking_level(name: str) -> str:
     if name.lower() not in THINKING_LEVELS:
         raise ConfigError(f"thinking is one of {', '.join(THINKING_LEVELS)}, not {name!r}.")
     return name.lower()
-
-
-def nearest(word: str, choices: Collection[str]) -> str:
-    from difflib import get_close_matches
-
-    return get_close_matches(word.lower()[:80], choices, n=1, cutoff=0)[0]
 
 
 def _check_entry(key: str, value: object) -> None:

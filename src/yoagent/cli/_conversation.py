@@ -27,6 +27,7 @@ from yoagent.cli._config import THINKING_LEVELS, Config
 from yoagent.cli._file_history import FileHistory
 from yoagent.cli._files import project_root
 from yoagent.cli._instructions import NestedInstructions, instruction_files, system_prompt
+from yoagent.cli._messages import is_prompt, prompts_in
 from yoagent.cli._permissions import Permissions
 from yoagent.cli._policy import Policy
 from yoagent.cli._sessions import create_session
@@ -117,7 +118,7 @@ class Conversation:
 
     def undo(self) -> Restored:
         """Restore the files that the latest prompt to change any did. The conversation stays."""
-        for position, _ in reversed(self._prompts()):
+        for position, _ in reversed(prompts_in(self._messages())):
             if steps := self.steps(since=position):
                 restored = undo(self.files, steps)
                 record = undo_record(steps, restored.files, self.toolbox.workspace.folders[0])
@@ -125,12 +126,12 @@ class Conversation:
                 return restored
         raise ConfigError("There is nothing to undo.")
 
-    def rewind(self, prompts: int, *, keep_files: bool = False) -> tuple[UserMessage, Restored]:
-        """Take back that many prompts. Returns the earliest, and the files that were restored."""
-        said = self._prompts()
-        if not 1 <= prompts <= len(said):
-            raise ConfigError(f"Prompts that can be taken back: {len(said)}.")
-        position, message = said[-prompts]
+    def rewind(self, count: int, *, keep_files: bool = False) -> tuple[UserMessage, Restored]:
+        """Take back `count` prompts. Returns the earliest, and the files that were restored."""
+        prompts = prompts_in(self._messages())
+        if not 1 <= count <= len(prompts):
+            raise ConfigError(f"Prompts that can be taken back: {len(prompts)}.")
+        position, message = prompts[-count]
         steps = [] if keep_files else self.steps(since=position)
         restored = undo(self.files, steps) if steps else Restored()
         messages = self._messages()
@@ -159,10 +160,6 @@ class Conversation:
 
     def _messages(self) -> list[Message]:
         return self.session.path_messages() if self.session else self.agent.messages
-
-    def _prompts(self) -> list[tuple[int, UserMessage]]:
-        said = enumerate(self._messages())
-        return [(at, it) for at, it in said if it.role == "user" and it.source == "user"]
 
     def _choices(self) -> dict[str, str | None]:
         address = self.settings.addresses.get(provider_of(self.spec))
@@ -226,7 +223,7 @@ def recorded_model(session: Session | None) -> Config:
 
 def _recorded_choices(session: Session) -> dict[str, Any]:
     for message in reversed(session.path_messages()):
-        if message.role == "user" and message.source == "user":
+        if is_prompt(message):
             return message.metadata
         if message.role == "extension" and message.kind == _CHOICES:
             return dict(message.data)

@@ -8,9 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from yoagent.cli._files import private_folder
-from yoagent.cli._snapshots import FOLDER, KEPT_DAYS, LINK, Store, Version
-
-_DAY = 24 * 60 * 60
+from yoagent.cli._snapshots import FOLDER, KEPT_SECONDS, LINK, Store, Version
 
 
 def keep_copies(
@@ -47,5 +45,5 @@ def _top(path: Path, project: Path) -> Path:
 def _forget_old_copies(projects: Path) -> None:
     for folder in projects.glob("*/*"):
         with suppress(OSError):  # another process is sweeping too
-            if time.time() - folder.stat().st_mtime > KEPT_DAYS * _DAY:
+            if time.time() - folder.stat().st_mtime > KEPT_SECONDS:
                 shutil.rmtree(folder)

@@ -17,7 +17,7 @@ from yoagent.cli import _sessions
 from yoagent.cli._arguments import parse_arguments
 from yoagent.cli._config import Config
 from yoagent.cli._conversation import Conversation, recorded_model
-from yoagent.cli._models import address_note, build_model, default_model, model_listing
+from yoagent.cli._models import address_note, build_model, choose_spec, model_listing
 from yoagent.cli._one_shot import answer, read_prompt, shortfall
 from yoagent.cli._settings import Settings, gather_settings
 from yoagent.cli._terminal import explain, note, one_line, printable
@@ -128,7 +128,7 @@ async def _check(options: argparse.Namespace) -> int:
 
 
 async def _choose_model(settings: Settings, *, may_ask: bool) -> ModelConfig:
-    spec = settings.config.model = settings.config.model or await default_model(may_ask=may_ask)
+    spec = await choose_spec(settings, may_ask=may_ask)
     model = build_model(spec, settings)
     if where := address_note(spec, model, settings):
         note(where)

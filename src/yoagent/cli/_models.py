@@ -15,6 +15,12 @@ _NO_KEY = "No model is chosen and no key is set."
 _ADVICE = "Set ANTHROPIC_API_KEY or another that `yoagent models` lists, or give a --base-url."
 
 
+async def choose_spec(settings: Settings, *, may_ask: bool) -> str:
+    """The `provider:id` to use. If `settings` name none, they are given the default."""
+    settings.config.model = settings.config.model or await default_model(may_ask=may_ask)
+    return settings.config.model
+
+
 async def default_model(*, may_ask: bool) -> str:
     for provider in ModelConfig.providers():
         if resolve_api_key(provider.name):

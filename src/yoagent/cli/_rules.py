@@ -12,6 +12,7 @@ from yoagent._support.globs import Glob
 from yoagent._support.shells import Syntax, program_name
 from yoagent.cli._files import private_file, stored_text
 from yoagent.cli._shell_syntax import SimpleCommand, parse_command
+from yoagent.cli._terminal import nearest
 from yoagent.cli._windows_syntax import may_mean
 
 EDITING = ("edit_file", "write_file")
@@ -102,7 +103,7 @@ class Rule:
 
     def catches(self, command: SimpleCommand) -> bool:
         """Loosely: `git push` also catches `env A=1 /usr/bin/git -C lib push`."""
-        words = [word for word in command.words if not re.match(r"\w+=", word)]
+        words = command.without_assignments
         if not (self.words and words):
             return False
         programs = list(map(program_name, words))
@@ -164,12 +165,11 @@ def _first_words(text: str, shell: Syntax) -> list[str]:
 
 def check_can_match(rule: Rule, tools: Collection[str], folders: Sequence[Path]) -> None:
     """Raises `ConfigError` for a rule about a tool that is not there, or a path out of reach."""
-    from difflib import get_close_matches
 
     problem = ""
     if rule.tools[0] not in tools:
-        nearest = get_close_matches(rule.tools[0].lower(), [*tools, *_GROUPS], 1, 0)[0]
-        problem = f"there is no such tool. The nearest is {nearest}"
+        similar = nearest(rule.tools[0], [*tools, *_GROUPS])
+        problem = f"there is no such tool. The nearest is {similar}"
     elif Path(rule.glob).anchor and rule.tools == EDITING:
         fixed = Path(re.split(r"[*?\[{]", rule.glob)[0] + "_").parent
         if not any(fixed.is_relative_to(it) or it.is_relative_to(fixed) for it in folders):

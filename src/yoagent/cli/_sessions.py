@@ -13,6 +13,7 @@ from typing import NamedTuple
 from yoagent import ConfigError, Message, Session, SessionError
 from yoagent._support.places import data_folder
 from yoagent.cli._files import with_tilde
+from yoagent.cli._messages import attachment_label
 from yoagent.cli._terminal import one_line, table
 from yoagent.cli._tty import ask
 
@@ -101,7 +102,7 @@ def _markdown(messages: Sequence[Message]) -> Iterator[str]:
                     arguments = json.dumps(block.arguments, ensure_ascii=False, indent=2)
                     yield f"Call to `{block.name}`:\n\n{fenced(arguments, 'json')}"
                 elif block.type in ("image", "file"):
-                    yield f"*Attached: {getattr(block, 'name', None) or block.mime_type}*"
+                    yield f"*Attached: {attachment_label(block)}*"
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -53,6 +53,11 @@ class SimpleCommand(NamedTuple):
     reads: list[str]
     writes: list[str]
 
+    @property
+    def without_assignments(self) -> list[str]:
+        """The words, apart from those of the form `NAME=value`."""
+        return [word for word in self.words if not re.match(r"\w+=", word)]
+
 
 def parse_command(text: str) -> list[SimpleCommand] | None:
     """None if what it runs is not plain to see: it expands something, or has a block or a loop."""
@@ -90,7 +95,7 @@ def _unquoted(word: str) -> str:
 
 def is_opaque(command: SimpleCommand) -> bool:
     """Whether its words do not tell what it runs."""
-    words = [word for word in command.words if not re.match(r"\w+=", word)]
+    words = command.without_assignments
     if words and (words[0] in _OPAQUE or (words[0] != "[" and re.search(r"[*?\[]", words[0]))):
         return True
     programs = list(map(program_name, words))

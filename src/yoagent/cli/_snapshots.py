@@ -21,6 +21,7 @@ LINK, PROGRAM, PLAIN, FOLDER = "120000", "100755", "100644", "040000"
 
 _DAY = 24 * 60 * 60
 KEPT_DAYS = 30
+KEPT_SECONDS = KEPT_DAYS * _DAY
 _LARGEST_FILE = 32 * 2**20
 _MOST_FILES, _MOST_BYTES = 100_000, 2**30
 _CLOCK_SLACK_NS = 20_000_000  # the clock that stamps files is coarse
@@ -179,7 +180,7 @@ def forget_old_versions(repositories: Path) -> None:
     if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
         return
     stamp.touch()
-    oldest = now - KEPT_DAYS * _DAY
+    oldest = now - KEPT_SECONDS
     for repository in repositories.iterdir():
         with suppress(OSError):  # it is the stamp, or another process is sweeping too
             files = {it: it.stat().st_mtime for it in repository.rglob("*") if it.is_file()}

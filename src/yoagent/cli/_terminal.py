@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from yoagent import LimitError, ProviderError, YoagentError
 
@@ -61,6 +61,13 @@ def short_count(number: int) -> str:
         if number >= size * 0.9995:
             return f"{number / size:.3g}{letter}"
     return str(number)
+
+
+def nearest(word: str, choices: Collection[str]) -> str:
+    """The choice that is most like a mistyped word."""
+    from difflib import get_close_matches
+
+    return get_close_matches(word.lower()[:80], choices, n=1, cutoff=0)[0]
 
 
 def counted(number: int, noun: str) -> str:

@@ -27,7 +27,11 @@ def _put(context: str, question: str, reader: int, writer: int) -> None:
 
 
 async def confirm(context: str, question: str) -> bool:
-    return (await ask(context, f"{question} [y/N]") or "").lower() in ("y", "yes")
+    return is_yes(await ask(context, f"{question} [y/N]"))
+
+
+def is_yes(answer: str | None) -> bool:
+    return (answer or "").lower() in ("y", "yes")
 
 
 def has_terminal() -> bool:

@@ -19,7 +19,7 @@ from yoagent.cli._acp._wire import Json
 from yoagent.cli._config import Config
 from yoagent.cli._conversation import Conversation, recorded_model
 from yoagent.cli._mcp._prompts import prompt_commands
-from yoagent.cli._models import address_note, build_model, default_model
+from yoagent.cli._models import address_note, build_model, choose_spec
 from yoagent.cli._permissions import Question
 from yoagent.cli._settings import gather_settings
 from yoagent.cli._tools import open_tools
@@ -56,7 +56,7 @@ class CodingSession(EditorSession):
         project = await _project_config(user)
         settings = gather_settings(options, project, recorded_model(saved), editor.folder)
         settings.config.add_dirs += map(str, editor.other_folders)
-        spec = settings.config.model = settings.config.model or await default_model(may_ask=False)
+        spec = await choose_spec(settings, may_ask=False)
         model = await run_blocking(lambda: build_model(spec, settings))
         servers = conversation_servers(settings.config.mcp, editors_servers, user)
         toolbox = await resources.enter_async_context(

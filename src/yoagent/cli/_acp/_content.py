@@ -11,6 +11,7 @@ from yoagent._support import jsonio, paths
 from yoagent._support.media import sniff
 from yoagent._support.text import decode_text
 from yoagent.cli._acp._wire import INVALID_PARAMS, Json
+from yoagent.cli._messages import attachment_label
 
 
 def prompt_content(request: schema.PromptRequest) -> list[Content]:
@@ -94,5 +95,4 @@ def blocks_of(content: Sequence[Content]) -> Iterator[Json]:
             data = base64.b64encode(block.data).decode()
             yield {"type": "image", "data": data, "mimeType": block.mime_type}
         elif block.type == "image" or block.type == "file":
-            name = getattr(block, "name", None) or block.mime_type
-            yield text_block(f"\n\nAttached: {name}\n\n")
+            yield text_block(f"\n\nAttached: {attachment_label(block)}\n\n")

@@ -24,10 +24,11 @@ from yoagent import (
     UserMessage,
 )
 from yoagent.cli._acp._servers import conversation_servers
-from yoagent.cli._acp._session import EditorSession, latest_prompt
+from yoagent.cli._acp._session import EditorSession
 from yoagent.cli._acp._transcript import Transcript, as_code
 from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._mcp._servers import connect
+from yoagent.cli._messages import prompts_in
 from yoagent.cli._sessions import create_session
 from yoagent.extensions import Budget
 from yoagent.toolkits import McpServer
@@ -82,14 +83,16 @@ class OwnAgentSession(EditorSession):
 
     async def take_back_prompt(self) -> None:
         messages = self.agent.messages
-        keep, tally = latest_prompt(messages), Budget.tally(messages)
-        spec, deps, spent = self.agent.spec, self.agent.deps, [tally] if tally.data else []
-        if session := self._store.session:  # it keeps the branch
-            session.seek(session.path_entries()[keep].parent_id)
+        position, _ = prompts_in(messages)[-1]
+        tally = Budget.tally(messages)
+        spent = [tally] if tally.data else []
+        spec, deps = self.agent.spec, self.agent.deps
+        if session := self._store.session:  # what is taken back stays in the file, as a branch
+            session.seek(session.path_entries()[position].parent_id)
             await session.append(spent)
             self._agent = Agent.from_spec(spec, deps=deps, session=session)
         else:
-            self._agent = Agent.from_spec(spec, deps=deps, messages=[*messages[:keep], *spent])
+            self._agent = Agent.from_spec(spec, deps=deps, messages=[*messages[:position], *spent])
 
     async def _decide(self, call: ToolCall) -> Allow | Deny:
         if call in self.agent.pending_outside:

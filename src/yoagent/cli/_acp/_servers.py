@@ -17,11 +17,10 @@ def conversation_servers(
 ) -> list[McpServer]:
     """Those of the config's `files`, and then each of the editor's that has another name."""
     oauth = McpOAuth(store=token_folder(), on_login=user.offer_login, login_hint=_login_hint)
-    on_elicit = user.answer if user.has_dialogs else None
     servers = [
         server
         for file in dict.fromkeys(files)
-        for server in mcp_servers(file, oauth=oauth, on_elicit=on_elicit)
+        for server in mcp_servers(file, oauth=oauth, on_elicit=user.on_elicit)
     ]
     for entry in from_editor:
         try:
@@ -36,7 +35,6 @@ def conversation_servers(
 
 def _editors_server(entry: object, user: EditorUser, oauth: McpOAuth) -> McpServer:
     """The conversation goes on without it if it is down."""
-    on_elicit = user.answer if user.has_dialogs else None
     if isinstance(entry, schema.McpServerStdio):
         return McpServer.stdio(
             entry.command,
@@ -45,7 +43,7 @@ def _editors_server(entry: object, user: EditorUser, oauth: McpOAuth) -> McpServ
             cwd=user.editor.folder,
             name_prefix=entry.name,
             required=False,
-            on_elicit=on_elicit,
+            on_elicit=user.on_elicit,
         )
     if isinstance(entry, schema.HttpMcpServer | schema.SseMcpServer):
         headers = {header.name: header.value for header in entry.headers}
@@ -57,7 +55,7 @@ def _editors_server(entry: object, user: EditorUser, oauth: McpOAuth) -> McpServ
             sse=entry.type == "sse",
             name_prefix=entry.name,
             required=False,
-            on_elicit=on_elicit,
+            on_elicit=user.on_elicit,
         )
     raise ConfigError("It is not stdio, HTTP or SSE.")
 

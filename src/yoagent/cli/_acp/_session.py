@@ -24,6 +24,7 @@ from yoagent.cli._acp._notes import collect_warnings
 from yoagent.cli._acp._transcript import as_markdown
 from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import INVALID_PARAMS, INVALID_REQUEST, Json
+from yoagent.cli._messages import prompts_in
 from yoagent.extensions import Budget
 from yoagent.toolkits import FileChange, McpServer
 
@@ -164,13 +165,9 @@ def _cancel(turn: asyncio.Task[Any]) -> None:
 
 
 def _has_called_tools(messages: Sequence[Message]) -> bool:
-    """Since the latest prompt."""
-    return any(it.role == "tool_result" for it in messages[latest_prompt(messages) :])
-
-
-def latest_prompt(messages: Sequence[Message]) -> int:
-    """Its position."""
-    return max(at for at, it in enumerate(messages) if it.role == "user" and it.source == "user")
+    """Whether any call has had a result since the latest prompt."""
+    position, _ = prompts_in(messages)[-1]
+    return any(it.role == "tool_result" for it in messages[position:])
 
 
 def _stop_reason(turn: asyncio.Task[str]) -> str:

@@ -22,6 +22,7 @@ from yoagent.cli._acp._editor import Editor
 from yoagent.cli._acp._shown_call import ShownCall, replacements
 from yoagent.cli._acp._wire import Json
 from yoagent.cli._calls import brief_call, in_full
+from yoagent.cli._messages import is_prompt
 from yoagent.cli._sessions import fenced
 from yoagent.cli._sources import as_call, outcome, source_list
 from yoagent.cli._terminal import one_line, printable
@@ -93,7 +94,7 @@ class Transcript:
     def replay(self, messages: Sequence[Message]) -> None:
         for message in messages:
             self._begin(message)
-            if message.role == "user" and message.source == "user":
+            if is_prompt(message):
                 self._end_open_calls()  # a crash may have left some with no result
                 for block in blocks_of(message.content):
                     self._chunk("user_message_chunk", block)

@@ -1,6 +1,7 @@
 """The person at the editor, and the questions for them that are not about a call."""
 
 import os
+from collections.abc import Awaitable, Callable
 from urllib.parse import quote, urlsplit
 
 from acp import schema
@@ -27,9 +28,9 @@ class EditorUser:
         self._dialogs = dialogs or schema.ElicitationCapabilities()
 
     @property
-    def has_dialogs(self) -> bool:
-        """Whether the editor can put an MCP server's questions."""
-        return bool(self._dialogs.form or self._dialogs.url)
+    def on_elicit(self) -> Callable[[Elicitation], Awaitable[Reply]] | None:
+        """The handler for MCP servers' questions, or None if the editor cannot show any."""
+        return self.answer if self._dialogs.form or self._dialogs.url else None
 
     async def confirm(self, context: str, question: str) -> bool:
         """It is put as a permission request, which every editor can show."""

@@ -23,6 +23,7 @@ from yoagent.cli._chat._transcript import Transcript
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._files import with_tilde
 from yoagent.cli._mcp._prompts import PromptCommand
+from yoagent.cli._messages import is_prompt
 from yoagent.cli._one_shot import shortfall
 from yoagent.cli._permissions import Question
 from yoagent.cli._terminal import counted, explain, printable
@@ -80,8 +81,7 @@ class Chat:
             raise ConfigError("That has to wait for the run. Esc stops it.")
 
     def on_event(self, ctx: RunContext, event: Event) -> None:
-        message = event.message if event.type == "message_end" else None
-        if message and message.role == "user" and message.source == "user":
+        if event.type == "message_end" and is_prompt(event.message):
             del self._queued[:1]
         self.transcript.on_event(event, ctx.tools, self.conversation.permissions.change)
         self.screen.app.invalidate()
@@ -192,14 +192,10 @@ class Chat:
     async def _ask(self, question: Question) -> str:
         rows = self.transcript.preview(question) + len(_cards.choices_card(question, 0)) + 4
         self.screen.ring()
-        self.screen.app.invalidate()
-        await asyncio.sleep(_REACTION_SECONDS)
+        answer = await self._expect_answer()
         self._choices = question, rows - shutil.get_terminal_size().lines
-        self.editor.typed_ahead = bool(self.editor.buffer.text)
-        self._answer = asyncio.get_running_loop().create_future()
-        self.screen.app.invalidate()
         try:
-            return await self._answer
+            return await answer
         finally:
             self._answer = None
 
@@ -208,12 +204,8 @@ class Chat:
         if not (work := self._work):
             return None
         self.transcript.say(f"{context}\n{question}", "yellow")
-        self.screen.app.invalidate()
-        await asyncio.sleep(_REACTION_SECONDS)
-        self._choices, self.editor.typed_ahead = None, bool(self.editor.buffer.text)
-        answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._answer = answer
-        self.screen.app.invalidate()
+        answer = await self._expect_answer()
+        self._choices = None
         try:  # the question is not part of the run's task, so a stop does not cancel it
             either: list[asyncio.Future[Any]] = [answer, work]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -223,6 +215,15 @@ class Chat:
             return None
         self.transcript.show(_cards.row((answer.result(), "bold")))
         return answer.result()
+
+    async def _expect_answer(self) -> asyncio.Future[str]:
+        """Give the user time to see a question, then return the future that gets their answer."""
+        self.screen.app.invalidate()
+        await asyncio.sleep(_REACTION_SECONDS)
+        self.editor.typed_ahead = bool(self.editor.buffer.text)
+        self._answer = asyncio.get_running_loop().create_future()
+        self.screen.app.invalidate()
+        return self._answer
 
     def _tell_for_server(self, text: str) -> None:
         self.transcript.show(["", printable(text)])  # not wrapped, so that a link stays whole

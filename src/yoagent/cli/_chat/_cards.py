@@ -6,6 +6,7 @@ from yoagent import ToolCall, ToolResultMessage, UserMessage
 from yoagent.cli._calls import headline, in_full
 from yoagent.cli._chat._paint import paint, width, words
 from yoagent.cli._diffs import DiffLine, diff_of
+from yoagent.cli._messages import attachment_label
 from yoagent.cli._permissions import Question
 from yoagent.cli._terminal import counted, one_line, printable
 
@@ -19,8 +20,7 @@ def prompt_card(message: UserMessage) -> list[str]:
     lines = ["", *paint(words(message.text, "bold"), lead=Text("› ", "bold cyan"))]  # noqa: RUF001
     for block in message.content:
         if block.type in ("image", "file"):
-            name = getattr(block, "name", None) or block.mime_type
-            lines += paint(words(f"Attached {name}", "dim"))
+            lines += paint(words(f"Attached {attachment_label(block)}", "dim"))
     return lines
 
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from yoagent import ConfigError, ModelConfig, Session
 from yoagent.cli._chat._cards import file_card, row
-from yoagent.cli._config import THINKING_LEVELS, nearest, thinking_level
+from yoagent.cli._config import THINKING_LEVELS, thinking_level
 from yoagent.cli._files import shown_path
 from yoagent.cli._models import address_note, build_model, runs_here
 from yoagent.cli._sessions import find_session, latest_sessions, numbered
 from yoagent.cli._settings import Settings, provider_of
 from yoagent.cli._snapshots import FOLDER
 from yoagent.cli._steps import net_changes
-from yoagent.cli._terminal import counted, table
+from yoagent.cli._terminal import counted, nearest, table
 from yoagent.cli._undo import Restored
 from yoagent.providers import resolve_api_key
 

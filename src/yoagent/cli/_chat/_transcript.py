@@ -22,6 +22,7 @@ from yoagent.cli._chat import _cards
 from yoagent.cli._chat._markdown import MarkdownStream
 from yoagent.cli._chat._paint import paint, words
 from yoagent.cli._diffs import DiffLine, diff_of
+from yoagent.cli._messages import is_prompt
 from yoagent.cli._permissions import Question
 from yoagent.cli._printer import notice
 from yoagent.cli._sources import as_call, outcome, source_list
@@ -129,7 +130,7 @@ class Transcript:
             if self._running:
                 self._running.progress = one_line(event.text[-200:], 40)
         elif event.type == "message_end":
-            if event.message.role == "user" and event.message.source == "user":
+            if is_prompt(event.message):
                 self.show(_cards.prompt_card(event.message))
             elif event.message.role == "assistant" and event.message.stop_reason != "error":
                 self._finish_reply()
@@ -193,7 +194,7 @@ class Transcript:
             self.say(f"… {counted(left_out, 'earlier message')}")
         calls: dict[str, ToolCall] = {}  # of one reply, as some servers use an id again
         for message in messages[-_REPLAYED:]:
-            if message.role == "user" and message.source == "user":
+            if is_prompt(message):
                 self._show_interrupted(calls)
                 self.show(_cards.prompt_card(message))
             elif message.role == "assistant":

@@ -5,11 +5,11 @@ import asyncio
 
 from yoagent import ConfigError
 from yoagent.cli import _tty
-from yoagent.cli._config import Config, nearest
+from yoagent.cli._config import Config
 from yoagent.cli._mcp._servers import configured_servers, oauth_for
 from yoagent.cli._mcp._user import User
 from yoagent.cli._settings import gather_settings
-from yoagent.cli._terminal import counted, one_line, table
+from yoagent.cli._terminal import counted, nearest, one_line, table
 from yoagent.cli._trust import project_config
 from yoagent.toolkits import McpServer, mcp_servers
 

@@ -13,6 +13,7 @@ from yoagent import ConfigError
 from yoagent._support.secrets import public_url
 from yoagent.cli._mcp._forms import describe, parse_answer
 from yoagent.cli._terminal import note, one_line
+from yoagent.cli._tty import is_yes
 
 if TYPE_CHECKING:
     from yoagent.toolkits import Elicitation
@@ -32,7 +33,7 @@ class User:
 
     async def offer_login(self, address: str) -> None:
         async with self._turn:
-            if not _is_yes(await self.ask(login_notice(address), "Log in now? [y/N]")):
+            if not is_yes(await self.ask(login_notice(address), "Log in now? [y/N]")):
                 raise ConfigError("You put that off.")
         self.show_login(address)
 
@@ -49,14 +50,14 @@ class User:
             agreed = await self.ask(
                 context, "Answer it? [y/N]" if question.fields else "Yes? [y/N]"
             )
-            return await self._fill_in(question) if _is_yes(agreed) else _refusal(agreed)
+            return await self._fill_in(question) if is_yes(agreed) else _refusal(agreed)
 
     async def _visit(self, context: str, url: str) -> Reply:
         if not url.lower().startswith(("https://", "http://")):
             return "decline"  # another scheme could start a program
         question = f"Open this page of {urlsplit(url).hostname!a}? [y/N]"
         agreed = await self.ask(f"{context}\n  {one_line(url)}", question)
-        if not _is_yes(agreed):
+        if not is_yes(agreed):
             return _refusal(agreed)
         open_browser(url)
         return {}
@@ -77,17 +78,13 @@ class User:
             return {}
         summary = "".join(f"\n  {name}: {value!r}" for name, value in values.items())
         agreed = await self.ask(f"Your answers:{summary}", "Send them? [y/N]")
-        return values if _is_yes(agreed) else _refusal(agreed)
+        return values if is_yes(agreed) else _refusal(agreed)
 
 
 def login_notice(address: str) -> str:
     """Who wants the login at `address`, and where it is."""
     resource = parse_qs(urlsplit(address).query).get("resource", ["An MCP server"])[0]
     return one_line(f"{public_url(resource)} needs you to log in at {urlsplit(address).hostname}.")
-
-
-def _is_yes(line: str | None) -> bool:
-    return (line or "").lower() in ("y", "yes")
 
 
 def _refusal(line: str | None) -> Reply:

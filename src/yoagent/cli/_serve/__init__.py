@@ -14,7 +14,7 @@ from yoagent._support.extras import require
 from yoagent._support.terminals import is_terminal
 from yoagent.cli._config import Config
 from yoagent.cli._files import private_file
-from yoagent.cli._models import address_note, build_model, default_model
+from yoagent.cli._models import address_note, build_model, choose_spec
 from yoagent.cli._settings import gather_settings
 from yoagent.cli._target import load_agent
 from yoagent.cli._terminal import note, printable
@@ -52,12 +52,11 @@ def serve(options: argparse.Namespace) -> int:
 
 def _plain_chat(options: argparse.Namespace) -> Agent[Any]:
     settings = gather_settings(options, Config(), Config())
-    config = settings.config
-    config.model = config.model or asyncio.run(default_model(may_ask=is_terminal(0)))
-    model = build_model(config.model, settings)
-    if whereto := address_note(config.model, model, settings):
-        note(whereto)
-    level: Any = config.thinking
+    spec = asyncio.run(choose_spec(settings, may_ask=is_terminal(0)))
+    model = build_model(spec, settings)
+    if where := address_note(spec, model, settings):
+        note(where)
+    level: Any = settings.config.thinking
     return Agent.from_spec(AgentSpec(model, thinking_level=level))
 
 

@@ -9,7 +9,7 @@ from yoagent import Text, Tool, ToolContext, ToolResult
 from yoagent._support import jsonio
 from yoagent._support.files import write_atomically
 from yoagent._support.threads import run_blocking
-from yoagent.toolkits._coding._changes import MAX_FILE_BYTES, is_utf8
+from yoagent.toolkits._coding._changes import MAX_FILE_BYTES, is_utf8, with_bom_of
 from yoagent.toolkits._coding._folders import Folders
 
 _UNSAVED = (
@@ -141,7 +141,7 @@ def _in_disk_form(file: Path, data: bytes) -> bytes:
     on_disk = _on_disk(file)
     if b"\r" not in data and 0 < on_disk.count(b"\r\n") == on_disk.count(b"\n"):
         data = data.replace(b"\n", b"\r\n")
-    return BOM_UTF8 + data.removeprefix(BOM_UTF8) if on_disk.startswith(BOM_UTF8) else data
+    return with_bom_of(on_disk, data)
 
 
 def _suits_an_editor(file: Path) -> bool:

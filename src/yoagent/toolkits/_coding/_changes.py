@@ -2,6 +2,7 @@
 
 import errno
 import os
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from msgspec import Struct
@@ -29,6 +30,11 @@ def content_to_change(path: str, file: Path, in_editor: bytes | None) -> bytes:
     if not os.access(file, os.W_OK):  # a rename would go through regardless
         raise PermissionError(errno.EACCES, "the file is read-only")
     return file.read_bytes() if in_editor is None else in_editor
+
+
+def with_bom_of(original: bytes, data: bytes) -> bytes:
+    """`data`, with a byte order mark if `original` has one."""
+    return BOM_UTF8 + data.removeprefix(BOM_UTF8) if original.startswith(BOM_UTF8) else data
 
 
 def is_utf8(data: bytes) -> bool:

@@ -9,11 +9,7 @@ from msgspec import Struct
 from yoagent import Tool, ToolContext, ToolError, ToolResult, tool
 from yoagent._support import jsonio
 from yoagent.toolkits._coding._buffers import Contents
-from yoagent.toolkits._coding._changes import (
-    FileChange,
-    content_to_change,
-    is_utf8,
-)
+from yoagent.toolkits._coding._changes import FileChange, content_to_change, is_utf8
 from yoagent.toolkits._coding._folders import Folders, require_text
 from yoagent.toolkits._coding._readings import Reading, Readings, in_window, version_of
 from yoagent.toolkits._coding._scan import HEAD_BYTES

@@ -1,17 +1,12 @@
 """`write_file`: a new file, or new content for one that the model has read in full."""
 
 import re
-from codecs import BOM_UTF8
 from pathlib import Path
 
 from yoagent import Tool, ToolContext, ToolError, ToolResult, tool
 from yoagent._support import jsonio
 from yoagent.toolkits._coding._buffers import Contents
-from yoagent.toolkits._coding._changes import (
-    FileChange,
-    content_to_change,
-    is_utf8,
-)
+from yoagent.toolkits._coding._changes import FileChange, content_to_change, is_utf8, with_bom_of
 from yoagent.toolkits._coding._folders import Folders, require_text
 from yoagent.toolkits._coding._readings import Reading, Readings, in_window, version_of
 from yoagent.toolkits._coding._scan import HEAD_BYTES
@@ -73,4 +68,4 @@ def _in_form_of(path: str, before: bytes, data: bytes) -> bytes:
         raise ToolError(f"{path} has mixed line endings. Use edit_file, which keeps them.")
     if endings - {b"\n"}:
         data = LINE_ENDING.sub(endings.pop(), data)
-    return BOM_UTF8 + data.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else data
+    return with_bom_of(before, data)
