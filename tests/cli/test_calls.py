@@ -3,7 +3,7 @@
 import pytest
 
 from yoagent import ToolCall, ToolStart, tool
-from yoagent.cli._calls import brief_call, headline, in_full
+from yoagent.cli._calls import brief_call, full_arguments, headline
 from yoagent.cli._diffs import diff_of
 from yoagent.toolkits import coding_tools
 
@@ -40,7 +40,7 @@ def test_a_headline_leaves_out_defaults_and_nothing_else(started, name, argument
 
 def test_a_call_to_approve_shows_its_defaults():
     call = ToolCall("c", "deploy", {"target": "a", "replicas": 1, "note": None})
-    assert in_full(call) == ["target: a", "replicas: 1", "note: null"]
+    assert full_arguments(call) == ["target: a", "replicas: 1", "note: null"]
 
 
 def test_an_edit_to_nothing_still_has_its_diff():

@@ -31,7 +31,7 @@ def write(path, text):
 
 
 def settings(*flags, session=None, **project):
-    return gather_settings(parse_arguments(flags), Config(**project), session or Config())
+    return gather_settings(parse_arguments(flags), [Config(**project)], session or Config())
 
 
 def test_the_order_is_flag_environment_session_project_user(home, monkeypatch):

@@ -13,7 +13,7 @@ from yoagent import ConfigError, LimitError, Session, messages_from_json
 from yoagent._support.git import GitError
 from yoagent._support.places import data_folder
 from yoagent._support.sandbox import available_kind
-from yoagent.cli._snapshots import Change, Store, Version
+from yoagent.cli._snapshots import Change, SnapshotStore, Version
 from yoagent.cli._steps import steps_in
 from yoagent.cli._undo import Restored, undo
 
@@ -266,7 +266,7 @@ def test_a_new_conversation_ends_the_last_ones_jobs(server, chat, tmp_path):
 
 async def test_one_failed_snapshot_is_reported_and_the_next_is_taken(server, tmp_path, caplog):
     async with headless(server, tmp_path, "--yes") as driver:
-        with mock.patch.object(Store, "snapshot", side_effect=GitError("no room")):
+        with mock.patch.object(SnapshotStore, "snapshot", side_effect=GitError("no room")):
             await driver.run(bash("touch a"))
         await driver.run(bash("touch b"))
         assert "no room" in caplog.text and driver.conversation.undo().files == [tmp_path / "b"]

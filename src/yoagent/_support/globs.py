@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yoagent._support import platforms
 
-_MOST_CHOICES = 256
+_MAX_CHOICES = 256
 _PIECE = re.compile(r"(?:(?<=/)|^)\*\*(?:/|$)|\*+|\[[!^]?\]?[^\]/]*\]|.", re.DOTALL)
 
 
@@ -50,8 +50,8 @@ def _expand_braces(glob: str) -> Iterator[str]:
     pending, count = [glob], 0
     while pending:
         text = pending.pop()
-        if (count := count + 1) > _MOST_CHOICES:
-            raise ValueError(f"it has over {_MOST_CHOICES} alternatives")
+        if (count := count + 1) > _MAX_CHOICES:
+            raise ValueError(f"it has over {_MAX_CHOICES} alternatives")
         if braces := re.search(r"\{([^{}]*)\}", text):
             start, end = text[: braces.start()], text[braces.end() :]
             pending += [start + choice + end for choice in braces[1].split(",")]

@@ -15,8 +15,8 @@ _TOKEN = re.compile(r'[\s,:]*+([{}\[\]"]|[^\s,:{}\[\]"]++(?=.))', re.DOTALL)
 _STRING_PART = re.compile(
     r'(?:[^"\\]++|\\[^u]|\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4})*+'
 )
-_DEEPEST = 200
-_LONGEST_TOKEN = 1_000
+_MAX_DEPTH = 200
+_MAX_TOKEN_LENGTH = 1_000
 
 
 class JsonPrefix:
@@ -49,7 +49,7 @@ class JsonPrefix:
         except ValueError:
             self.has_ended = True
         self._unread = text[position:].lstrip()
-        self.has_ended |= len(self._unread) > _LONGEST_TOKEN
+        self.has_ended |= len(self._unread) > _MAX_TOKEN_LENGTH
 
     def value(self) -> Any:
         """The value so far, or None. Later text does not change it. Finished parts are shared."""
@@ -70,7 +70,7 @@ class JsonPrefix:
             is_key = isinstance(self._open[-1][0], dict) and self._key is None
             self._string, self._string_slot = [], None if is_key else self._add("")
         elif token in ("{", "["):
-            if len(self._open) > _DEEPEST:
+            if len(self._open) > _MAX_DEPTH:
                 raise ValueError("it is nested too deeply")
             container: Any = {} if token == "{" else []
             self._open.append((container, self._add(container)))

@@ -58,12 +58,12 @@ _XDG = {".config": "XDG_CONFIG_HOME", ".cache": "XDG_CACHE_HOME", ".local/share"
 
 def config_folder() -> Path:
     """The user's settings for the command."""
-    return _in_use(_config_folders())
+    return _first_existing(_config_folders())
 
 
 def data_folder() -> Path:
     """What the command stores: sessions, trust, login tokens."""
-    return _in_use(_data_folders())
+    return _first_existing(_data_folders())
 
 
 def own_folders() -> list[Path]:
@@ -133,7 +133,7 @@ def service_sockets() -> list[Path]:
 
 def listening_sockets() -> list[Path]:
     """Every Unix socket with a path that is open on this machine."""
-    names = re.findall(r"(?m) (/.*)$", _text_of(Path("/proc/net/unix"), most=2**24))
+    names = re.findall(r"(?m) (/.*)$", _text_of(Path("/proc/net/unix"), limit=2**24))
     return [Path(name) for name in set(names) if os.path.exists(name) and Path(name).is_socket()]
 
 
@@ -159,7 +159,7 @@ def _candidates(name: str, on_windows: list[Path]) -> list[Path]:
     return [_in_home(name)] if is_chosen else [*on_windows, _in_home(name)]
 
 
-def _in_use(candidates: list[Path]) -> Path:
+def _first_existing(candidates: list[Path]) -> Path:
     """The first that exists, so that files from an earlier release stay in use where they are."""
     return next(filter(os.path.isdir, candidates), candidates[0])
 
@@ -178,9 +178,9 @@ def _in_home(name: str) -> Path:
     return Path.home() / name
 
 
-def _text_of(file: Path, most: int = 2**16) -> str:
+def _text_of(file: Path, limit: int = 2**16) -> str:
     """The start of a regular file, or nothing."""
     if os.path.isfile(file):
         with suppress(OSError), file.open("rb") as stream:
-            return os.fsdecode(stream.read(most))
+            return os.fsdecode(stream.read(limit))
     return ""

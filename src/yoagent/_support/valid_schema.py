@@ -8,7 +8,7 @@ from typing import Any
 from yoagent._support.json_schema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, map_subschemas
 
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
-_HOLDS: dict[str, tuple[type, ...]] = {
+_VALUE_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(ONE_SCHEMA, (dict, bool)),
     **dict.fromkeys(SCHEMA_MAPS, (dict,)),
     **dict.fromkeys((*SCHEMA_LISTS, "required", "enum", "examples"), (list,)),
@@ -38,19 +38,19 @@ def mended(node: dict[str, Any]) -> dict[str, Any]:
     if isinstance(node.get("items"), list):  # a tuple, as older drafts wrote it
         node["prefixItems"] = node.pop("items")
     node = {key: value for key, value in node.items() if _is_valid(key, value)}
-    node = map_subschemas(node, _or_any)
+    node = map_subschemas(node, _schema_or_any)
     if "required" in node:
         node["required"] = list(dict.fromkeys(map(str, node["required"])))
-    if "array" in _kinds(node.get("type")):
+    if "array" in _type_names(node.get("type")):
         node.setdefault("items", {})
     return node
 
 
 def _is_valid(key: str, value: Any) -> bool:
-    if key in _HOLDS and type(value) not in _HOLDS[key]:
+    if key in _VALUE_TYPES and type(value) not in _VALUE_TYPES[key]:
         return False
     if key == "type":
-        kinds = _kinds(value)
+        kinds = _type_names(value)
         return bool(kinds) and all(k in _TYPES for k in kinds) and len(set(kinds)) == len(kinds)
     if key == "pattern":
         return is_pattern(value)
@@ -59,9 +59,9 @@ def _is_valid(key: str, value: Any) -> bool:
     return bool(value) or key not in SCHEMA_LISTS
 
 
-def _kinds(value: Any) -> list[Any]:
+def _type_names(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _or_any(schema: object) -> object:
+def _schema_or_any(schema: object) -> object:
     return schema if isinstance(schema, dict | bool) else {}

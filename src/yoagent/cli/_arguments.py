@@ -40,13 +40,13 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             return argparse.Namespace(command="models", word=None)
         case ["models", "--all"]:
             return argparse.Namespace(command="models", word="")
-        case ["models", word] if not (word.startswith("-") or _is_for_a_command(word)):
+        case ["models", word] if not (word.startswith("-") or _is_command_argument(word)):
             return argparse.Namespace(command="models", word=word)
         case ["sessions"] | ["sessions", "--all"]:
             return argparse.Namespace(command="sessions", all="--all" in argv)
         case ["sessions", "export", *id] if len(id) < 2 and not {"-h", "--help"} & set(id):
             return argparse.Namespace(command="export", id="".join(id))
-        case ["models" | "sessions" as name, word, *_] if _is_for_a_command(word):
+        case ["models" | "sessions" as name, word, *_] if _is_command_argument(word):
             raise ConfigError(f"{name} does not take {' '.join(argv[1:])}. See yoagent --help.")
     end = argv.index("--") if "--" in argv else len(argv)
     options = _parser().parse_intermixed_args(argv[:end], argparse.Namespace(command="run"))
@@ -58,7 +58,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def _is_for_a_command(word: str) -> bool:
+def _is_command_argument(word: str) -> bool:
     """A slip such as `sessions list` should not be paid for as a prompt."""
     return word in ("list", "ls") or (word.startswith("-") and word not in ("-h", "--help"))
 
@@ -84,7 +84,7 @@ def _parser(*, for_editor: bool = False) -> argparse.ArgumentParser:
     add("--system", metavar="TEXT", help="add this to the system prompt")
     add("--no-stdin", action="store_true", help=terminal_only("do not read or wait for stdin"))
     add("--json", action="store_true", help=terminal_only("print each event as a line of JSON"))
-    add("--max-turns", metavar="N", type=_positive, help="replies for one prompt (1000)")
+    add("--max-turns", metavar="N", type=_positive_int, help="replies for one prompt (1000)")
     add("--budget", metavar="USD", type=_dollars, help="stop once the conversation has cost this")
     add("--web", action="store_true", help="let the model search the web, at its vendor's price")
     add(
@@ -92,7 +92,7 @@ def _parser(*, for_editor: bool = False) -> argparse.ArgumentParser:
         action="store_true",
         help=terminal_only("trust this folder's config as it is now"),
     )
-    add("--version", action=_Version, nargs=0, help="show the version and exit")
+    add("--version", action=_VersionAction, nargs=0, help="show the version and exit")
 
     _add_permissions(parser)
 
@@ -126,11 +126,11 @@ def _parser(*, for_editor: bool = False) -> argparse.ArgumentParser:
     add = parser.add_argument_group("more tools (each may be repeated)").add_argument
     add("--mcp", metavar="FILE", action="append", default=[], help="an mcpServers JSON file")
     add("--openapi", metavar="SPEC", action="append", type=Api, default=[], help="a path or URL")
-    add("--openapi-url", metavar="URL", action=_ApiOption, help="that API's address")
+    add("--openapi-url", metavar="URL", action=_ApiOptionAction, help="that API's address")
     add(
         "--openapi-auth",
         metavar="[SCHEME=]VARIABLE",
-        action=_ApiOption,
+        action=_ApiOptionAction,
         help="the environment variable that holds its credential",
     )
     return parser
@@ -169,7 +169,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> Any:
     add("-m", "--model", metavar="provider:id", help="for example anthropic:claude-sonnet-5")
     add("--base-url", metavar="URL", help="the server's address, in place of the provider's")
     add("--thinking", metavar="LEVEL", help=", ".join(THINKING_LEVELS))
-    add("--context-window", metavar="N", type=_positive, help="for a model outside the catalog")
+    add("--context-window", metavar="N", type=_positive_int, help="for a model outside the catalog")
     add("--compat", metavar="NAME=VALUE", action="append", default=[], help="as `check` advises")
     return group
 
@@ -188,8 +188,8 @@ def _parse_serve(argv: Sequence[str]) -> argparse.Namespace:
     _add_model_options(parser)
     parser.set_defaults(**vars(_parser().parse_args([])), command="serve")  # for `gather_settings`
     options = parser.parse_args(argv)
-    of_model = options.model, options.base_url, options.thinking, options.context_window
-    if options.target and (any(of_model) or options.compat):
+    model_options = options.model, options.base_url, options.thinking, options.context_window
+    if options.target and (any(model_options) or options.compat):
         parser.error(f"{options.target} has its own model, so leave the model options out")
     if options.store and options.no_save:
         parser.error("give --store or --no-save, not both")
@@ -214,7 +214,7 @@ def _parse_acp(argv: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def _positive(text: str) -> int:
+def _positive_int(text: str) -> int:
     if not (text.isdecimal() and int(text)):
         raise argparse.ArgumentTypeError(f"give a whole number above 0, not {text!r}")
     return int(text)
@@ -225,7 +225,7 @@ class _Parser(argparse.ArgumentParser):
         raise ConfigError(f"{message}. See yoagent --help.")
 
 
-class _ApiOption(argparse.Action):
+class _ApiOptionAction(argparse.Action):
     def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
         if not options.openapi:
             parser.error(f"{flag} goes after the --openapi that it is for")
@@ -235,7 +235,7 @@ class _ApiOption(argparse.Action):
             options.openapi[-1].auth.append(value)
 
 
-class _Version(argparse.Action):
+class _VersionAction(argparse.Action):
     def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
         from importlib.metadata import version  # too slow to import on every start
 

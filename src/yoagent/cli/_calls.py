@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from yoagent import Tool, ToolCall, ToolStart
 from yoagent._support.json_schema import properties_of
 
-_KNOWN = {
+# For each tool of ours: its verb, and then the arguments that are shown after it.
+_HEADLINES = {
     "web_search": ("Web search", "query"),
     "bash": ("Run", "command"),
     "edit_file": ("Edit", "path"),
@@ -47,13 +48,13 @@ def _defaults(tool: Tool) -> dict[str, object]:
 
 def headline(call: ToolCall) -> tuple[str, str]:
     """A verb, and what it is done to."""
-    if call.name not in _KNOWN:
+    if call.name not in _HEADLINES:
         return call.name, " ".join(f"{k}={_as_text(v)}" for k, v in call.arguments.items())
-    verb, *keys = _KNOWN[call.name]
+    verb, *keys = _HEADLINES[call.name]
     return verb, " ".join(_as_text(call.arguments[k]) for k in keys if call.arguments.get(k))
 
 
-def in_full(call: ToolCall) -> list[str]:
+def full_arguments(call: ToolCall) -> list[str]:
     """Every argument whole: what is approved must be what runs."""
     given = dict(call.arguments)
     is_command = call.name == "bash" and "command" in given  # a user's tool may share the name

@@ -28,7 +28,7 @@ def parse_flags(texts: Iterable[str]) -> Flags:
     return flags
 
 
-def spelt(name: str, value: object) -> str:
+def format_flag(name: str, value: object) -> str:
     return f"{name}={value if isinstance(value, str) else json.dumps(value)}"
 
 
@@ -45,6 +45,6 @@ def with_flags(model: ModelConfig, flags: Flags) -> ModelConfig:
         try:
             checked = msgspec.convert(structs.asdict(owner) | {name: value}, type(owner))
         except msgspec.ValidationError as error:
-            raise ConfigError(f"--compat {spelt(name, value)}: {error}.") from None
+            raise ConfigError(f"--compat {format_flag(name, value)}: {error}.") from None
         setattr(owner, name, getattr(checked, name))
     return model

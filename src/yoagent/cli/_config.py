@@ -82,27 +82,27 @@ def parse_config(
             f". {BACKSLASH_HINT}" if re.search(r"hex value|Unescaped|Escaped", str(error)) else ""
         )
         raise ConfigError(f"{in_file(error)}{hint}") from None
-    good: dict[str, Any] = {}
+    valid: dict[str, Any] = {}
     for key, value in given.items():
         is_rules = key in ("allow", "ask", "deny") and isinstance(value, list)
         for entry in [[rule] for rule in value] if is_rules else [value]:
             try:
                 _check_entry(key, entry)
-                good[key] = good.get(key, []) + entry if is_rules else entry
+                valid[key] = valid.get(key, []) + entry if is_rules else entry
             except (ValueError, ConfigError) as error:
                 if on_bad_entry is None:
                     raise in_file(error) from None
                 on_bad_entry(in_file(error))
-    config = msgspec.convert(good, Config)
+    config = msgspec.convert(valid, Config)
     config.thinking = config.thinking and thinking_level(config.thinking)
 
-    def located(name: str) -> str:
+    def absolute(name: str) -> str:
         return str(base / os.path.expanduser(name))
 
-    config.mcp, config.skills = list(map(located, config.mcp)), list(map(located, config.skills))
-    config.add_dirs = list(map(located, config.add_dirs))
+    config.mcp, config.skills = list(map(absolute, config.mcp)), list(map(absolute, config.skills))
+    config.add_dirs = list(map(absolute, config.add_dirs))
     for api in config.openapi:
-        api.spec = api.spec if api.is_remote else located(api.spec)
+        api.spec = api.spec if api.is_remote else absolute(api.spec)
     return config
 
 

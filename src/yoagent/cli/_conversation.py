@@ -37,7 +37,8 @@ from yoagent.cli._tools import Toolbox
 from yoagent.cli._undo import Restored, undo
 from yoagent.extensions import Budget, LoopDetector
 
-_CHOICES = "command.choices"  # a record of a model or level that was chosen after the last prompt
+# The kind of record that holds a model or thinking level chosen after the last prompt.
+_CHOICES_RECORD = "command.choices"
 _PLAN_MODE = "Plan mode is on: change nothing and run nothing. Read, then propose a plan."
 
 
@@ -65,9 +66,9 @@ class Conversation:
         self.session = session if config.save else None
         self.save_as: Path | None = None  # for a front end that names the session beforehand
         self._notes: list[UserMessage] = []  # for the model, with the next prompt
-        self._prompt = system_prompt(workspace, self.instructions, config.system)
+        self._system_prompt = system_prompt(workspace, self.instructions, config.system)
         self._check_priced(model)
-        self.agent = self._agent(model, session.path_messages() if session else [])
+        self.agent = self._make_agent(model, session.path_messages() if session else [])
 
     async def run(self, *messages: UserMessage) -> RunResult:
         if self.settings.config.save and not self.session:  # only now, so that none is empty
@@ -78,14 +79,14 @@ class Conversation:
                 logging.warning("This conversation is not saved. %s", error)
                 self.settings.config.save = False
         # A new agent has nothing queued from a run that was stopped.
-        self._renew(self.agent.messages)
+        self._replace_agent(self.agent.messages)
         notes, self._notes = [*undo_notes(self._messages()), *self._notes], []
         return await self.agent.run([*notes, *messages])
 
     async def compact(self, focus: str = "") -> bool:
         """`focus` is the user's wish for what the summary should keep."""
         extra = [_SummaryFocus(focus)] if focus else []
-        self.agent = self._agent(self.agent.model, self.agent.messages, extra)
+        self.agent = self._make_agent(self.agent.model, self.agent.messages, extra)
         return await self.agent.compact() is not None
 
     def message(self, content: Sequence[str | Content]) -> UserMessage:
@@ -108,7 +109,7 @@ class Conversation:
     async def save_choices(self) -> None:
         """Store a model or level that no prompt has recorded yet. Call it before leaving."""
         if self.session and _recorded_choices(self.session) not in ({}, self._choices()):
-            await self.session.append([ExtensionMessage(_CHOICES, self._choices())])
+            await self.session.append([ExtensionMessage(_CHOICES_RECORD, self._choices())])
 
     def steps(self, since: int = 0) -> list[Step]:
         """What the calls from that message on did to files, if it has not been undone."""
@@ -122,7 +123,7 @@ class Conversation:
             if steps := self.steps(since=position):
                 restored = undo(self.files, steps)
                 record = undo_record(steps, restored.files, self.toolbox.workspace.folders[0])
-                self._go_on_from(self._messages(), [record])
+                self._continue_from(self._messages(), [record])
                 return restored
         raise ConfigError("There is nothing to undo.")
 
@@ -143,7 +144,7 @@ class Conversation:
             records.append(tally)
         if self.session:  # it keeps the branch
             self.session.seek(self.session.path_entries()[position].parent_id)
-        self._go_on_from(kept, records)
+        self._continue_from(kept, records)
         return message, restored
 
     def switch_to(self, session: Session | None) -> None:
@@ -151,7 +152,7 @@ class Conversation:
         if self.session:
             self.session.close()
         self.session, self._notes = session if self.settings.config.save else None, []
-        self._renew(session.path_messages() if session else [])
+        self._replace_agent(session.path_messages() if session else [])
 
     def close(self) -> None:
         self.files.close()
@@ -175,23 +176,25 @@ class Conversation:
                 "Use one that `yoagent models --all` lists, or cap --max-turns instead."
             )
 
-    def _go_on_from(self, messages: list[Message], records: Sequence[Message]) -> None:
+    def _continue_from(self, messages: list[Message], records: Sequence[Message]) -> None:
         """Add records after `messages`, where the session's head is. They are saved at once."""
         if self.session and records:
             self.session.new_cursor().append_now(records)
-        self._renew([*messages, *records])
+        self._replace_agent([*messages, *records])
 
-    def _renew(self, messages: list[Message]) -> None:
-        self.agent = self._agent(self.agent.model, messages)
+    def _replace_agent(self, messages: list[Message]) -> None:
+        self.agent = self._make_agent(self.agent.model, messages)
 
-    def _agent(
+    def _make_agent(
         self, model: ModelConfig, messages: list[Message], extra: Sequence[object] = ()
     ) -> Agent:
         config, is_planning = self.settings.config, self.permissions.policy.mode == "plan"
-        tools = [*map(self.files.watching, self.toolbox.workspace.tools), *self.toolbox.sources]
+        tools = [*map(self.files.watch, self.toolbox.workspace.tools), *self.toolbox.sources]
         return Agent(
             model,
-            system_prompt=f"{self._prompt}\n\n{_PLAN_MODE}" if is_planning else self._prompt,
+            system_prompt=f"{self._system_prompt}\n\n{_PLAN_MODE}"
+            if is_planning
+            else self._system_prompt,
             tools=[*tools, WebSearch()] if config.web else tools,
             thinking_level=ThinkingLevel[(config.thinking or "off").upper()],
             limits=Limits(max_turns=config.max_turns),
@@ -205,10 +208,10 @@ class Conversation:
 
 class _SummaryFocus:
     def __init__(self, focus: str) -> None:
-        self._wish = UserMessage(f"The user asks this of the notes: {focus}", source="library")
+        self._request = UserMessage(f"The user asks this of the notes: {focus}", source="library")
 
     def before_model(self, ctx: RunContext[Any], config: StreamConfig) -> StreamConfig:
-        return config.replace(messages=[*config.messages, self._wish])
+        return config.replace(messages=[*config.messages, self._request])
 
 
 def recorded_model(session: Session | None) -> Config:
@@ -225,6 +228,6 @@ def _recorded_choices(session: Session) -> dict[str, Any]:
     for message in reversed(session.path_messages()):
         if is_prompt(message):
             return message.metadata
-        if message.role == "extension" and message.kind == _CHOICES:
+        if message.role == "extension" and message.kind == _CHOICES_RECORD:
             return dict(message.data)
     return {}

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from yoagent.cli._files import private_folder
-from yoagent.cli._snapshots import FOLDER, KEPT_SECONDS, LINK, Store, Version
+from yoagent.cli._snapshots import FOLDER, KEPT_SECONDS, LINK, SnapshotStore, Version
 
 
 def keep_copies(
-    store: Store, project: Path, versions: Iterable[tuple[str, Version | None]]
+    store: SnapshotStore, project: Path, versions: Iterable[tuple[str, Version | None]]
 ) -> Path | None:
     """Write each path's versions, newest first, into a new folder. None if there are none.
 
@@ -23,9 +23,9 @@ def keep_copies(
     if not files:
         return None
     undos = private_folder("undone", project)
-    _forget_old_copies(undos.parent)
+    _delete_old_copies(undos.parent)
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M-"), dir=undos))
-    names = [path.relative_to(_top(path, project)) for path, _ in files]
+    names = [path.relative_to(_base_folder(path, project)) for path, _ in files]
     parents = {folder / parent for name in names for parent in name.parents}
     for name, (_, version) in zip(names, files, strict=True):
         copy = first = folder / (f"{name}.link" if version.mode == LINK else name)
@@ -38,11 +38,11 @@ def keep_copies(
     return folder
 
 
-def _top(path: Path, project: Path) -> Path:
+def _base_folder(path: Path, project: Path) -> Path:
     return project if path.is_relative_to(project) else Path(path.anchor)
 
 
-def _forget_old_copies(projects: Path) -> None:
+def _delete_old_copies(projects: Path) -> None:
     for folder in projects.glob("*/*"):
         with suppress(OSError):  # another process is sweeping too
             if time.time() - folder.stat().st_mtime > KEPT_SECONDS:

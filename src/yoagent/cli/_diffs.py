@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_MOST_COMPARED = 3000  # lines: difflib is quadratic
+_MAX_COMPARED_LINES = 3000  # lines: difflib is quadratic
 _CONTEXT = 3
 
 
@@ -24,20 +24,20 @@ def diff_of(before: bytes | None, after: bytes) -> list[DiffLine]:
 
 def _with_visible_cr(before: str, after: str) -> list[str]:
     """Both texts, with CRLF as LF only if both use it throughout: a changed ending must show."""
-    stays = before and all(text.count("\n") == text.count("\r\n") for text in (before, after))
-    return [text.replace("\r\n", "\n") if stays else text for text in (before, after)]
+    is_all_crlf = before and all(text.count("\n") == text.count("\r\n") for text in (before, after))
+    return [text.replace("\r\n", "\n") if is_all_crlf else text for text in (before, after)]
 
 
 def _compare(before: str, after: str) -> Iterator[DiffLine]:
     from difflib import SequenceMatcher
 
     old, new = (text.removesuffix("\n").split("\n") if text else [] for text in (before, after))
-    start = max(_shared(old, new) - _CONTEXT, 0)
+    start = max(_common_prefix_length(old, new) - _CONTEXT, 0)
     old, new = old[start:], new[start:]
-    end = max(_shared(old[::-1], new[::-1]) - _CONTEXT, 0)
+    end = max(_common_prefix_length(old[::-1], new[::-1]) - _CONTEXT, 0)
     old, new = old[: len(old) - end], new[: len(new) - end]
     hunks = [[("replace", 0, len(old), 0, len(new))]]
-    if len(old) + len(new) <= _MOST_COMPARED:
+    if len(old) + len(new) <= _MAX_COMPARED_LINES:
         hunks = [[*hunk] for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT)]
     for index, hunk in enumerate(hunks):
         if index:
@@ -49,6 +49,6 @@ def _compare(before: str, after: str) -> Iterator[DiffLine]:
                 yield DiffLine(" " if tag == "equal" else "+", start + at + 1, new[at])
 
 
-def _shared(one: list[str], other: list[str]) -> int:
+def _common_prefix_length(one: list[str], other: list[str]) -> int:
     length = min(len(one), len(other))
     return next((at for at in range(length) if one[at] != other[at]), length)

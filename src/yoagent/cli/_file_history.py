@@ -15,11 +15,18 @@ from yoagent._support.places import data_folder
 from yoagent._support.threads import run_blocking
 from yoagent.cli._files import private_folder
 from yoagent.cli._rules import EDITING
-from yoagent.cli._snapshots import FOLDER, PLAIN, Change, Store, Version, forget_old_versions
+from yoagent.cli._snapshots import (
+    FOLDER,
+    PLAIN,
+    Change,
+    SnapshotStore,
+    Version,
+    delete_old_versions,
+)
 from yoagent.cli._steps import metadata_for
 from yoagent.toolkits import Workspace
 
-_MOST_FAILURES = 3  # then the project is taken to be too large, and commands go unwatched
+_MAX_FAILURES = 3  # then the project is taken to be too large, and commands go unwatched
 
 
 class FileHistory:
@@ -27,37 +34,39 @@ class FileHistory:
 
     def __init__(self, workspace: Workspace, project: Path, *, keep: bool) -> None:
         self.workspace, self.project, self._keep = workspace, project, keep
-        self._store: Store | None = None
-        self._open = ExitStack()
+        self._store: SnapshotStore | None = None
+        self._resources = ExitStack()
         self._failures = 0  # in a row
-        self._looking = threading.Lock()  # a look that Esc abandoned may still be going on
+        self._snapshot_lock = threading.Lock()  # a snapshot that Esc abandoned may still be running
         folders = workspace.folders
         outermost = [it for it in folders if not any(other in it.parents for other in folders)]
         self.watched = list(dict.fromkeys(outermost))
         """The workspace's folders, less those inside another."""
 
     def close(self) -> None:
-        self._open.close()
+        self._resources.close()
 
     @property
-    def store(self) -> Store:
+    def store(self) -> SnapshotStore:
         if self._store is None:
             folder = private_folder("snapshots", self.project)
-            forget_old_versions(folder.parent)
+            delete_old_versions(folder.parent)
             if not self._keep:  # not in /tmp, where a command could change it
-                folder = Path(self._open.enter_context(tempfile.TemporaryDirectory(dir=folder)))
-            self._store = Store(folder, self.project)
-            self._open.callback(self._store.close)
+                folder = Path(
+                    self._resources.enter_context(tempfile.TemporaryDirectory(dir=folder))
+                )
+            self._store = SnapshotStore(folder, self.project)
+            self._resources.callback(self._store.close)
         return self._store
 
-    def watching(self, tool: Tool) -> Tool:
+    def watch(self, tool: Tool) -> Tool:
         """`tool`, with what each call changed added to its result."""
         if tool.read_only:
             return tool
 
         async def execute(arguments: dict[str, Any], context: ToolContext[Any]) -> ToolResult:
             path = tool.validate(arguments)["path"] if tool.name in EDITING else None
-            find_changes = await run_blocking(lambda: self._look(path))
+            find_changes = await run_blocking(lambda: self._start_tracking(path))
             try:
                 running = tool.run(arguments, context)
                 # An edit heeds an abort until it writes. After that, undo must learn of it.
@@ -88,10 +97,10 @@ class FileHistory:
             return None  # the editor has only evened out the line endings
         return Version(on_disk.mode if on_disk else PLAIN, self.store.add(content))
 
-    def _look(self, path: str | None) -> Callable[[], list[Change]]:
+    def _start_tracking(self, path: str | None) -> Callable[[], list[Change]]:
         """Look at one file, or at every folder. The function says what has changed since."""
         try:
-            find = self._look_at_file(self.workspace.resolve(path)) if path else self._look_at_all()
+            find = self._track_file(self.workspace.resolve(path)) if path else self._track_folders()
         except (GitError, OSError) as error:
             self._note_failure(error)
             return list
@@ -105,7 +114,7 @@ class FileHistory:
 
         return find_or_warn
 
-    def _look_at_file(self, file: Path) -> Callable[[], list[Change]]:
+    def _track_file(self, file: Path) -> Callable[[], list[Change]]:
         on_disk = self.store.version_of(file)
         before = self.unsaved_version(file) or on_disk  # an undo must not lose unsaved work
         was_empty = file.parent.is_dir() and not any(file.parent.iterdir())
@@ -119,13 +128,13 @@ class FileHistory:
 
         return find
 
-    def _look_at_all(self) -> Callable[[], list[Change]]:
-        if self._failures >= _MOST_FAILURES:
+    def _track_folders(self) -> Callable[[], list[Change]]:
+        if self._failures >= _MAX_FAILURES:
             return list
         if any(map(data_folder().resolve().is_relative_to, self.watched)):
             raise GitError("this is your home folder, not a project")
         store = self.store
-        with self._looking:
+        with self._snapshot_lock:
             before = [store.snapshot(folder) for folder in self.watched]
         self._failures = 0
         return lambda: [

@@ -23,36 +23,36 @@ def folders_down_to(folder: Path) -> list[Path]:
 
 def private_file(kind: str, folder: Path | None = None) -> Path:
     """The file of that kind for `folder`, or this one. It is where only the user can enter."""
-    file = _made_place(kind, folder or Path.cwd())
+    file = _prepare_private_path(kind, folder or Path.cwd())
     file.touch(mode=0o600)
     return file
 
 
 def private_folder(kind: str, folder: Path) -> Path:
     """Like `private_file`, for a folder."""
-    (place := _made_place(kind, folder)).mkdir(mode=0o700, exist_ok=True)
-    return place
+    (path := _prepare_private_path(kind, folder)).mkdir(mode=0o700, exist_ok=True)
+    return path
 
 
 def stored_text(kind: str, folder: Path) -> str:
     """What is in a `private_file`. Reading makes none."""
     try:
-        return _place(kind, folder).read_text(encoding="utf-8", errors="replace")
+        return _private_path(kind, folder).read_text(encoding="utf-8", errors="replace")
     except OSError:
         return ""
 
 
-def _place(kind: str, folder: Path) -> Path:
+def _private_path(kind: str, folder: Path) -> Path:
     import hashlib
 
     real = os.path.realpath(folder)  # Windows gives the current folder as the user typed it
     return data_folder() / kind / hashlib.sha256(os.fsencode(real)).hexdigest()[:32]
 
 
-def _made_place(kind: str, folder: Path) -> Path:
+def _prepare_private_path(kind: str, folder: Path) -> Path:
     data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     (data_folder() / kind).mkdir(mode=0o700, exist_ok=True)
-    return _place(kind, folder)
+    return _private_path(kind, folder)
 
 
 def read_text(file: Path) -> str | None:

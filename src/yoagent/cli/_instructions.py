@@ -16,7 +16,7 @@ from yoagent.cli._rules import EDITING
 from yoagent.toolkits import Workspace
 
 _NAMES = ("AGENTS.md", "CLAUDE.md")  # the first that a folder has
-_SENT = "instructions"  # in a result's metadata
+_SENT_KEY = "instructions"  # in a result's metadata
 _ROLE = (
     "You are a coding agent in the user's project folder, {folder} ({platform}). Paths are "
     "relative to it. Use the tools to look before you answer. Read a file before you change it, "
@@ -35,7 +35,7 @@ def system_prompt(workspace: Workspace, files: Sequence[Path], extra: str | None
     folder, *others = workspace.folders
     parts = [_ROLE.format(folder=folder, platform=sys.platform)]
     parts += [f"You may also work in {other}." for other in others]
-    return "\n\n".join(filter(None, [*parts, *map(_quoted, files), extra]))
+    return "\n\n".join(filter(None, [*parts, *map(_instructions_from, files), extra]))
 
 
 class NestedInstructions(Extension[Any]):
@@ -57,16 +57,16 @@ class NestedInstructions(Extension[Any]):
         if (path := ctx.state.pop(result.tool_call_id, None)) is None or result.is_error:
             return None
         results = (it for it in ctx.messages_in_window if it.role == "tool_result")
-        sent = {name for it in results for name in it.metadata.get(_SENT, ())}
+        sent = {name for it in results for name in it.metadata.get(_SENT_KEY, ())}
         try:
             files = [it for it in self._files_above(path) if str(it) not in sent]
-            texts = [Text(f"\n\n{_quoted(file)}") for file in files]
+            texts = [Text(f"\n\n{_instructions_from(file)}") for file in files]
         except (ConfigError, ToolError) as error:
             logging.warning("%s", error)
             return None
         if not files:
             return None
-        metadata = {**result.metadata, _SENT: list(map(str, files))}
+        metadata = {**result.metadata, _SENT_KEY: list(map(str, files))}
         return replace(result, content=(*result.content, *texts), metadata=metadata)
 
     def _files_above(self, path: str) -> Iterator[Path]:
@@ -95,5 +95,5 @@ def _is_prose(file: Path) -> bool:
     return file.suffix.lower() in (".md", ".mdc", ".txt", ".rst") or file.name.endswith("rules")
 
 
-def _quoted(file: Path) -> str:
+def _instructions_from(file: Path) -> str:
     return f"Instructions from {file}:\n\n{(read_text(file) or '').strip()}"

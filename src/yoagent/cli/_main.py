@@ -18,7 +18,7 @@ from yoagent.cli._arguments import parse_arguments
 from yoagent.cli._config import Config
 from yoagent.cli._conversation import Conversation, recorded_model
 from yoagent.cli._models import address_note, build_model, choose_spec, model_listing
-from yoagent.cli._one_shot import answer, read_prompt, shortfall
+from yoagent.cli._one_shot import answer, read_prompt, why_incomplete
 from yoagent.cli._settings import Settings, gather_settings
 from yoagent.cli._terminal import explain, note, one_line, printable
 from yoagent.cli._tools import open_tools
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         terminals.prepare_output(stream)
     handler = logging.StreamHandler()
-    handler.setFormatter(formatter := _OneLine())
+    handler.setFormatter(formatter := _OneLineFormatter())
     logging.basicConfig(handlers=[handler])
     try:
         options = parse_arguments(sys.argv[1:] if argv is None else argv)
@@ -112,7 +112,7 @@ async def _run(options: argparse.Namespace, prompt: str | None) -> int:
             await Chat(conversation).run()
             return 0
         result = await answer(conversation, prompt, as_json=options.json, typed=options.prompt)
-        if problem := shortfall(result):
+        if problem := why_incomplete(result):
             return _fail(problem)
         if conversation.permissions.was_blocked:
             return _fail("The model was denied calls that it needed.", 3)
@@ -159,7 +159,7 @@ def _fail(message: str, code: int = 1) -> int:
     return code
 
 
-class _OneLine(logging.Formatter):
+class _OneLineFormatter(logging.Formatter):
     has_tracebacks = False
     """They are for the author of an agent of their own."""
 

@@ -60,12 +60,12 @@ def address_note(spec: str, model: ModelConfig, settings: Settings) -> str | Non
         is_from_variable = given == os.environ.get("YOAGENT_BASE_URL", "").strip()
         variable = "YOAGENT_BASE_URL" if is_from_variable else None
     else:
-        variable = _variable_behind(model)
+        variable = _address_variable(model)
     address = public_url(model.base_url).partition("?")[0]
     return f"Requests go to {address}, from {variable}." if variable else None
 
 
-def _variable_behind(model: ModelConfig) -> str | None:
+def _address_variable(model: ModelConfig) -> str | None:
     """The first of the provider's address variables that names this model's host."""
     variables = {it.name: it.address_variables for it in ModelConfig.providers()}
     for name in variables.get(model.provider, ()):
@@ -94,7 +94,7 @@ def model_listing(word: str | None) -> str:
     listed = {_spec(model): model for model in [*ModelConfig.presets(), *_defaults()]}
     found = [model for spec, model in listed.items() if word.lower() in spec.lower()]
     if not found and ":" in word:  # a cloud's, a router's, a snapshot or one that is not listed
-        found = [_described(word)]
+        found = [_config_for_listing(word)]
     if not found:
         raise ConfigError(f"No listed model has {word!r} in its name. Try its whole provider:id.")
     return _model_table(found)
@@ -104,14 +104,16 @@ def _spec(model: ModelConfig) -> str:
     return f"{model.provider}:{model.id}"
 
 
-def _described(spec: str) -> ModelConfig:
+def _config_for_listing(spec: str) -> ModelConfig:
     """A config to read figures from. A cloud's needs some address, to which nothing is sent."""
     return ModelConfig.parse(spec, base_url="http://unused.invalid")
 
 
 def _defaults() -> list[ModelConfig]:
     """Each hosted provider's default model."""
-    models = (_described(f"{it.name}:{it.default_model}") for it in ModelConfig.providers())
+    models = (
+        _config_for_listing(f"{it.name}:{it.default_model}") for it in ModelConfig.providers()
+    )
     return [model for model in models if model.cost]
 
 

@@ -8,7 +8,7 @@ from yoagent import ConfigError, RunResult, StopReason
 from yoagent._support import terminals
 from yoagent._support.text import converter, decode_text
 from yoagent.cli._attachments import attachments
-from yoagent.cli._calls import in_full
+from yoagent.cli._calls import full_arguments
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._diffs import diff_of
 from yoagent.cli._permissions import Question
@@ -51,7 +51,7 @@ async def answer(
     return await conversation.run(conversation.message([prompt, *attachments(" ".join(typed))]))
 
 
-def shortfall(result: RunResult) -> str | None:
+def why_incomplete(result: RunResult) -> str | None:
     return {
         StopReason.LENGTH: "The answer was cut off by the model's output limit.",
         StopReason.REFUSAL: "The model refused to answer.",
@@ -60,7 +60,7 @@ def shortfall(result: RunResult) -> str | None:
 
 async def _ask(question: Question) -> str | None:
     call, change = question.call, question.change
-    lines = in_full(call)
+    lines = full_arguments(call)
     if change and (diff := diff_of(change.before, change.after)):
         lines = [f"path: {call.arguments['path']!r}", *(it.sign + it.text for it in diff)]
     quoted = "".join(f"  | {printable(line)}\n" for line in lines)  # or a last CR would be lost

@@ -18,16 +18,16 @@ from yoagent import (
 )
 from yoagent._support.threads import run_blocking
 from yoagent.cli._files import with_tilde
-from yoagent.cli._policy import Consent, Policy
+from yoagent.cli._policy import NeedsApproval, Policy
 from yoagent.cli._rules import EDITING, Rule, save_rules
 from yoagent.toolkits import FileChange, Workspace
 
 Decision = TypeVar("Decision", bound=Allow | Deny)
 
-_SHORT = {"yes": "y", "always": "a", "save": "s", "no": "n"}
+_ANSWER_KEYS = {"yes": "y", "always": "a", "save": "s", "no": "n"}
 _NO_TERMINAL = "it needs the user's approval, and there is no terminal to ask on."
 _ADVICE = " The user can run the command again with {flags}."
-_CHANGED = "the file changed while the user was being asked. Read it again."
+_FILE_CHANGED = "the file changed while the user was being asked. Read it again."
 
 
 class Question(NamedTuple):
@@ -40,7 +40,7 @@ class Question(NamedTuple):
 
     @property
     def always_in_words(self) -> str:
-        return ", ".join(map(_in_words, self.always))
+        return ", ".join(map(_describe_rule, self.always))
 
     @property
     def choices(self) -> list[tuple[str, str]]:
@@ -55,7 +55,7 @@ class Question(NamedTuple):
 Asker: TypeAlias = Callable[[Question], Awaitable[str | None]]  # None if nobody can answer
 
 
-async def _nobody(question: Question) -> None:
+async def _ask_nobody(question: Question) -> None:
     return None
 
 
@@ -66,7 +66,7 @@ class Permissions(Extension[Any]):
 
     def __init__(self, policy: Policy, workspace: Workspace, project: Path) -> None:
         self.policy = policy
-        self.ask: Asker | None = _nobody
+        self.ask: Asker | None = _ask_nobody
         """With None, a question ends the run as PENDING."""
         self.change: FileChange | None = None
         """What the latest call does to its file, if it is an edit."""
@@ -88,8 +88,8 @@ class Permissions(Extension[Any]):
             return Deny("the user turned down an earlier call of this reply, and said why.")
         ruling = self.policy.judge(call, ctx.tools[call.name])
         if isinstance(ruling, Deny):
-            return self._noted(call, ruling)
-        if (problem := await self._problem_with(ctx, call)) is not None:
+            return self._record(call, ruling)
+        if (problem := await self._preview_edit(ctx, call)) is not None:
             ctx.state["problem"] = problem
             return Deny(problem)
         if ruling is None and ctx.tools[call.name].needs_approval is not True:
@@ -98,10 +98,10 @@ class Permissions(Extension[Any]):
 
         if (ask := self.ask) is None:
             return Ask()
-        question = Question(call, self.change, *(ruling or Consent()))
+        question = Question(call, self.change, *(ruling or NeedsApproval()))
 
         async def decide(call: ToolCall) -> Allow | Deny:
-            return self._noted(call, await self._decision(ctx, question, await ask(question)))
+            return self._record(call, await self._decision(ctx, question, await ask(question)))
 
         return Ask(decide=decide)
 
@@ -112,7 +112,7 @@ class Permissions(Extension[Any]):
         problem: str | None = ctx.state.pop("problem", None)
         return problem  # the tool's own error, as nobody denied it
 
-    async def _problem_with(self, ctx: RunContext[Any], call: ToolCall) -> str | None:
+    async def _preview_edit(self, ctx: RunContext[Any], call: ToolCall) -> str | None:
         """Why an edit cannot be made, if it cannot. Nobody is asked about that one."""
         try:
             if call.name in EDITING:  # in a thread, as it may wait for an editor
@@ -129,7 +129,7 @@ class Permissions(Extension[Any]):
         if answer is None:
             flags = "--auto or --yes" if self._workspace.sandbox == "bubblewrap" else "--yes"
             return Deny(_NO_TERMINAL + (f" {why}" if why else _ADVICE.format(flags=flags)))
-        choice = _SHORT.get(answer.lower(), answer.lower())
+        choice = _ANSWER_KEYS.get(answer.lower(), answer.lower())
         if choice in ("a", "s") and always:
             self._grant(always, save=choice == "s")
         elif choice in ("", "n", "a", "s"):
@@ -137,8 +137,8 @@ class Permissions(Extension[Any]):
         elif choice != "y":
             ctx.state["is_redirected"] = True
             return Deny(f"the user said no: {answer}")
-        if shown and (await self._problem_with(ctx, call) or self.change != shown):
-            return Deny(_CHANGED)
+        if shown and (await self._preview_edit(ctx, call) or self.change != shown):
+            return Deny(_FILE_CHANGED)
         return Allow()
 
     def _grant(self, rules: Sequence[Rule], *, save: bool) -> None:
@@ -149,7 +149,7 @@ class Permissions(Extension[Any]):
         except OSError as error:
             logging.warning("The rule holds until you quit, but is not saved: %s.", error.strerror)
 
-    def _noted(self, call: ToolCall, decision: Decision) -> Decision:
+    def _record(self, call: ToolCall, decision: Decision) -> Decision:
         (self._denied if isinstance(decision, Deny) else self._allowed).add(_kind_of(call))
         return decision
 
@@ -158,7 +158,7 @@ def _kind_of(call: ToolCall) -> str:
     return "edit" if call.name in EDITING else call.name
 
 
-def _in_words(rule: Rule) -> str:
+def _describe_rule(rule: Rule) -> str:
     if rule.words:
         return f"`{rule.text.removeprefix('bash(')[:-1]} ...`"
     return "edits (dotfiles still ask)" if rule.tools == EDITING else f"every call to {rule.text}"

@@ -19,12 +19,12 @@ from yoagent.toolkits import Workspace
 _PLAN = "plan mode is on, so nothing may be changed or run. Read, and then describe your plan."
 _NOT_PLAIN = "In {shell}, a rule allows only one command with no special characters."
 _AFTER_LABEL = re.compile(r"\S*[=:@](.+)", re.DOTALL)  # --file=NAME, HEAD:NAME or @NAME
-_MOST_EXPANDED = 1000
-_MOST_FOLDERS = 16
+_MAX_GLOB_MATCHES = 1000
+_MAX_FOLDERS = 16
 _CHANGES_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
 
 
-class Consent(NamedTuple):
+class NeedsApproval(NamedTuple):
     """A call needs a person's yes."""
 
     why: str = ""
@@ -33,7 +33,7 @@ class Consent(NamedTuple):
     """The rules that would allow the like of it from now on."""
 
 
-Ruling: TypeAlias = Deny | Consent | None  # None lets the call run
+Ruling: TypeAlias = Deny | NeedsApproval | None  # None lets the call run
 
 
 class Policy:
@@ -49,29 +49,29 @@ class Policy:
         self._wants_sandbox = config.sandbox is not False
 
     def judge(self, call: ToolCall, tool: Tool) -> Ruling:
-        if rule := next(self._applying(self._deny, call), None):
+        if rule := next(self._matching_rules(self._deny, call), None):
             return Deny(f"the user's rule {rule.text} forbids it.")
         is_harmless = tool.read_only or call.name == "job"
         if self.mode == "plan" and not is_harmless:
             return Deny(_PLAN)
         if call.name == "bash" and call.arguments.get("unsandboxed"):
-            return Consent("It would run outside the sandbox.")
-        if rule := next(self._applying(self._ask, call), None):
-            return Consent(f"The rule {rule.text} asks about it.")
+            return NeedsApproval("It would run outside the sandbox.")
+        if rule := next(self._matching_rules(self._ask, call), None):
+            return NeedsApproval(f"The rule {rule.text} asks about it.")
         if secret := self.secret_opened_by(call):
-            return Consent(f"{secret} may hold secrets, which would go to the model.")
+            return NeedsApproval(f"{secret} may hold secrets, which would go to the model.")
         if call.name == "bash":
             return self._judge_command(call.arguments["command"])
         if call.name in EDITING:
             return self._judge_edit(call)
         if is_harmless or self.mode == "yes" or self._allows_all_of(call.name):
             return None
-        return Consent(always=[parse_rule(call.name)])
+        return NeedsApproval(always=[parse_rule(call.name)])
 
     def secret_opened_by(self, call: ToolCall) -> str | None:
         """A secret file that the call names, unless a rule allows reading that very path."""
         for name in () if call.name == "list_files" else self._named_paths(call):
-            path = self._real(name)
+            path = self._real_path(name)
             is_secret = os.path.isfile(path) and self._workspace.is_secret(name)
             is_hidden = call.name == "bash" and not self._is_in_project(path)
             if not is_secret or (is_hidden and self._workspace.sandbox):
@@ -85,46 +85,50 @@ class Policy:
             return self._judge_windows_command(text)
         commands, guards = parse_command(text), self._ask + self._deny
         if commands is None and any(rule.words for rule in guards):
-            return Consent("It is too intricate to check against the rules.")
+            return NeedsApproval("It is too intricate to check against the rules.")
         if self._allows_any_command():
             return None
         if commands is None:
-            return Consent()
-        left = [it for it in commands if not any(rule.allows(it) for rule in self.allow)]
-        return Consent(always=rules_for(left) or ()) if left else None
+            return NeedsApproval()
+        unallowed = [it for it in commands if not any(rule.allows(it) for rule in self.allow)]
+        return NeedsApproval(always=rules_for(unallowed) or ()) if unallowed else None
 
     def _judge_windows_command(self, text: str) -> Ruling:
         """Aliases give a program many names, so with a rule against one, each needs allowing."""
         shell, guards = self._workspace.shell, self._ask + self._deny
         command = _windows_syntax.parse_plain(text, shell)
-        is_guarded = any(_could_miss(rule, is_plain=command is not None) for rule in guards)
+        is_guarded = any(_could_be_evaded(rule, is_plain=command is not None) for rule in guards)
         if self._allows_any_command() and not is_guarded:
             return None
         why = f"Your ask and deny rules cannot fully check a {shell} command." if is_guarded else ""
         if command is None:
             expects_rules = any(rule.words for rule in self.allow)
-            return Consent(_NOT_PLAIN.format(shell=shell) if expects_rules else why)
+            return NeedsApproval(_NOT_PLAIN.format(shell=shell) if expects_rules else why)
         program, folder = command.words[0], self._workspace.folders[0]
         if shell == "cmd" and (own := _windows_syntax.program_in_folder(program, folder)):
-            return Consent(f"It runs this folder's {own}, which a rule must name as .\\{own}.")
+            return NeedsApproval(
+                f"It runs this folder's {own}, which a rule must name as .\\{own}."
+            )
         if any(rule.allows(command) for rule in self.allow):
             return None
-        return Consent(why, rules_for([command]) or ())
+        return NeedsApproval(why, rules_for([command]) or ())
 
     def _judge_edit(self, call: ToolCall) -> Ruling:
         name = call.arguments["path"]
-        if not self._within_reach([name]):
+        if not self._without_other_shares([name]):
             return Deny("it is on a network share outside the working folder.")
         guards_protected = self._wants_sandbox or self.mode != "yes"
         if guards_protected and self._workspace.is_protected(name):
-            return Consent("What it writes could later run outside the sandbox.")
-        if self.mode in ("auto", "yes") or self._allows_path(EDITING, self._real(name)):
+            return NeedsApproval("What it writes could later run outside the sandbox.")
+        if self.mode in ("auto", "yes") or self._allows_path(EDITING, self._real_path(name)):
             return None
         if any(map(self._is_dotted, self._spellings(name))):
-            return Consent()
-        return None if self._allows_all_of(call.name) else Consent(always=[parse_rule("edit")])
+            return NeedsApproval()
+        return (
+            None if self._allows_all_of(call.name) else NeedsApproval(always=[parse_rule("edit")])
+        )
 
-    def _applying(self, rules: Sequence[Rule], call: ToolCall) -> Iterator[Rule]:
+    def _matching_rules(self, rules: Sequence[Rule], call: ToolCall) -> Iterator[Rule]:
         """Those of the ask or deny rules that catch a call. An edit or a command may read, too."""
         commands = self._commands(call)
         named = self._named_paths(call) if rules else []
@@ -134,9 +138,9 @@ class Policy:
         written = named if call.name in EDITING else self._from_each_folder(call, redirected)
         for rule in rules:
             names = named if rule.tools == READING else written
-            spelt = (path for name in names for path in self._spellings(name))
+            spellings = (path for name in names for path in self._spellings(name))
             by_name = rule.is_whole_tool and call.name in rule.tools
-            by_path = any(rule.covers(path, self._workspace.folders) for path in spelt)
+            by_path = any(rule.covers(path, self._workspace.folders) for path in spellings)
             if by_name or by_path or any(map(rule.catches, commands)):
                 yield rule
 
@@ -151,7 +155,7 @@ class Policy:
     def _named_paths(self, call: ToolCall) -> list[str]:
         """A file tool's path, or whichever words of a command may be paths."""
         if call.name in EDITING + READING:
-            return self._within_reach([call.arguments["path"]])
+            return self._without_other_shares([call.arguments["path"]])
         if call.name != "bash":
             return []
         if self._workspace.shell != "bash":
@@ -165,25 +169,25 @@ class Policy:
         root = self._workspace.folders[0]
         patterns = [word for word in words if glob.has_magic(word) and "\0" not in word]
         matches = (name for it in patterns for name in glob.iglob(it, root_dir=root))
-        return [*words, *islice(matches, _MOST_EXPANDED)]
+        return [*words, *islice(matches, _MAX_GLOB_MATCHES)]
 
     def _from_each_folder(self, call: ToolCall, names: Sequence[str]) -> list[str]:
         """The names as written, and as seen from each folder that a command may change to."""
         words = loose_words(call.arguments["command"]) if names else []
         folders = [""]
         for word, target in pairwise(words):
-            if word.lower() in _CHANGES_FOLDER and len(folders) < _MOST_FOLDERS:
+            if word.lower() in _CHANGES_FOLDER and len(folders) < _MAX_FOLDERS:
                 target = paths.from_git_bash(target)
-                reached = self._within_reach([os.path.join(it, target) for it in folders])
-                folders += [it for it in reached if os.path.isdir(self._written(it))]
+                reached = self._without_other_shares([os.path.join(it, target) for it in folders])
+                folders += [it for it in reached if os.path.isdir(self._as_written(it))]
         names = [*names, *map(paths.from_git_bash, names)]
         joined = dict.fromkeys(os.path.join(it, name) for it in folders for name in names)
-        return self._within_reach(list(joined))
+        return self._without_other_shares(list(joined))
 
-    def _within_reach(self, names: Sequence[str]) -> list[str]:
+    def _without_other_shares(self, names: Sequence[str]) -> list[str]:
         """Those that can be looked at without contacting another host."""
         folders = self._workspace.folders
-        return [it for it in names if not paths.is_on_other_share(self._written(it), folders)]
+        return [it for it in names if not paths.is_on_other_share(self._as_written(it), folders)]
 
     def _allows_any_command(self) -> bool:
         return self.mode in ("auto", "yes") or self._allows_all_of("bash")
@@ -202,17 +206,17 @@ class Policy:
         bases = [it for it in self._workspace.folders if path.is_relative_to(it)]
         return not bases or any(part[0] == "." for part in path.relative_to(bases[0]).parts)
 
-    def _written(self, name: str) -> Path:
+    def _as_written(self, name: str) -> Path:
         return paths.written(self._workspace.folders[0], name.replace("\0", ""))
 
-    def _real(self, name: str) -> Path:
-        return Path(os.path.realpath(self._written(name)))
+    def _real_path(self, name: str) -> Path:
+        return Path(os.path.realpath(self._as_written(name)))
 
     def _spellings(self, name: str) -> set[Path]:
-        return {Path(os.path.abspath(self._written(name))), self._real(name)}
+        return {Path(os.path.abspath(self._as_written(name))), self._real_path(name)}
 
 
-def _could_miss(rule: Rule, *, is_plain: bool) -> bool:
+def _could_be_evaded(rule: Rule, *, is_plain: bool) -> bool:
     """Whether a command for PowerShell or cmd could get past this ask or deny rule unseen."""
     if rule.tools == READING and is_plain:
         return False

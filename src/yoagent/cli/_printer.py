@@ -10,11 +10,16 @@ from typing import Any
 from yoagent import Event, Extension, RunContext, to_data
 from yoagent.cli._calls import brief_call
 from yoagent.cli._conversation import Conversation
-from yoagent.cli._sources import as_call, outcome, source_list
+from yoagent.cli._sources import outcome, server_call, source_list
 from yoagent.cli._terminal import note, one_line, printable, short_count
 
 _WIDTH = 160
-_NOT_OURS = ("arguments", "data", "metadata", "provider_metadata")  # their keys stay as they are
+_USER_DATA_KEYS = (
+    "arguments",
+    "data",
+    "metadata",
+    "provider_metadata",
+)  # their keys stay as they are
 
 
 class JsonPrinter(Extension):
@@ -40,7 +45,9 @@ def _in_snake_case(data: Any) -> Any:
     if not isinstance(data, dict):
         return data
     renamed = {re.sub("(?<=[a-z])([A-Z])", r"_\1", key).lower(): it for key, it in data.items()}
-    return {key: it if key in _NOT_OURS else _in_snake_case(it) for key, it in renamed.items()}
+    return {
+        key: it if key in _USER_DATA_KEYS else _in_snake_case(it) for key, it in renamed.items()
+    }
 
 
 class TextPrinter(Extension):
@@ -78,8 +85,8 @@ class TextPrinter(Extension):
                 note(line)
         if event.type == "rate_limit_wait":
             note(one_line(f"Waiting for the rate limit of {event.model}.", _WIDTH))
-        if words := _tool_note(ctx, event) or notice(event):
-            note(one_line(words, _WIDTH))
+        if remark := _tool_note(ctx, event) or notice(event):
+            note(one_line(remark, _WIDTH))
 
     def _write(self, text: str) -> None:
         self._mid_line = not text.endswith("\n")
@@ -93,12 +100,12 @@ class TextPrinter(Extension):
     def _erase_attempt(self) -> None:
         if lines := "".join(self._attempt).split("\n")[:-1]:
             width = os.get_terminal_size(sys.stdout.fileno()).columns or 80
-            rows = sum(max(_cells(line) - 1, 0) // width + 1 for line in lines)
+            rows = sum(max(_display_width(line) - 1, 0) // width + 1 for line in lines)
             print(f"\x1b[{rows}A\x1b[J", end="", flush=True)
         self._attempt.clear()
 
 
-def _cells(line: str) -> int:
+def _display_width(line: str) -> int:
     visible = (c for c in line.expandtabs() if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(c) in ("W", "F") else 1 for c in visible)
 
@@ -108,7 +115,7 @@ def _tool_note(ctx: RunContext, event: Event) -> str | None:
         call = brief_call(event, ctx.tools)
         return f"> {call.name} {json.dumps(call.arguments, ensure_ascii=False)[:_WIDTH]}"
     if event.type == "server_tool_start":
-        arguments = json.dumps(as_call(event).arguments, ensure_ascii=False)
+        arguments = json.dumps(server_call(event).arguments, ensure_ascii=False)
         return f"> {event.tool_name} {arguments[:_WIDTH]}"
     if event.type == "server_tool_end" and event.is_error:
         return f"! {event.tool_name}: {outcome(event.result)}"

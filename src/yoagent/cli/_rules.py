@@ -19,9 +19,9 @@ EDITING = ("edit_file", "write_file")
 READING = ("read_file", "search", "list_files")
 BACKSLASH_HINT = "In a config, write a path with / or put it in 'single quotes'"
 
-_FORM = re.compile(r"([A-Za-z_][\w-]*)(?:\((.*)\))?", re.DOTALL)
+_RULE_SYNTAX = re.compile(r"([A-Za-z_][\w-]*)(?:\((.*)\))?", re.DOTALL)
 _GROUPS = {"read": READING, "edit": EDITING}
-_SAVED = "allowed"
+_SAVED_RULES = "allowed"
 # Each runs the command that follows its own options.
 _WRAPPERS = frozenset(
     [
@@ -98,8 +98,8 @@ class Rule:
 
     def allows(self, command: SimpleCommand) -> bool:
         """Strictly: it starts with these very words, and writes to no file."""
-        starts_so = command.words[: len(self.words)] == list(self.words)
-        return bool(self.words) and starts_so and not command.writes
+        has_prefix = command.words[: len(self.words)] == list(self.words)
+        return bool(self.words) and has_prefix and not command.writes
 
     def catches(self, command: SimpleCommand) -> bool:
         """Loosely: `git push` also catches `env A=1 /usr/bin/git -C lib push`."""
@@ -133,7 +133,7 @@ def parse_rule(text: str, shell: Syntax = "bash") -> Rule:
 
 
 def _parse(text: str, shell: Syntax) -> Rule:
-    if not (form := _FORM.fullmatch(text.strip())):
+    if not (form := _RULE_SYNTAX.fullmatch(text.strip())):
         raise ValueError("write a tool's name, bash(git status), read(GLOB) or edit(GLOB)")
     name, inside = form[1], form[2]
     tools = _GROUPS.get(name, (name,))
@@ -184,14 +184,14 @@ def rules_for(commands: Iterable[SimpleCommand]) -> list[Rule] | None:
     for command in commands:
         if command.writes or not command.words or not "".join(command.words).isprintable():
             return None
-        texts.append(f"bash({shlex.join(_usual_start(command.words))})")
+        texts.append(f"bash({shlex.join(_rule_prefix(command.words))})")
     try:
         return list(map(parse_rule, dict.fromkeys(texts)))
     except ConfigError:
         return None
 
 
-def _usual_start(words: list[str]) -> list[str]:
+def _rule_prefix(words: list[str]) -> list[str]:
     """`git commit`, `npm run test`, `python -m pytest`, `ls`. When in doubt, every word."""
     program = program_name(words[0])
     if program.startswith("python"):
@@ -207,12 +207,11 @@ def _usual_start(words: list[str]) -> list[str]:
 
 def saved_rules(project: Path) -> list[str]:
     """The allow rules that the user has saved for a project, one a line."""
-    return [line for line in stored_text(_SAVED, project).split("\n") if line.strip()]
+    return [line for line in stored_text(_SAVED_RULES, project).split("\n") if line.strip()]
 
 
-def save_rules(project: Path, rules: Iterable[Rule]) -> Path:
-    """Returns the file, which is in the data folder, where no command can reach it."""
-    file = private_file(_SAVED, project)
+def save_rules(project: Path, rules: Iterable[Rule]) -> None:
+    """Add to a project's allow rules. They are in the data folder, which no command can reach."""
+    file = private_file(_SAVED_RULES, project)
     with file.open("a", encoding="utf-8") as stream:
         stream.writelines(f"{rule.text}\n" for rule in rules)
-    return file

@@ -17,10 +17,10 @@ from yoagent.cli._messages import attachment_label
 from yoagent.cli._terminal import one_line, table
 from yoagent.cli._tty import ask
 
-_PICKED_FROM = 15
+_MAX_LISTED = 15
 
 
-class Saved(NamedTuple):
+class SavedSession(NamedTuple):
     path: Path
     folder: str
     title: str
@@ -36,8 +36,8 @@ def sessions_folder() -> Path:
 
 def create_session(prompt: str, folder: Path, path: Path | None = None) -> Session:
     path = path or sessions_folder() / f"{os.urandom(5).hex()}.jsonl"
-    about = {"folder": _name_of(folder), "title": one_line(prompt[:400], 80)}
-    return Session.open(path, metadata=about)
+    metadata = {"folder": _folder_key(folder), "title": one_line(prompt[:400], 80)}
+    return Session.open(path, metadata=metadata)
 
 
 def find_session(id: str = "") -> Path:
@@ -53,11 +53,11 @@ def find_session(id: str = "") -> Path:
     return found[0]
 
 
-def latest_sessions(folder: Path | None = None) -> list[Saved]:
-    return list(islice(_saved(folder=folder), _PICKED_FROM))
+def latest_sessions(folder: Path | None = None) -> list[SavedSession]:
+    return list(islice(_saved(folder=folder), _MAX_LISTED))
 
 
-def numbered(saved: Sequence[Saved]) -> str:
+def numbered(saved: Sequence[SavedSession]) -> str:
     return table([(f"{n:>2}", it.when, one_line(it.title, 52)) for n, it in enumerate(saved, 1)])
 
 
@@ -114,24 +114,24 @@ def _files() -> list[Path]:
     return list(sessions_folder().glob("*.jsonl"))
 
 
-def _saved(*, everywhere: bool = False, folder: Path | None = None) -> Iterator[Saved]:
+def _saved(*, everywhere: bool = False, folder: Path | None = None) -> Iterator[SavedSession]:
     return saved_in(sessions_folder(), None if everywhere else folder or Path.cwd())
 
 
-def saved_in(store: Path, folder: Path | None) -> Iterator[Saved]:
+def saved_in(store: Path, folder: Path | None) -> Iterator[SavedSession]:
     """Those that were held in `folder`, or with None all. The latest comes first."""
-    files, wanted = store.glob("*.jsonl"), folder and Path(_name_of(folder))
+    files, wanted = store.glob("*.jsonl"), folder and Path(_folder_key(folder))
     for path in sorted(files, key=lambda path: path.lstat().st_mtime_ns, reverse=True):
         try:
-            about = Session.read_metadata(path)
+            metadata = Session.read_metadata(path)
         except SessionError as error:
             logging.warning("%s", error)
             continue
-        saved = Saved(path, str(about.get("folder", "")), str(about.get("title", "")))
+        saved = SavedSession(path, str(metadata.get("folder", "")), str(metadata.get("title", "")))
         if wanted is None or Path(saved.folder) == wanted:
             yield saved
 
 
-def _name_of(folder: Path) -> str:
+def _folder_key(folder: Path) -> str:
     real = os.path.realpath(folder)  # Windows gives the current folder as the user typed it
     return os.fsencode(real).decode(errors="backslashreplace")

@@ -61,14 +61,17 @@ def provider_of(spec: str) -> str:
 
 def gather_settings(
     options: argparse.Namespace,
-    project: Config | Sequence[Config],
+    projects: Sequence[Config],
     session: Config,
     folder: Path | None = None,
 ) -> Settings:
-    """`project` is the project's config, or several with the outermost first."""
+    """Merge every source of settings, each overriding those before it.
+
+    `projects` are the project's configs, outermost first. `session` is what a continued
+    conversation recorded.
+    """
     settings = Settings()
     saved = Config(allow=saved_rules(project_root(folder or Path.cwd())))
-    projects = [project] if isinstance(project, Config) else project
     for source in (_user_config(), saved, *projects, session, *_environment_and_flags(options)):
         settings.overlay(source)
     settings.config.thinking = thinking_level(settings.config.thinking or "off")

@@ -22,8 +22,8 @@ LINK, PROGRAM, PLAIN, FOLDER = "120000", "100755", "100644", "040000"
 _DAY = 24 * 60 * 60
 KEPT_DAYS = 30
 KEPT_SECONDS = KEPT_DAYS * _DAY
-_LARGEST_FILE = 32 * 2**20
-_MOST_FILES, _MOST_BYTES = 100_000, 2**30
+_MAX_FILE_BYTES = 32 * 2**20
+_MAX_FILES, _MAX_BYTES = 100_000, 2**30
 _CLOCK_SLACK_NS = 20_000_000  # the clock that stamps files is coarse
 # Every byte is stored as it is, whatever the project's own attributes say.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
@@ -56,7 +56,7 @@ class Snapshot(NamedTuple):
     taken_ns: int
 
 
-class Store:
+class SnapshotStore:
     """The repository. Each method may raise `GitError` or `OSError`."""
 
     def __init__(self, repository: Path, project: Path) -> None:
@@ -65,7 +65,7 @@ class Store:
         self._repository, self._project = repository, project
         # An index remembers what is unchanged. Each process has its own, so none waits for a lock.
         self._scratch = tempfile.TemporaryDirectory(dir=repository)
-        self._known: set[Path] = set()
+        self._snapshotted: set[Path] = set()
 
     def close(self) -> None:
         self._scratch.cleanup()
@@ -115,13 +115,13 @@ class Store:
         """Store every file that git would not ignore, but for huge ones."""
         taken_ns = time.time_ns()
         names = self._list(folder, "--others", "--modified", "--exclude-standard")
-        if folder not in self._known and (folder / ".git").exists():
+        if folder not in self._snapshotted and (folder / ".git").exists():
             names += git.list_files(folder, "--cached")  # some are tracked although ignored
-        self._known.add(folder)
-        files, gone = _sorted_out(folder, names)
+        self._snapshotted.add(folder)
+        files, gone = _partition(folder, names)
         self._update_index(folder, gone, "--force-remove")
         self._update_index(folder, files, "--add", "--remove", "--replace")
-        tree = self._git("write-tree", on=folder).decode().strip()
+        tree = self._git("write-tree", work_tree=folder).decode().strip()
         left_out = frozenset(self._list(folder, "--others", "--directory"))
         # The sandbox may stand an empty folder in for ours.
         folders = [it for it in left_out if it[-1] == "/" and not it.endswith(f"{PROJECT_FOLDER}/")]
@@ -140,8 +140,8 @@ class Store:
         if before.tree != after.tree:
             listing = self._git("diff-tree", "-r", "-z", "--no-renames", before.tree, after.tree)
         fields = git.split_names(listing)
-        for about, name in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old_blob, new_blob, status = about.removeprefix(":").split()
+        for header, name in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, status = header.removeprefix(":").split()
             if status == "A" and _was_there(before, name):
                 continue  # it has only stopped being ignored
             old = None if status == "A" else Version(old_mode, old_blob)
@@ -154,24 +154,27 @@ class Store:
     def _update_index(self, folder: Path, names: Sequence[str], *options: str) -> None:
         if names:
             data = os.fsencode("".join(f"{name}\0" for name in names))
-            self._git("update-index", *options, "-z", "--stdin", data=data, on=folder)
+            self._git("update-index", *options, "-z", "--stdin", data=data, work_tree=folder)
 
     def _list(self, folder: Path, *options: str) -> list[str]:
         exclude = folder / ".git/info/exclude"
         own = [f"--exclude-from={exclude}"] if "--modified" in options and exclude.is_file() else []
-        return git.split_names(self._git("ls-files", "-z", *options, *own, on=folder))
+        return git.split_names(self._git("ls-files", "-z", *options, *own, work_tree=folder))
 
-    def _git(self, *arguments: str | Path, data: bytes = b"", on: Path | None = None) -> bytes:
+    def _git(
+        self, *arguments: str | Path, data: bytes = b"", work_tree: Path | None = None
+    ) -> bytes:
         env = {"GIT_DIR": str(self._repository)}
-        if on:
-            index = os.path.join(self._scratch.name, hashlib.sha256(os.fsencode(on)).hexdigest())
-            env |= {"GIT_WORK_TREE": str(on), "GIT_INDEX_FILE": index}
+        if work_tree:
+            name = hashlib.sha256(os.fsencode(work_tree)).hexdigest()
+            index = os.path.join(self._scratch.name, name)
+            env |= {"GIT_WORK_TREE": str(work_tree), "GIT_INDEX_FILE": index}
         settings = [f"core.hooksPath={self._repository / 'no-hooks'}", *_SETTINGS]
         options = [word for setting in settings for word in ("-c", setting)]
-        return git.run_git(on or self._project, *options, *arguments, data=data, env=env)
+        return git.run_git(work_tree or self._project, *options, *arguments, data=data, env=env)
 
 
-def forget_old_versions(repositories: Path) -> None:
+def delete_old_versions(repositories: Path) -> None:
     """Delete what no project has needed lately, and what crashes left. It looks once a day.
 
     git renews an object's time whenever that content is stored again.
@@ -192,7 +195,7 @@ def forget_old_versions(repositories: Path) -> None:
                 shutil.rmtree(repository)
 
 
-def _sorted_out(folder: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
+def _partition(folder: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The files to store, those of nested repositories too, and the names that are no file now."""
     files, gone, size = [], [], 0
     is_direct = functools.cache(lambda parent: Path(os.path.realpath(parent)) == Path(parent))
@@ -212,13 +215,13 @@ def _sorted_out(folder: Path, names: Sequence[str]) -> tuple[list[str], list[str
         elif stat.S_ISLNK(status.st_mode) or _is_worth_storing(path, status):
             files.append(name)
             size += status.st_size
-        if len(files) > _MOST_FILES or size > _MOST_BYTES:
-            raise git.GitError(f"{folder} has over {_MOST_FILES:,} files or 1 GiB")
+        if len(files) > _MAX_FILES or size > _MAX_BYTES:
+            raise git.GitError(f"{folder} has over {_MAX_FILES:,} files or 1 GiB")
     return files, gone
 
 
 def _is_worth_storing(path: str, status: os.stat_result) -> bool:
-    is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE
+    is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_FILE_BYTES
     return is_small_file and os.access(path, os.R_OK)
 
 

@@ -3,10 +3,10 @@
 from yoagent import AssistantMessage, ServerToolResult, ServerToolStart, ToolCall
 from yoagent.cli._terminal import counted, one_line
 
-_MOST_SOURCES = 20
+_MAX_SOURCES = 20
 
 
-def as_call(start: ServerToolStart) -> ToolCall:
+def server_call(start: ServerToolStart) -> ToolCall:
     """With a search's words under `query`, wherever its vendor put them."""
     queries = start.arguments.get("queries")
     if start.tool_name == "web_search" and isinstance(queries, list):
@@ -31,6 +31,6 @@ def source_list(reply: AssistantMessage) -> list[str]:
         if it.url or it.title
     }
     lines = [f"{number}. {one_line(it)}" for number, it in enumerate(labels.values(), 1)]
-    if (more := len(lines) - _MOST_SOURCES) > 0:
-        lines[_MOST_SOURCES:] = [f"and {more} more"]
+    if (more := len(lines) - _MAX_SOURCES) > 0:
+        lines[_MAX_SOURCES:] = [f"and {more} more"]
     return ["Sources:", *lines] if lines else []

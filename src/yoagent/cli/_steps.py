@@ -21,7 +21,7 @@ from yoagent.cli._snapshots import Change
 _KEY = "file_changes"
 _UNDONE = "command.undone"
 _FORMAT = 1
-_MOST_NAMED = 50  # files, in the note to the model
+_MAX_NAMED_FILES = 50  # files, in the note to the model
 
 
 class Step(Struct, frozen=True):
@@ -49,7 +49,7 @@ def steps_in(messages: Iterable[Message]) -> Iterator[Step]:
 
 def undo_record(steps: Iterable[Step], restored: Sequence[Path], folder: Path) -> ExtensionMessage:
     """The record that those steps were undone. It names files from `folder`, as the model does."""
-    files = [named_from(folder, it) for it in restored[:_MOST_NAMED]]
+    files = [named_from(folder, it) for it in restored[:_MAX_NAMED_FILES]]
     return ExtensionMessage(_UNDONE, {"steps": [step.id for step in steps], "files": files})
 
 

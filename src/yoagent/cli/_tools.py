@@ -17,7 +17,7 @@ from yoagent.cli._rules import READING, check_can_match, parse_rule
 from yoagent.cli._settings import Settings
 from yoagent.toolkits import Buffers, Skills, Workspace
 
-_MOST_IMPORTED = 30  # more than this go behind tool_search
+_MAX_IMPORTED_TOOLS = 30  # more than this go behind tool_search
 _ADDED_LATER = ("read_skill", "read_tool_output", "tool_search")
 
 
@@ -63,7 +63,7 @@ async def open_tools(
         sources: list[object] = [*imported, *mcp.toolsets]
         imported += mcp.tools
         _check_rules(settings, own + imported, workspace.folders, is_complete=mcp.are_all_up)
-        if len(imported) > _MOST_IMPORTED:
+        if len(imported) > _MAX_IMPORTED_TOOLS:
             search = toolkits.tool_search(*sources)
             yield Toolbox(workspace, [skills, search], own, imported, skills, mcp)
         else:

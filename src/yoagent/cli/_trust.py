@@ -31,7 +31,7 @@ async def project_config(
 
 async def _config_of(base: Path, trust: bool, ask: Confirm | None) -> Config | None:
     file = base / PROJECT_FOLDER / "config.toml"
-    name, agreed = shown_path(file), stored_text("trusted", base)
+    name, trusted_digest = shown_path(file), stored_text("trusted", base)
     try:
         if (text := read_text(file)) is None:
             return None
@@ -42,19 +42,21 @@ async def _config_of(base: Path, trust: bool, ask: Confirm | None) -> Config | N
         _warn(error)  # a stranger's mistake must not keep the user out
         return None
     # The files that a stranger's config names are not read: one may be endless.
-    if agreed and agreed == _digest(text, config.named_files()):
+    if trusted_digest and trusted_digest == _digest(text, config.named_files()):
         return config
     given = {key: value for key, value in asdict(config).items() if value not in (None, [])}
-    guarded = ", ".join(key for key in given if key not in _CAN_ONLY_TIGHTEN)
-    state = "has changed since you trusted it" if agreed else "is not trusted"
-    if trust or (guarded and ask and await _agrees(ask, f"{name} {state}", text, config, base)):
+    needing_trust = ", ".join(key for key in given if key not in _CAN_ONLY_TIGHTEN)
+    state = "has changed since you trusted it" if trusted_digest else "is not trusted"
+    if trust or (
+        needing_trust and ask and await _agrees(ask, f"{name} {state}", text, config, base)
+    ):
         try:
             private_file("trusted", base).write_text(_digest(text, config.named_files()))
         except OSError as error:
             note(f"It is trusted for this run only. {error.filename}: {error.strerror}.")
         return config
-    if guarded:
-        note(f"{name} {state}. Ignoring {guarded}. Read it, then run with --trust.")
+    if needing_trust:
+        note(f"{name} {state}. Ignoring {needing_trust}. Read it, then run with --trust.")
     return UntrustedConfig(**{key: given[key] for key in given if key in _CAN_ONLY_TIGHTEN})
 
 

@@ -15,11 +15,11 @@ async def ask(context: str, question: str, *, bell: bool = False) -> str | None:
         return None
     reader, writer = terminal
     os.write(writer, b"\a" * bell)
-    _put(context, question, reader, writer)
+    _show_question(context, question, reader, writer)
     return (await _read_line(reader)).strip()
 
 
-def _put(context: str, question: str, reader: int, writer: int) -> None:
+def _show_question(context: str, question: str, reader: int, writer: int) -> None:
     with open(writer, "w", errors="backslashreplace") as screen:
         print(printable(context), file=screen, flush=True)
         terminals.discard_typed_input(reader)  # what was typed ahead is no answer

@@ -14,7 +14,7 @@ from yoagent._support.git import GitError
 from yoagent.cli._copies import keep_copies
 from yoagent.cli._file_history import FileHistory
 from yoagent.cli._files import shown_path, with_tilde
-from yoagent.cli._snapshots import FOLDER, KEPT_DAYS, LINK, PROGRAM, Change, Store, Version
+from yoagent.cli._snapshots import FOLDER, KEPT_DAYS, LINK, PROGRAM, Change, SnapshotStore, Version
 from yoagent.cli._steps import Step, net_changes
 
 # A folder holds no work of its own, and a snapshot notes one only while it is empty.
@@ -48,14 +48,16 @@ def undo(history: FileHistory, steps: Sequence[Step]) -> Restored:
         in_editor = _plan(history, [it for it in changes if it.path in unsaved], unsaved)
         # Under unsaved work, the disk is restored only if it holds just what a call left.
         last = {it.path: it.after for it in changes if it.path in unsaved}
-        behind = {it for it, after in last.items() if history.store.version_of(Path(it)) != after}
-        plan = _plan(history, [it for it in changes if it.path not in behind], {})
+        differing = {
+            it for it, after in last.items() if history.store.version_of(Path(it)) != after
+        }
+        plan = _plan(history, [it for it in changes if it.path not in differing], {})
         contents = {it.path: history.store.content_of(it.after) for it in plan}
-        doubtful = _of_unknown_author(steps, in_editor + plan)
-        copies = keep_copies(history.store, history.project, doubtful)
+        at_risk = _possible_user_edits(steps, in_editor + plan)
+        copies = keep_copies(history.store, history.project, at_risk)
         plan = _restore_buffers(history, in_editor, plan)
         kept = {it.path for it in changes if it.before == Version(FOLDER)}
-        _carry_out(plan, contents, kept | set(map(str, history.workspace.folders)))
+        _apply(plan, contents, kept | set(map(str, history.workspace.folders)))
     except (GitError, OSError) as error:
         raise ConfigError(f"Cannot restore the files: {error}.") from None
     files = [it for it in plan + in_editor if Version(FOLDER) not in (it.before, it.after)]
@@ -109,7 +111,7 @@ def _plan(
             conflicts.append(path)
     plan = [Change(path, now[path], it) for path, it in wanted.items() if it != now[path]]
     removed = {it.path for it in plan if it.after in _NO_FILE}
-    conflicts += [Path(it.path) for it in plan if not _has_room(it, removed)]
+    conflicts += [Path(it.path) for it in plan if not _is_unobstructed(it, removed)]
     if conflicts:
         names = ", ".join(sorted({shown_path(it) for it in conflicts})[:10])
         raise ConfigError(
@@ -119,7 +121,7 @@ def _plan(
     return plan
 
 
-def _merged(store: Store, current: Version | None, change: Change) -> Version | None:
+def _merged(store: SnapshotStore, current: Version | None, change: Change) -> Version | None:
     if not (current and change.before and change.after):
         return None
     if {current.mode, change.before.mode, change.after.mode} & {LINK, FOLDER}:
@@ -135,7 +137,7 @@ def _is_in_reach(history: FileHistory, path: Path, restored: set[str]) -> bool:
     return is_direct and any(map(path.is_relative_to, history.watched))
 
 
-def _of_unknown_author(
+def _possible_user_edits(
     steps: Sequence[Step], plan: Sequence[Change]
 ) -> list[tuple[str, Version | None]]:
     """The versions that may hold an edit that the user made while a command ran, newest first."""
@@ -144,7 +146,7 @@ def _of_unknown_author(
     return [*((it.path, it.before) for it in plan if it.path in paths), *reversed(left)]
 
 
-def _has_room(change: Change, removed: set[str]) -> bool:
+def _is_unobstructed(change: Change, removed: set[str]) -> bool:
     """Whether all that stands in its way is being removed: a file above it, or files inside it."""
     if change.after is None:
         return True
@@ -160,7 +162,7 @@ def _is_file_or_link(path: Path) -> bool:
     return paths.is_link(path) or (path.exists() and not path.is_dir())
 
 
-def _carry_out(plan: Sequence[Change], contents: dict[str, bytes], kept: set[str]) -> None:
+def _apply(plan: Sequence[Change], contents: dict[str, bytes], kept: set[str]) -> None:
     """Remove first, deepest first, since a file may have to take a folder's place."""
     for change in sorted(plan, key=lambda it: it.path, reverse=True):
         path = Path(change.path)

@@ -18,7 +18,7 @@ _LOOSE_TOKEN = re.compile(
     r"(?P<separator>[;&|(){}\r\n])"
     r"""|(?P<redirect>> *)?(?P<word>"[^"]*"|'[^']*'|[^\s;&|(){}<>,'"]+)"""
 )
-_RUNS_TEXT = ("iex", "invoke-expression", "saps", "start", "start-process")
+_EVALUATORS = ("iex", "invoke-expression", "saps", "start", "start-process")
 
 
 def parse_plain(text: str, shell: Syntax) -> SimpleCommand | None:
@@ -30,7 +30,7 @@ def parse_plain(text: str, shell: Syntax) -> SimpleCommand | None:
     if shell == "cmd" and "/" in program:  # it takes `rd/s` for `rd /s`
         return None
     command = SimpleCommand([program.lower(), *arguments], [], [])
-    return None if command.words[0] in _RUNS_TEXT or is_opaque(command) else command
+    return None if command.words[0] in _EVALUATORS or is_opaque(command) else command
 
 
 def loose_commands(text: str) -> list[SimpleCommand]:

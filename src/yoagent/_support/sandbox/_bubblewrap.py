@@ -24,13 +24,13 @@ def command_line(command: Sequence[str], access: Access, *, network: bool) -> li
     """Without `--die-with-parent`, which would end `server &` as soon as its shell exits."""
     sockets = places.service_sockets() + ([] if network else places.listening_sockets())
     mounts = _mounts(access, [Path(os.path.realpath(it)) for it in sockets if os.path.exists(it)])
-    joining = [] if network else _shared_loopback()
+    nsenter = [] if network else _shared_loopback()
     return [
-        *joining,
+        *nsenter,
         _program(),
         *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
         *("--unshare-all", "--cap-drop", "ALL"),
-        *(["--share-net"] if network or joining else []),
+        *(["--share-net"] if network or nsenter else []),
         *mounts,
         "--",
         *command,
@@ -44,26 +44,26 @@ def _program() -> str:
 
 
 def _mounts(access: Access, sockets: Sequence[Path]) -> list[str]:
-    ways = dict.fromkeys(access.writable, "write")
-    ways |= dict.fromkeys([*access.read_only, *access.protected], "read")
-    ways |= dict.fromkeys(access.hidden, "hide")
+    modes = dict.fromkeys(access.writable, "write")
+    modes |= dict.fromkeys([*access.read_only, *access.protected], "read")
+    modes |= dict.fromkeys(access.hidden, "hide")
     for socket in sockets:
-        ways.setdefault(_closed_folder_above(socket) or socket, "hide")
+        modes.setdefault(_closed_folder_above(socket) or socket, "hide")
     # A mount point cannot be renamed. Any other folder could be moved aside and replaced.
     for path in [*access.protected, *access.hidden]:
         for parent in path.parents:
-            if _way_above(parent, ways) == "write":
-                ways.setdefault(parent, "write")
+            if _inherited_mode(parent, modes) == "write":
+                modes.setdefault(parent, "write")
 
     mounts: list[str] = []
     sealed: list[str] = []
-    for path, way in sorted(ways.items()):
+    for path, mode in sorted(modes.items()):
         name = str(path)
-        if way == "write":
+        if mode == "write":
             mounts += ["--bind", name, name]
-        elif _way_above(path, ways) == "hide":
+        elif _inherited_mode(path, modes) == "hide":
             continue
-        elif way == "read":
+        elif mode == "read":
             mounts += ["--ro-bind", name, name]
         elif path.is_dir():
             mounts += ["--tmpfs", name]
@@ -87,8 +87,8 @@ def _closed_folder_above(path: Path) -> Path | None:
     return None
 
 
-def _way_above(path: Path, ways: dict[Path, str]) -> str | None:
-    return next((ways[parent] for parent in path.parents if parent in ways), None)
+def _inherited_mode(path: Path, modes: dict[Path, str]) -> str | None:
+    return next((modes[parent] for parent in path.parents if parent in modes), None)
 
 
 @functools.cache

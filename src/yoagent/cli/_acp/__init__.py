@@ -9,7 +9,7 @@ from yoagent import Agent, ConfigError
 from yoagent._support.extras import require
 from yoagent._support.terminals import is_terminal
 from yoagent._support.threads import run_blocking
-from yoagent.cli._acp._leaving import leaving_nothing
+from yoagent.cli._acp._cleanup import cleanup_at_exit
 from yoagent.cli._acp._notes import WarningCollector
 from yoagent.cli._acp._wire import Wire
 from yoagent.cli._target import load_agent
@@ -22,7 +22,7 @@ async def serve_editor(options: argparse.Namespace) -> int:
         note("This is for an editor to start, and waits for its requests. Ctrl-D ends it.")
     async with AsyncExitStack() as stack:
         if options.target:
-            stack.enter_context(leaving_nothing())
+            stack.enter_context(cleanup_at_exit())
         wire = Wire()  # early, as a module may print while it loads
         stack.callback(wire.flush)
         require("acp", "acp")

@@ -127,12 +127,12 @@ class CodingSession(EditorSession):
 async def _project_config(user: EditorUser) -> Sequence[Config]:
     """The editor does not yet know the conversation, so the question of trust is put off."""
 
-    async def put_off(context: str, question: str) -> bool:
+    async def postpone(context: str, question: str) -> bool:
         if _UNTRUSTED not in user.editor.notes:
             user.editor.notes.append(_UNTRUSTED)
         return False
 
-    return await project_config(trust=False, may_ask=True, folder=user.editor.folder, ask=put_off)
+    return await project_config(trust=False, may_ask=True, folder=user.editor.folder, ask=postpone)
 
 
 class _Reporter:

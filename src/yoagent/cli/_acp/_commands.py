@@ -73,12 +73,12 @@ async def _undo(scope: Scope, rest: str) -> str:
     # In a thread, as it waits for the editor's buffers. Half an undo is worse than a late stop.
     restored = await uninterrupted(run_blocking(scope.conversation.undo))
     folder = scope.user.editor.folder
-    said = [f"Restored {counted(len(restored.files), 'file')}.", _listing(restored.files, folder)]
+    parts = [f"Restored {counted(len(restored.files), 'file')}.", _listing(restored.files, folder)]
     if restored.emptied:
-        said += [_EMPTIED, _listing(restored.emptied, folder)]
+        parts += [_EMPTIED, _listing(restored.emptied, folder)]
     if restored.copies:
-        said.append(fenced(restored.note_on_copies))
-    return "\n\n".join(said)
+        parts.append(fenced(restored.note_on_copies))
+    return "\n\n".join(parts)
 
 
 def _listing(files: Sequence[Path], folder: Path) -> str:

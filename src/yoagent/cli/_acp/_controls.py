@@ -47,16 +47,16 @@ class Controls:
 
     def modes(self) -> Json:
         """For editors that do not yet read the mode from `options`."""
-        modes = [{"id": it, **_described(it)} for it in self._modes]
+        modes = [{"id": it, **_mode_labels(it)} for it in self._modes]
         return {"currentModeId": self._policy.mode, "availableModes": modes}
 
     def options(self) -> list[Json]:
         spec, thinking = self._conversation.spec, self._conversation.settings.config.thinking
-        modes = [{"value": it, **_described(it)} for it in self._modes]
+        modes = [{"value": it, **_mode_labels(it)} for it in self._modes]
         return [
             _menu("mode", "mode", self._policy.mode, modes),
-            _menu("model", "model", spec, _plain(self._models)),
-            _menu("thinking", "thought_level", thinking or "off", _plain(THINKING_LEVELS)),
+            _menu("model", "model", spec, _as_choices(self._models)),
+            _menu("thinking", "thought_level", thinking or "off", _as_choices(THINKING_LEVELS)),
         ]
 
     async def set(self, name: str, value: object) -> None:
@@ -91,10 +91,10 @@ def _menu(name: str, category: str, current: str, choices: list[Json]) -> Json:
     }
 
 
-def _described(mode: str) -> Json:
+def _mode_labels(mode: str) -> Json:
     name, description = _MODES[mode]
     return {"name": name, "description": description}
 
 
-def _plain(values: Iterable[str]) -> list[Json]:
+def _as_choices(values: Iterable[str]) -> list[Json]:
     return [{"value": it, "name": it} for it in dict.fromkeys(values)]

@@ -49,7 +49,7 @@ class OwnAgentSession(EditorSession):
         super().__init__(user, resources, servers)
         spec = _with_servers(template.spec, servers)
         spec = spec.replace(extensions=[*spec.extensions, _Reporter(self.transcript)])
-        self._store = _Store(saved, save_as, self.editor.folder)
+        self._store = _LazySessionStore(saved, save_as, self.editor.folder)
         resources.callback(self._store.close)
         self._agent = Agent.from_spec(spec, deps=template.deps, session=self._store)
 
@@ -132,7 +132,7 @@ class _Reporter:
         self._transcript.show(event, ctx.tools, None)
 
 
-class _Store:
+class _LazySessionStore:
     """Makes its file for the first prompt that is stored, whose words are then the title.
 
     Any sooner, the title could hold what the agent's hooks reject or redact.

@@ -28,7 +28,7 @@ from yoagent.cli._acp._wire import INTERNAL_ERROR, INVALID_PARAMS, NOT_FOUND, Js
 from yoagent.cli._sessions import saved_in, sessions_folder
 from yoagent.cli._terminal import explain
 
-Opening: TypeAlias = (
+OpenRequest: TypeAlias = (
     schema.NewSessionRequest | schema.LoadSessionRequest | schema.ResumeSessionRequest
 )
 
@@ -51,10 +51,10 @@ class Server:
         self, wire: Wire, options: argparse.Namespace, own_agent: Agent[Any] | Exception | None
     ) -> None:
         self._wire, self._options, self._own_agent = wire, options, own_agent
-        self._store = sessions_folder()
+        self._sessions_folder = sessions_folder()
         if own_agent:  # apart, so that no other agent takes up its conversations
-            self._store /= hashlib.sha256(os.fsencode(options.target)).hexdigest()[:16]
-        self._abilities = schema.ClientCapabilities()
+            self._sessions_folder /= hashlib.sha256(os.fsencode(options.target)).hexdigest()[:16]
+        self._client_capabilities = schema.ClientCapabilities()
         self._sessions: dict[str, EditorSession] = {}
         self._methods: dict[str, tuple[Any, Callable[[Any], Awaitable[Json]]]] = {
             "initialize": (schema.InitializeRequest, self._initialize),
@@ -66,7 +66,10 @@ class Server:
             "session/prompt": (schema.PromptRequest, self._prompt),
             "session/cancel": (schema.CancelNotification, self._cancel),
             "session/set_mode": (schema.SetSessionModeRequest, self._set_mode),
-            "session/set_config_option": (schema.SetSessionConfigOptionSelectRequest, self._set),
+            "session/set_config_option": (
+                schema.SetSessionConfigOptionSelectRequest,
+                self._configure,
+            ),
         }
         self._connection = Connection(self._handle, wire, observers=[self._after_sending])
 
@@ -116,7 +119,7 @@ class Server:
                 session.offer_commands()
 
     async def _initialize(self, request: schema.InitializeRequest) -> Json:
-        self._abilities = request.client_capabilities or self._abilities
+        self._client_capabilities = request.client_capabilities or self._client_capabilities
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "agentInfo": {"name": "yoagent", "version": version("yoagent")},
@@ -153,7 +156,7 @@ class Server:
                 "title": it.title or None,
                 "updatedAt": datetime.fromtimestamp(it.path.stat().st_mtime, UTC).isoformat(),
             }
-            for it in saved_in(self._store, folder)
+            for it in saved_in(self._sessions_folder, folder)
         ]
         return {"sessions": sessions}
 
@@ -176,7 +179,7 @@ class Server:
         await self._session(request.session_id).set_option("mode", request.mode_id)
         return {}
 
-    async def _set(self, request: schema.SetSessionConfigOptionSelectRequest) -> Json:
+    async def _configure(self, request: schema.SetSessionConfigOptionSelectRequest) -> Json:
         session = self._session(request.session_id)
         await session.set_option(request.config_id, request.value)
         return {"configOptions": session.controls()["configOptions"]}
@@ -187,9 +190,9 @@ class Server:
         return self._sessions[id]
 
     def _file(self, id: str) -> Path:
-        return self._store / f"{id}.jsonl"
+        return self._sessions_folder / f"{id}.jsonl"
 
-    async def _open(self, id: str, request: Opening) -> EditorSession:
+    async def _open(self, id: str, request: OpenRequest) -> EditorSession:
         editor = Editor(self._wire, self._connection, id, _roots(request))
         collect_warnings(editor.notes)
         resources = AsyncExitStack()
@@ -201,19 +204,22 @@ class Server:
         return self._sessions[id]
 
     async def _start(
-        self, editor: Editor, resources: AsyncExitStack, request: Opening
+        self, editor: Editor, resources: AsyncExitStack, request: OpenRequest
     ) -> EditorSession:
         if isinstance(self._own_agent, Exception):
             raise self._own_agent
         file, saved = self._file(editor.session_id), None
         if file.is_file():
             saved = resources.enter_context(Session.open(file, read_only=self._options.no_save))
-        user, servers = EditorUser(editor, self._abilities.elicitation), request.mcp_servers or ()
+        user, servers = (
+            EditorUser(editor, self._client_capabilities.elicitation),
+            request.mcp_servers or (),
+        )
         if self._own_agent:
             return await OwnAgentSession.open(
                 user, resources, self._own_agent, editors_servers=servers, saved=saved, save_as=file
             )
-        buffers, files = None, self._abilities.fs
+        buffers, files = None, self._client_capabilities.fs
         if files and files.read_text_file:  # writing to a buffer unread would lose unsaved work
             buffers = EditorBuffers(editor, can_write=bool(files.write_text_file))
         return await CodingSession.open(
@@ -227,7 +233,7 @@ class Server:
         )
 
 
-def _roots(request: Opening) -> list[Path]:
+def _roots(request: OpenRequest) -> list[Path]:
     """The working folder, and then the editor's others."""
     names = [request.cwd, *(request.additional_directories or ())]
     for name in names:

@@ -47,7 +47,7 @@ class EditorSession(ABC):
         self.user, self.editor, self.transcript = user, user.editor, user.transcript
         self._resources = resources
         self._servers = {it.name: it for it in servers}
-        self._one_at_a_time = asyncio.Lock()
+        self._turn_lock = asyncio.Lock()
         self._turn: asyncio.Task[str] | None = None
 
     @property
@@ -96,8 +96,8 @@ class EditorSession(ABC):
 
     async def close(self) -> None:
         self.cancel()
-        await uninterrupted(self._one_at_a_time.acquire())  # until every turn has ended
-        self._one_at_a_time.release()
+        await uninterrupted(self._turn_lock.acquire())  # until every turn has ended
+        self._turn_lock.release()
         await self._resources.aclose()
 
     async def ask(
@@ -124,7 +124,7 @@ class EditorSession(ABC):
 
     async def _take_turn(self, content: list[Content]) -> str:
         collect_warnings(self.editor.notes)
-        async with self._one_at_a_time:  # a turn that was cancelled may still be ending
+        async with self._turn_lock:  # a turn that was cancelled may still be ending
             self.transcript.say_notes()
             try:
                 with self.editor.turn():

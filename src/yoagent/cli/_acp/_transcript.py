@@ -21,10 +21,10 @@ from yoagent.cli._acp._content import blocks_of, text_block
 from yoagent.cli._acp._editor import Editor
 from yoagent.cli._acp._shown_call import ShownCall, replacements
 from yoagent.cli._acp._wire import Json
-from yoagent.cli._calls import brief_call, in_full
+from yoagent.cli._calls import brief_call, full_arguments
 from yoagent.cli._messages import is_prompt
 from yoagent.cli._sessions import fenced
-from yoagent.cli._sources import as_call, outcome, source_list
+from yoagent.cli._sources import outcome, server_call, source_list
 from yoagent.cli._terminal import one_line, printable
 from yoagent.toolkits import FileChange, SubAgentTool
 
@@ -40,7 +40,7 @@ class Transcript:
         self._message_id = _new_id()
         self._open: dict[str, ShownCall] = {}  # by the model's id
         self._speakers = deque[str](maxlen=3)
-        self._has_waited = False
+        self._has_shown_wait = False
         self._has_reply = False  # in this turn
 
     def say(self, text: str) -> None:
@@ -69,7 +69,7 @@ class Transcript:
         elif event.type == "tool_start" and self._is_new(event.tool_call_id):
             self._announce(brief_call(event, tools), change, "in_progress")
         elif event.type == "server_tool_start":
-            self._announce(as_call(event), None, "in_progress")
+            self._announce(server_call(event), None, "in_progress")
         elif event.type == "tool_update":
             is_fragment = isinstance(tools.get(event.tool_name), SubAgentTool)
             self._show_progress(event.tool_call_id, event.text, is_fragment=is_fragment)
@@ -78,8 +78,8 @@ class Transcript:
             self.say_notes()
         elif event.type == "server_tool_end" and event.result:  # or a later reply may have it
             self._show_server_result(event.result)
-        elif event.type == "rate_limit_wait" and not self._has_waited:
-            self._has_waited = True
+        elif event.type == "rate_limit_wait" and not self._has_shown_wait:
+            self._has_shown_wait = True
             self.say(f"Waiting for the rate limit of {as_markdown(event.model)}.")
         elif event.type == "provider_retry":  # the protocol cannot take text back
             self._end_open_calls()
@@ -108,7 +108,7 @@ class Transcript:
     def question(self, call: ToolCall, change: FileChange | None, why: str) -> Json:
         """The call as a permission request shows it: whole, as what is approved is what runs."""
         shown = self._announce(call, change, "pending")
-        arguments = [as_code(printable("\n".join(in_full(call))))] if call.arguments else []
+        arguments = [as_code(printable("\n".join(full_arguments(call))))] if call.arguments else []
         details = shown.diffs or arguments
         reason = [_as_content(text_block(as_markdown(why)))] if why else []
         return {**shown.fields, "content": [*reason, *details]}
@@ -129,7 +129,7 @@ class Transcript:
             self._update(shown, status="failed" if is_error else "completed", content=content)
 
     def end_turn(self) -> None:
-        self._has_waited = self._has_reply = False
+        self._has_shown_wait = self._has_reply = False
         self._end_open_calls()
 
     def _is_new(self, call_id: str) -> bool:
@@ -167,7 +167,7 @@ class Transcript:
                 start = ServerToolStart(
                     index=0, tool_call_id=block.id, tool_name=block.name, arguments=block.arguments
                 )
-                self._announce(as_call(start), None, "in_progress")
+                self._announce(server_call(start), None, "in_progress")
             elif block.type == "server_tool_result":
                 self._show_server_result(block)
             for shown in blocks_of([block]):

@@ -32,7 +32,7 @@ class Wire:
         self.all_answered = asyncio.Event()
         self.all_answered.set()
         self._unanswered = 0
-        self._asked: set[object] = set()  # the ids of our requests that have had no answer
+        self._pending_ids: set[object] = set()  # the ids of our requests that have had no answer
         self._loop = asyncio.get_running_loop()
         self._incoming: asyncio.Queue[bytes] = asyncio.Queue()  # an empty line is the end
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -57,7 +57,7 @@ class Wire:
             if not self._unanswered:
                 self.all_answered.set()
         elif "id" in message:
-            self._asked.add(message["id"])
+            self._pending_ids.add(message["id"])
 
     async def receive(self) -> Json | None:
         while line := await self._incoming.get():
@@ -78,43 +78,45 @@ class Wire:
     def _parse(self, line: bytes) -> Json | None:
         """What the SDK should handle. None once the line has been answered with an error."""
         if len(line) > _MAX_LINE_BYTES:
-            return self._unreadable(line, INVALID_REQUEST, _TOO_LONG)
+            return self._fail_unreadable(line, INVALID_REQUEST, _TOO_LONG)
         try:
             message = jsonio.decode(line)
         except ValueError:
-            return self._unreadable(line, PARSE_ERROR, _NOT_JSON)
+            return self._fail_unreadable(line, PARSE_ERROR, _NOT_JSON)
         if not (isinstance(message, dict) and _has_valid_id(message)):
-            self._refuse(None, INVALID_REQUEST, "Send one object, whose id is a string or integer.")
+            self._send_error(
+                None, INVALID_REQUEST, "Send one object, whose id is a string or integer."
+            )
             return None
         if self._is_response(message):
             return self._response(message)
         if isinstance(message.get("method"), str):
             return message
-        self._refuse(message.get("id"), INVALID_REQUEST, "A request needs a method's name.")
+        self._send_error(message.get("id"), INVALID_REQUEST, "A request needs a method's name.")
         return None
 
-    def _unreadable(self, line: bytes, code: int, reason: str) -> Json | None:
+    def _fail_unreadable(self, line: bytes, code: int, reason: str) -> Json | None:
         """Fail the request that the line makes or answers, so that neither side waits for ever."""
         start = _envelope(line)
         if self._is_response(start):
             unread = f"something unreadable. {reason.partition('. ')[0]}"
             return self._response({"id": start.get("id"), "error": unread})
-        self._refuse(start.get("id"), code, reason)
+        self._send_error(start.get("id"), code, reason)
         return None
 
     def _is_response(self, message: Json) -> bool:
         # JavaScript leaves out a result that is undefined.
         has_outcome = "result" in message or "error" in message
-        return "method" not in message and (has_outcome or message.get("id") in self._asked)
+        return "method" not in message and (has_outcome or message.get("id") in self._pending_ids)
 
     def _response(self, message: Json) -> Json:
         """With just one outcome: the SDK would take a null result beside an error for success."""
-        self._asked.discard(id := message.get("id"))
+        self._pending_ids.discard(id := message.get("id"))
         if (error := message.get("error")) is None:
             return {"id": id, "result": message.get("result")}
         return {"id": id, "error": error if isinstance(error, dict) else {"message": str(error)}}
 
-    def _refuse(self, id: object, code: int, reason: str) -> None:
+    def _send_error(self, id: object, code: int, reason: str) -> None:
         self.post({"id": id, "error": {"code": code, "message": reason}})
 
     def _read(self, source: int) -> None:

@@ -15,7 +15,7 @@ from yoagent import ConfigError, Event, RunContext, UserMessage
 from yoagent.cli._attachments import attachments
 from yoagent.cli._chat import _cards
 from yoagent.cli._chat._commands import is_command, run_command
-from yoagent.cli._chat._editor import Editor
+from yoagent.cli._chat._editor import InputEditor
 from yoagent.cli._chat._meter import Meter
 from yoagent.cli._chat._own_command import run_own_command
 from yoagent.cli._chat._screen import Frame, Screen
@@ -24,7 +24,7 @@ from yoagent.cli._conversation import Conversation
 from yoagent.cli._files import with_tilde
 from yoagent.cli._mcp._prompts import PromptCommand
 from yoagent.cli._messages import is_prompt
-from yoagent.cli._one_shot import shortfall
+from yoagent.cli._one_shot import why_incomplete
 from yoagent.cli._permissions import Question
 from yoagent.cli._terminal import counted, explain, printable
 
@@ -36,7 +36,7 @@ class Chat:
         config = conversation.settings.config
         self.conversation = conversation
         self.transcript, self.meter = Transcript(), Meter(conversation)
-        self.editor = Editor(
+        self.editor = InputEditor(
             submit=self._submit,
             stop=self._stop,
             expand=self.transcript.show_whole_output,
@@ -58,7 +58,7 @@ class Chat:
             user.ask, user.tell = self._ask_for_server, self._tell_for_server
         self._greet()
         root = logging.getLogger()
-        handlers, root.handlers = root.handlers, [_Warnings(self)]
+        handlers, root.handlers = root.handlers, [_WarningHandler(self)]
         try:
             with suppress(EOFError):  # the terminal was closed
                 await self.screen.app.run_async(set_exception_handler=False)
@@ -74,7 +74,7 @@ class Chat:
     def start(self, activity: str, work: Callable[[], Awaitable[None]] | None = None) -> None:
         self.require_idle()
         self.transcript.begin(activity)
-        self._work = asyncio.create_task(self._see_through(work))
+        self._work = asyncio.create_task(self._run_until_idle(work))
 
     def require_idle(self) -> None:
         if self._work:
@@ -153,7 +153,7 @@ class Chat:
 
         self.start("Working", fetch)
 
-    async def _see_through(self, work: Callable[[], Awaitable[None]] | None) -> None:
+    async def _run_until_idle(self, work: Callable[[], Awaitable[None]] | None) -> None:
         """Does the work, then answers whatever is queued. A stop hands the queue back."""
         ticking = asyncio.create_task(self._tick())
         try:
@@ -162,7 +162,7 @@ class Chat:
             while self._queued:
                 self._steerable = True
                 result = await self.conversation.run(*self._queued)
-                if problem := shortfall(result):
+                if problem := why_incomplete(result):
                     self.transcript.warn(problem)
         except asyncio.CancelledError:
             self.transcript.end()
@@ -230,7 +230,7 @@ class Chat:
         self.screen.app.invalidate()
 
 
-class _Warnings(logging.Handler):
+class _WarningHandler(logging.Handler):
     def __init__(self, chat: Chat) -> None:
         super().__init__()
         self._chat, self._loop = chat, asyncio.get_running_loop()

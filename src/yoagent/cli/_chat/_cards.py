@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from yoagent import ToolCall, ToolResultMessage, UserMessage
-from yoagent.cli._calls import headline, in_full
-from yoagent.cli._chat._paint import paint, width, words
+from yoagent.cli._calls import full_arguments, headline
+from yoagent.cli._chat._paint import paint, safe_text, width
 from yoagent.cli._diffs import DiffLine, diff_of
 from yoagent.cli._messages import attachment_label
 from yoagent.cli._permissions import Question
@@ -17,16 +17,16 @@ _DENIED = "Tool call denied: "
 
 
 def prompt_card(message: UserMessage) -> list[str]:
-    lines = ["", *paint(words(message.text, "bold"), lead=Text("› ", "bold cyan"))]  # noqa: RUF001
+    lines = ["", *paint(safe_text(message.text, "bold"), lead=Text("› ", "bold cyan"))]  # noqa: RUF001
     for block in message.content:
         if block.type in ("image", "file"):
-            lines += paint(words(f"Attached {attachment_label(block)}", "dim"))
+            lines += paint(safe_text(f"Attached {attachment_label(block)}", "dim"))
     return lines
 
 
 def row(*parts: tuple[str, str], lead: Text | None = None) -> list[str]:
     """One line at any width. The longest part is what gets cut."""
-    texts = [words(one_line(text[:1000]), style) for text, style in parts if text]
+    texts = [safe_text(one_line(text[:1000]), style) for text, style in parts if text]
     longest = max(texts, key=len, default=Text())
     others = sum(text.cell_len + 1 for text in texts if text is not longest)
     longest.truncate(max(width() - (lead.cell_len if lead else 2) - others, 4), overflow="ellipsis")
@@ -66,7 +66,7 @@ def result_card(
     took = f"{seconds:.1f} s" if seconds >= 1 else ""
     lines = call_row(call, Text("✗ ", "red") if failed else Text("● ", "green"), summary, took)
     for line in shown:
-        text = words(line[:1000], "dim")
+        text = safe_text(line[:1000], "dim")
         text.no_wrap, text.overflow = not result.is_error, "ellipsis"
         lines += paint(text, lead=Text("  │ ", "dim"))[:_OUTPUT_LINES]
     return lines
@@ -78,9 +78,9 @@ def diff_card(diff: list[DiffLine], *, whole: bool) -> list[str]:
     for sign, number, text in shown:
         style = _DIFF_STYLES.get(sign, "dim")
         lead = Text(f"  {number or '':>{digits}} {sign:1} ", style)
-        lines += paint(words(text or " ", style), lead=lead)
+        lines += paint(safe_text(text or " ", style), lead=lead)
     if len(shown) < len(diff):
-        lines += paint(words(f"… {counted(len(diff) - len(shown), 'more line')}", "dim"))
+        lines += paint(safe_text(f"… {counted(len(diff) - len(shown), 'more line')}", "dim"))
     return lines
 
 
@@ -107,21 +107,21 @@ def approval_card(question: Question) -> list[str]:
     """Nothing in it is cut."""
     call, change = question.call, question.change
     verb, subject = headline(call)
-    title, lead = words(verb, "bold"), Text("? ", "bold yellow")
+    title, lead = safe_text(verb, "bold"), Text("? ", "bold yellow")
     if change and (diff := diff_of(change.before, change.after)):
-        heading = paint(Text(" ").join([title, words(subject)]), lead=lead)
+        heading = paint(Text(" ").join([title, safe_text(subject)]), lead=lead)
         return heading + diff_card(diff, whole=True)
     lines = paint(title, lead=lead)
-    for line in in_full(call):  # a line that only wraps has no bar
-        lines += paint(words(line or " "), lead=Text("  │ ", "yellow"))
+    for line in full_arguments(call):  # a line that only wraps has no bar
+        lines += paint(safe_text(line or " "), lead=Text("  │ ", "yellow"))
     return lines
 
 
 def choices_card(asked: Question, rows_above: int) -> list[str]:
-    question = words(f"{asked.why} Allow this?".lstrip(), "bold yellow")
+    question = safe_text(f"{asked.why} Allow this?".lstrip(), "bold yellow")
     if rows_above > 0:
         question.append(f" Scroll up: it starts {counted(rows_above, 'line')} higher.")
     lines = ["", *paint(question)]
     for key, meaning in asked.choices:
-        lines += paint(words(meaning), lead=Text(f"  {key}  ", "bold cyan"))
+        lines += paint(safe_text(meaning), lead=Text(f"  {key}  ", "bold cyan"))
     return lines

@@ -151,7 +151,7 @@ def _diff(chat: "Chat", arguments: list[str]) -> None:
 def _undo(chat: "Chat", arguments: list[str]) -> None:
     """restore the files that the last prompt changed"""
     chat.require_idle()
-    chat.transcript.say(_restored(chat.conversation.undo()))
+    chat.transcript.say(_describe_undo(chat.conversation.undo()))
 
 
 def _rewind(chat: "Chat", arguments: list[str]) -> None:
@@ -162,14 +162,16 @@ def _rewind(chat: "Chat", arguments: list[str]) -> None:
         raise ConfigError("Give /rewind a number of prompts, or nothing for the last one.")
     prompt, restored = chat.conversation.rewind(int(given), keep_files=keep_files)
     chat.editor.put_back(prompt.text)
-    chat.transcript.say(f"Took back {counted(int(given), 'prompt')}. {_restored(restored)}")
+    chat.transcript.say(f"Took back {counted(int(given), 'prompt')}. {_describe_undo(restored)}")
 
 
-def _restored(restored: Restored) -> str:
+def _describe_undo(restored: Restored) -> str:
     files = restored.files
     names = ", ".join(sorted(map(shown_path, files))[:8]) + ", ..." * (len(files) > 8)
-    said = f"Restored {counted(len(files), 'file')}: {names}" if files else "No file was changed."
-    return f"{said}\n{restored.note_on_copies}".rstrip()
+    summary = (
+        f"Restored {counted(len(files), 'file')}: {names}" if files else "No file was changed."
+    )
+    return f"{summary}\n{restored.note_on_copies}".rstrip()
 
 
 def _plan(chat: "Chat", arguments: list[str]) -> None:

@@ -16,8 +16,8 @@ from yoagent.cli._config import THINKING_LEVELS
 from yoagent.cli._mcp._prompts import PromptCommand
 from yoagent.cli._models import known_models
 
-_SKIPPED = ("node_modules", "target", "__pycache__", "venv")
-_MOST_FILES = 20_000
+_SKIPPED_FOLDERS = ("node_modules", "target", "__pycache__", "venv")
+_MAX_FILES = 20_000
 _FRESH_SECONDS = 5
 
 
@@ -53,23 +53,25 @@ class Completions(Completer):
     def _paths(self, typed: str) -> list[str]:
         """What continues the path, then files anywhere in the project that contain it."""
         folder, slash, start = typed.rpartition("/")
-        beside = []
+        continuations = []
         with (
             suppress(OSError, ValueError),
             os.scandir(os.path.expanduser(folder + slash or ".")) as it,
         ):
-            for entry in islice(it, _MOST_FILES):
+            for entry in islice(it, _MAX_FILES):
                 if entry.name.startswith(start) and (start or not entry.name.startswith(".")):
-                    beside.append(folder + slash + entry.name + "/" * entry.is_dir())
+                    continuations.append(folder + slash + entry.name + "/" * entry.is_dir())
         if start and time.monotonic() > self._stale_at:
-            self._files = list(islice(_walk(), _MOST_FILES))
+            self._files = list(islice(_walk(), _MAX_FILES))
             self._stale_at = time.monotonic() + _FRESH_SECONDS
-        within = (path for path in self._files if start and typed.lower() in path.lower())
-        return list(dict.fromkeys(sorted(beside)[:200] + heapq.nsmallest(30, within, key=len)))
+        containing = (path for path in self._files if start and typed.lower() in path.lower())
+        return list(
+            dict.fromkeys(sorted(continuations)[:200] + heapq.nsmallest(30, containing, key=len))
+        )
 
 
 def _walk() -> Iterator[str]:
     # Not `git ls-files`: a repository's own config can make git start a program.
     for folder, folders, files in os.walk("."):
-        folders[:] = [name for name in folders if name[0] != "." and name not in _SKIPPED]
+        folders[:] = [name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS]
         yield from (os.path.join(folder, name)[2:] for name in files)

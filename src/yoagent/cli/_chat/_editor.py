@@ -14,7 +14,7 @@ from yoagent.cli._chat._completion import Completions
 from yoagent.cli._files import private_file
 
 
-class Editor:
+class InputEditor:
     HELP = (
         ("Enter", "send; during a run, steer it"),
         ("Ctrl-J", "new line; so do Alt-Enter and \\ Enter"),

@@ -14,7 +14,7 @@ from rich.text import Text
 from yoagent.cli._chat._paint import paint, unwrapped
 from yoagent.cli._terminal import printable
 
-_LONG = 40  # lines, after which a list or code is settled in parts
+_LONG_BLOCK_LINES = 40  # a longer list or code block is settled in parts
 _CODE_MARK = "\U0010fffd"  # holds a code block's place while the rest is laid out
 # With these rules on, `List<int>`, `\.`, `&amp;`, images and link definitions would be changed.
 _parser = (
@@ -58,7 +58,7 @@ class MarkdownStream:
         self.settled: list[str] = []
         """Lines that will not change. The caller takes them from the front."""
         self._style = style
-        self._open = ""
+        self._source = ""
         self._arrived: list[str] = []
         self._gap = [""]
         self._unsettled: list[str] = []
@@ -68,14 +68,14 @@ class MarkdownStream:
 
     def lines(self) -> list[str]:
         if self._arrived:
-            self._open += "".join(self._arrived)
+            self._source += "".join(self._arrived)
             self._arrived.clear()
             self._settle()
-            self._unsettled = self._painted(self._open)
+            self._unsettled = self._painted(self._source)
         return self.settled + self._unsettled
 
     def _settle(self) -> None:
-        lines = self._open.split("\n")
+        lines = self._source.split("\n")
         # A line that is not whole may yet turn out to belong to the block before it.
         tokens = _parser.parse(printable("\n".join(lines[:-1])))
         blocks = [(it, it.map) for it in tokens if it.level == 0 and it.map]
@@ -84,16 +84,16 @@ class MarkdownStream:
         last, (start, end) = blocks[-1]
         if len(blocks) > 1:
             self._cut(lines[:start], lines[start:], gap=[""])
-        if end - start > _LONG and last.type == "fence":
+        if end - start > _LONG_BLOCK_LINES and last.type == "fence":
             self._cut(lines[start : end - 2], [lines[start], *lines[end - 2 :]], gap=[])
-        elif end - start > _LONG and last.type.endswith("list_open"):
+        elif end - start > _LONG_BLOCK_LINES and last.type.endswith("list_open"):
             items = [it.map[0] for it in tokens if it.level == 1 and it.map]
             if items[-1] > start:
                 self._cut(lines[start : items[-1]], lines[items[-1] :], gap=[])
 
     def _cut(self, done: list[str], rest: list[str], gap: list[str]) -> None:
         self.settled += self._painted("\n".join([*done, ""]))
-        self._open, self._gap = "\n".join(rest), gap
+        self._source, self._gap = "\n".join(rest), gap
 
     def _painted(self, source: str) -> list[str]:
         lines: list[str] = []

@@ -22,7 +22,7 @@ class Meter:
         self._conversation = conversation
         self.reset(conversation.agent.messages)
 
-    def reset(self, messages: Sequence[Message] = ()) -> None:
+    def reset(self, messages: Sequence[Message]) -> None:
         self._ended = [(it.usage, it.cost_usd) for it in messages if it.role == "assistant"]
         # What no reply shows, such as the cost of prompts that were taken back.
         shown_usd = sum(cost or 0 for _, cost in self._ended)

@@ -10,14 +10,14 @@ from yoagent.cli._chat._transcript import Transcript
 from yoagent.cli._conversation import Conversation
 from yoagent.toolkits import Workspace
 
-_SECONDS = 86_400  # Esc is what stops it
-_TOLD_CHARACTERS, _TOLD_LINES = 20_000, 400
+_TIMEOUT_SECONDS = 86_400  # Esc is what stops it
+_MAX_CHARACTERS, _MAX_LINES = 20_000, 400
 
 
 async def run_own_command(conversation: Conversation, transcript: Transcript, command: str) -> None:
     """It has no sandbox and every variable, as in the user's own shell."""
     root = conversation.toolbox.workspace.folders[0]
-    bash, *_ = Workspace(root, sandbox=False, env=os.environ, bash_timeout=_SECONDS).tools
+    bash, *_ = Workspace(root, sandbox=False, env=os.environ, bash_timeout=_TIMEOUT_SECONDS).tools
     call, cancel = ToolCall("own", "bash", {"command": command.strip()}), CancellationToken()
     running = asyncio.create_task(bash.run(call.arguments, ToolContext(cancel=cancel)))
     try:
@@ -29,5 +29,5 @@ async def run_own_command(conversation: Conversation, transcript: Transcript, co
     transcript.show_own_command(call, output.text)
 
     secrets = Redactor((os.environ[name] for name in secret_variables(os.environ)), shortest=6)
-    told = paging.tail(secrets.redact(output.text), _TOLD_CHARACTERS, _TOLD_LINES)
-    conversation.tell_model(f"The user ran `{secrets.redact(command.strip())}`:\n{told}")
+    excerpt = paging.tail(secrets.redact(output.text), _MAX_CHARACTERS, _MAX_LINES)
+    conversation.tell_model(f"The user ran `{secrets.redact(command.strip())}`:\n{excerpt}")

@@ -49,7 +49,7 @@ def unwrapped(text: Text) -> str:
     return _ansi(text.render(_console))
 
 
-def words(text: str, style: str = "") -> Text:
+def safe_text(text: str, style: str = "") -> Text:
     return Text(printable(text), style, overflow="fold", tab_size=4)
 
 

@@ -41,7 +41,7 @@ _STYLE = {
     "scrollbar.button": "bg:default",
 }
 _CHROME_ROWS = 5  # a gap, two rules, the status, and one to spare
-_MOST_INPUT_ROWS = 10
+_MAX_INPUT_ROWS = 10
 _MENU_ROWS = 9
 
 
@@ -78,7 +78,7 @@ class Screen:
                 search_buffer_control=search.control,
                 preview_search=True,
             ),
-            height=Dimension(min=1, max=_MOST_INPUT_ROWS),
+            height=Dimension(min=1, max=_MAX_INPUT_ROWS),
             get_line_prefix=lambda line, wrap: [("bold ansicyan", "  " if line or wrap else "› ")],  # noqa: RUF001
             wrap_lines=True,
             dont_extend_height=True,
@@ -110,7 +110,7 @@ class Screen:
         self._output.bell()
 
     def _begin_frame(self, app: Application[None]) -> None:
-        typed = min(self._buffer.document.line_count, _MOST_INPUT_ROWS)
+        typed = min(self._buffer.document.line_count, _MAX_INPUT_ROWS)
         menu = _MENU_ROWS if self._buffer.complete_state else 0
         room = max(_size().rows - _CHROME_ROWS - typed - menu, 1)
         rewrapped, frame = self._rewrapped_rows(), self._draw(room)

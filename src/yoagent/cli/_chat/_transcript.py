@@ -20,21 +20,21 @@ from yoagent import (
 from yoagent.cli._calls import brief_call
 from yoagent.cli._chat import _cards
 from yoagent.cli._chat._markdown import MarkdownStream
-from yoagent.cli._chat._paint import paint, words
+from yoagent.cli._chat._paint import paint, safe_text
 from yoagent.cli._diffs import DiffLine, diff_of
 from yoagent.cli._messages import is_prompt
 from yoagent.cli._permissions import Question
 from yoagent.cli._printer import notice
-from yoagent.cli._sources import as_call, outcome, source_list
+from yoagent.cli._sources import outcome, server_call, source_list
 from yoagent.cli._terminal import counted, one_line, short_count
 from yoagent.toolkits import FileChange
 
 _SPINNER = "◐◓◑◒"
-_REPLAYED = 30  # messages
+_REPLAYED_MESSAGES = 30
 
 
 @dataclass
-class _Running:
+class _RunningCall:
     call: ToolCall
     diff: list[DiffLine] | None
     progress: str = ""
@@ -50,9 +50,11 @@ class Transcript:
         self._reply: list[MarkdownStream] = []
         self._block: tuple[str, int] | None = None
         self._spilled = False
-        self._running: _Running | None = None
-        self._hosted: dict[str, _Running] = {}  # the vendor's own calls, which may overlap
-        self._previewed: str | None = None
+        self._running: _RunningCall | None = None
+        self._server_calls: dict[
+            str, _RunningCall
+        ] = {}  # the vendor's own calls, which may overlap
+        self._previewed_id: str | None = None
         self._latest: tuple[ToolCall, str] | None = None
         self._after_call = False
         self._activity, self._since, self._argument_bytes = "", 0.0, 0
@@ -62,15 +64,15 @@ class Transcript:
         self._after_call = False
 
     def say(self, text: str, style: str = "dim") -> None:
-        self.show(["", *paint(words(text, style))])
+        self.show(["", *paint(safe_text(text, style))])
 
     def warn(self, text: str, style: str = "yellow") -> None:
-        self.show(["", *paint(words(one_line(text, 1000), style), lead=Text("! ", style))])
+        self.show(["", *paint(safe_text(one_line(text, 1000), style), lead=Text("! ", style))])
 
     def preview(self, question: Question) -> int:
         """Returns how many lines it took."""
         self.show(lines := ["", *_cards.approval_card(question)])
-        self._previewed = question.call.id
+        self._previewed_id = question.call.id
         return len(lines)
 
     def show_result(
@@ -81,7 +83,7 @@ class Transcript:
         seconds: float = 0,
     ) -> None:
         lines = _cards.result_card(call, result, diff, seconds=seconds)
-        if diff and not result.is_error and call.id != self._previewed:
+        if diff and not result.is_error and call.id != self._previewed_id:
             lines += _cards.diff_card(diff, whole=False)
         self._show_call(lines)
         self._latest = call, result.text
@@ -102,19 +104,19 @@ class Transcript:
     def end(self) -> None:
         self._finish_reply()
         self._activity, self._running = "", None
-        self._hosted.clear()
+        self._server_calls.clear()
 
     def on_event(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         """`change` is what the call in hand does to its file."""
         if event.type == "text_delta" or event.type == "thinking_delta":
-            thinks = event.type == "thinking_delta"
+            is_thinking = event.type == "thinking_delta"
             # A cited answer comes as many blocks of text, which are one piece of Markdown.
-            block = event.type, event.index if thinks else 0
+            block = event.type, event.index if is_thinking else 0
             if self._block != block:
                 self._block = block
-                self._reply.append(MarkdownStream("dim italic" if thinks else "none"))
+                self._reply.append(MarkdownStream("dim italic" if is_thinking else "none"))
             self._reply[-1].add(event.delta)
-            self._activity = "Thinking" if thinks else "Writing"
+            self._activity = "Thinking" if is_thinking else "Writing"
         elif event.type == "tool_call_delta":
             self._argument_bytes += len(event.delta)
             self._activity = f"Preparing {event.tool_name} ({short_count(self._argument_bytes)})"
@@ -149,8 +151,8 @@ class Transcript:
         self._finish_reply()
         self._spilled = has_spilled  # the reply goes on, and a retry cannot take that part back
         if isinstance(event, ServerToolStart):
-            self._hosted[event.tool_call_id] = _Running(as_call(event), None)
-        elif running := self._hosted.pop(event.tool_call_id, None):
+            self._server_calls[event.tool_call_id] = _RunningCall(server_call(event), None)
+        elif running := self._server_calls.pop(event.tool_call_id, None):
             lead = Text("✗ ", "red") if event.is_error else Text("● ", "green")
             self._show_call(_cards.call_row(running.call, lead, outcome(event.result)))
 
@@ -161,25 +163,27 @@ class Transcript:
     def _on_step(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         if event.type == "tool_start":
             call = brief_call(event, tools)
-            self._running = _Running(call, diff_of(change.before, change.after) if change else None)
+            self._running = _RunningCall(
+                call, diff_of(change.before, change.after) if change else None
+            )
         elif event.type == "tool_end" and (running := self._running):
             seconds = time.monotonic() - running.since
             self.show_result(running.call, event.result, running.diff, seconds)
-            self._running = self._previewed = None
+            self._running = self._previewed_id = None
 
     def live(self, room: int, queued: Sequence[UserMessage], *, asking: bool) -> list[str]:
         """A reply stays here, where a retry can take it back, for as long as it fits `room`."""
         spinner = Text(f"{_SPINNER[int(time.monotonic() * 6) % len(_SPINNER)]} ", "cyan")
-        foot = []
-        if running := self._running or next(iter(self._hosted.values()), None):
-            foot += [] if self._after_call else [""]
-            foot += _cards.call_row(running.call, spinner, _age(running.since), running.progress)
+        footer = []
+        if running := self._running or next(iter(self._server_calls.values()), None):
+            footer += [] if self._after_call else [""]
+            footer += _cards.call_row(running.call, spinner, _age(running.since), running.progress)
         elif self._activity and not asking:
             doing = (f"{self._activity}…", ""), (_age(self._since), "dim")
-            foot += ["", *_cards.row(*doing, lead=spinner)]
+            footer += ["", *_cards.row(*doing, lead=spinner)]
         for message in queued:
-            foot += _cards.row(("Queued:", "dim"), (message.text, "dim"))
-        excess = sum(len(block.lines()) for block in self._reply) + len(foot) - room
+            footer += _cards.row(("Queued:", "dim"), (message.text, "dim"))
+        excess = sum(len(block.lines()) for block in self._reply) + len(footer) - room
         while excess > 0 and self._reply:
             block, is_last = self._reply[0], len(self._reply) == 1
             gone = block.settled[:excess] if is_last else self._reply.pop(0).lines()
@@ -187,13 +191,13 @@ class Transcript:
             self.show(gone)
             self._spilled |= bool(gone)
             excess = 0 if is_last else excess - len(gone)
-        return [line for block in self._reply for line in block.lines()] + foot
+        return [line for block in self._reply for line in block.lines()] + footer
 
     def replay(self, messages: Sequence[Message]) -> None:
-        if (left_out := len(messages) - _REPLAYED) > 0:
+        if (left_out := len(messages) - _REPLAYED_MESSAGES) > 0:
             self.say(f"… {counted(left_out, 'earlier message')}")
         calls: dict[str, ToolCall] = {}  # of one reply, as some servers use an id again
-        for message in messages[-_REPLAYED:]:
+        for message in messages[-_REPLAYED_MESSAGES:]:
             if is_prompt(message):
                 self._show_interrupted(calls)
                 self.show(_cards.prompt_card(message))

@@ -26,7 +26,7 @@ from yoagent.cli._check._trial import Trial
 from yoagent.cli._compat import Flags, with_flags
 from yoagent.cli._terminal import explain
 
-_MOST_TRIES = 40
+_MAX_TRIES = 40
 _SAFE_OUTPUT_LIMIT = 4_096
 
 # For each flag: the values to try, and a word that a refusal over it may have.
@@ -54,8 +54,8 @@ _REMEDIES: dict[str, tuple[tuple[object, ...], str]] = {
     "native_structured_output": ((False,), "schema"),
     "image_input": ((False,), "image"),
 }
-_THE_MODELS_DOING = (FailureCause.BAD_SAMPLE, FailureCause.UNUSABLE_REPLY)
-_NOT_ABOUT_THE_REQUEST = (
+_MODEL_CAUSES = (FailureCause.BAD_SAMPLE, FailureCause.UNUSABLE_REPLY)
+_SERVER_CAUSES = (
     *(FailureCause.AUTH, FailureCause.QUOTA, FailureCause.UNKNOWN_MODEL, FailureCause.NETWORK),
     *(FailureCause.UNAVAILABLE, FailureCause.CONTENT_POLICY, FailureCause.TOKEN_RATE),
     FailureCause.CONTEXT_OVERFLOW,
@@ -72,8 +72,8 @@ async def diagnose(probe: Probe, model: ModelConfig, deadline: float) -> Finding
         return await _judge(probe, trial)
 
     # A server that has answered the first probe is only slow.
-    if_late = Verdict.SERVER if probe is TEXT else Verdict.SKIPPED
-    finding = Finding(probe.name, if_late, "no answer within the time limit")
+    timeout_verdict = Verdict.SERVER if probe is TEXT else Verdict.SKIPPED
+    finding = Finding(probe.name, timeout_verdict, "no answer within the time limit")
     with suppress(TimeoutError):
         async with asyncio.timeout_at(deadline):
             (finding.verdict, finding.detail), status = await attempt({})
@@ -109,9 +109,9 @@ async def _judge(probe: Probe, trial: Trial) -> tuple[Result, int | None]:
         return (Verdict.SKIPPED, explain(error)), None
     except ProviderError as error:
         verdict = Verdict.FAULT
-        if error.cause in _THE_MODELS_DOING:
+        if error.cause in _MODEL_CAUSES:
             verdict = Verdict.WEAK
-        elif error.cause in _NOT_ABOUT_THE_REQUEST:
+        elif error.cause in _SERVER_CAUSES:
             verdict = Verdict.SERVER
         return (verdict, explain(error)), error.status
 
@@ -129,7 +129,7 @@ def _flags_to_try(
     names.sort(key=lambda name: _REMEDIES.get(name, ((), "max_"))[1] not in words)
     changes = [change for name in names for change in _changes(model, name)]
     sets = (itertools.combinations(changes, size) for size in range(len(changes) + 1))
-    return map(dict, itertools.islice(itertools.chain.from_iterable(sets), _MOST_TRIES))
+    return map(dict, itertools.islice(itertools.chain.from_iterable(sets), _MAX_TRIES))
 
 
 def _changes(model: ModelConfig, name: str) -> list[tuple[str, object]]:

@@ -32,7 +32,7 @@ _RED_SQUARE = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAEAAAABACAIAAAAlC+aJAAAAS0lEQVR42u3PQQkAAAgAsetfWiP4FgYrsKZeS0BAQE"
     "BAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEDgsqnc8OJg6Ln3AAAAAElFTkSuQmCC"
 )
-_LONGEST_ABORT = 2.0  # seconds
+_MAX_ABORT_SECONDS = 2.0
 
 
 @dataclass
@@ -145,8 +145,8 @@ async def typed_output(trial: Trial) -> Result:
 
 
 async def cache_hit(trial: Trial) -> Result:
-    words = _cached_tokens(trial.model) // 10
-    notes = "".join(f"Shelf {number} holds a box of plain old books.\n" for number in range(words))
+    sentences = _cached_tokens(trial.model) // 10
+    notes = "".join(f"Shelf {n} holds a box of plain old books.\n" for n in range(sentences))
     agent = trial.agent(system_prompt=f"Answer in one word.\n{notes}")
     await agent.run("Say yes.")
     await agent.run("Say no.")
@@ -164,7 +164,7 @@ async def abort(trial: Trial) -> Result:
                 agent.abort()
     if aborted_at is None:
         return Verdict.SKIPPED, "nothing was streamed"
-    if (seconds := time.monotonic() - aborted_at) > _LONGEST_ABORT:
+    if (seconds := time.monotonic() - aborted_at) > _MAX_ABORT_SECONDS:
         return Verdict.FAULT, f"stopping took {seconds:.1f} s"
     await agent.run("Never mind. Say hello.")  # the conversation must be able to go on
     return Verdict.OK, ""
@@ -193,7 +193,7 @@ class Probe:
     """The flags that may be why it fails."""
 
 
-_AROUND_A_CALL = ("requires_tool_result_name", "replays_reasoning_content", "call_id_pattern")
+_TOOL_CALL_FLAGS = ("requires_tool_result_name", "replays_reasoning_content", "call_id_pattern")
 
 TEXT = Probe(
     "text",
@@ -206,14 +206,14 @@ TEXT = Probe(
 )
 STAGES: Sequence[Sequence[Probe]] = (
     (TEXT,),
-    (Probe("tool round trip", tool_round_trip, _AROUND_A_CALL),),
+    (Probe("tool round trip", tool_round_trip, _TOOL_CALL_FLAGS),),
     (
         Probe("parallel calls", parallel_calls),
         Probe("forced call", forced_call, ("supports_forced_tool_choice",)),
         Probe(
             "steered history",
             steered_history,
-            ("requires_assistant_after_tool_result", *_AROUND_A_CALL),
+            ("requires_assistant_after_tool_result", *_TOOL_CALL_FLAGS),
         ),
         Probe(
             "thinking sent back",

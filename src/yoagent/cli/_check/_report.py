@@ -10,7 +10,7 @@ from typing import TextIO
 
 from yoagent import ConfigError, ModelConfig
 from yoagent.cli._check._findings import Finding, Verdict
-from yoagent.cli._compat import MODEL_FIELDS, Flags, spelt
+from yoagent.cli._compat import MODEL_FIELDS, Flags, format_flag
 from yoagent.cli._terminal import one_line, table
 
 _DETAIL_WIDTH = 300
@@ -40,7 +40,7 @@ def summary(findings: list[Finding], report: Path | None) -> str:
 
 
 def _advice(flags: Flags) -> str:
-    options = " ".join(f"--compat {shlex.quote(spelt(*flag))}" for flag in flags.items())
+    options = " ".join(f"--compat {shlex.quote(format_flag(*flag))}" for flag in flags.items())
     lines = [
         f"    model.{'' if name in MODEL_FIELDS else 'compat.'}{name} = {value!r}"
         for name, value in flags.items()

@@ -13,7 +13,9 @@ from yoagent.cli._terminal import counted, nearest, one_line, table
 from yoagent.cli._trust import project_config
 from yoagent.toolkits import McpServer, mcp_servers
 
-_NONE = "No MCP server is set up. Give --mcp FILE, or list the file under `mcp` in config.toml."
+_NO_SERVERS = (
+    "No MCP server is set up. Give --mcp FILE, or list the file under `mcp` in config.toml."
+)
 
 
 async def run_mcp_command(options: argparse.Namespace) -> int:
@@ -26,7 +28,7 @@ async def run_mcp_command(options: argparse.Namespace) -> int:
     if options.action == "list":
         print(await _listing(configured_servers(files, None)))
         return 0
-    server = _named(options.server, files)
+    server = _find_server(options.server, files)
     if options.action == "login":
         await server.login(scopes=options.scope)
         print(one_line(f"Logged in to {server.name}."))
@@ -38,7 +40,9 @@ async def run_mcp_command(options: argparse.Namespace) -> int:
 
 async def _listing(servers: list[McpServer]) -> str:
     states = await asyncio.gather(*map(_state, servers))
-    return table([(it.name, state) for it, state in zip(servers, states, strict=True)]) or _NONE
+    return (
+        table([(it.name, state) for it, state in zip(servers, states, strict=True)]) or _NO_SERVERS
+    )
 
 
 async def _state(server: McpServer) -> str:
@@ -48,7 +52,7 @@ async def _state(server: McpServer) -> str:
         return str(error)
 
 
-def _named(name: str, files: list[str]) -> McpServer:
+def _find_server(name: str, files: list[str]) -> McpServer:
     """A server's name or URL. Of two with one name, that of the later file is meant."""
     show = User(_tty.ask).show_login
     if name.lower().startswith(("http://", "https://")):
@@ -57,7 +61,7 @@ def _named(name: str, files: list[str]) -> McpServer:
         it.name: it for file in files for it in mcp_servers(file, oauth=oauth_for(file, show))
     }
     if not servers:
-        raise ConfigError(_NONE)
+        raise ConfigError(_NO_SERVERS)
     if name not in servers:
         raise ConfigError(
             f"No MCP server is named {name}. The nearest is {nearest(name, servers)}."

@@ -82,8 +82,8 @@ def _number(line: str, kind: str) -> float:
     return number
 
 
-def _check_range(amount: float, least: float | None, most: float | None, unit: str) -> None:
-    if least is not None and amount < least:
-        raise ValueError(f"Give at least {least}{unit}.")
-    if most is not None and amount > most:
-        raise ValueError(f"Give at most {most}{unit}.")
+def _check_range(amount: float, minimum: float | None, maximum: float | None, unit: str) -> None:
+    if minimum is not None and amount < minimum:
+        raise ValueError(f"Give at least {minimum}{unit}.")
+    if maximum is not None and amount > maximum:
+        raise ValueError(f"Give at most {maximum}{unit}.")

@@ -22,7 +22,7 @@ from yoagent.toolkits import as_mcp_server
 
 async def serve(options: argparse.Namespace) -> int:
     async with AsyncExitStack() as stack:
-        with _stdout_kept_clean():
+        with _stdout_to_stderr():
             if options.target:
                 agent = await asyncio.to_thread(load_agent, options.target)  # it may run a loop
                 server = as_mcp_server(agent.spec, deps=agent.deps)
@@ -64,7 +64,7 @@ def _relay_stdin() -> Callable[[], None]:
 
 
 @contextmanager
-def _stdout_kept_clean() -> Iterator[None]:
+def _stdout_to_stderr() -> Iterator[None]:
     """Send what a module prints as it loads to stderr. Once it serves, the SDK does the same."""
     wire = os.dup(1)
     os.dup2(2, 1)

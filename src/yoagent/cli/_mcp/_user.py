@@ -29,10 +29,10 @@ class User:
     def __init__(self, ask: Ask) -> None:
         self.ask = ask
         self.tell: Callable[[str], None] = note
-        self._turn = asyncio.Lock()  # several servers may ask at once
+        self._question_lock = asyncio.Lock()  # several servers may ask at once
 
     async def offer_login(self, address: str) -> None:
-        async with self._turn:
+        async with self._question_lock:
             if not is_yes(await self.ask(login_notice(address), "Log in now? [y/N]")):
                 raise ConfigError("You put that off.")
         self.show_login(address)
@@ -44,21 +44,21 @@ class User:
     async def answer(self, question: "Elicitation") -> Reply:
         quoted = "".join(f"\n  | {line}" for line in question.message.splitlines())
         context = f"The MCP server {question.server} asks:{quoted}"
-        async with self._turn:
+        async with self._question_lock:
             if question.url:
                 return await self._visit(context, question.url)
-            agreed = await self.ask(
+            answer = await self.ask(
                 context, "Answer it? [y/N]" if question.fields else "Yes? [y/N]"
             )
-            return await self._fill_in(question) if is_yes(agreed) else _refusal(agreed)
+            return await self._fill_in(question) if is_yes(answer) else _refusal(answer)
 
     async def _visit(self, context: str, url: str) -> Reply:
         if not url.lower().startswith(("https://", "http://")):
             return "decline"  # another scheme could start a program
         question = f"Open this page of {urlsplit(url).hostname!a}? [y/N]"
-        agreed = await self.ask(f"{context}\n  {one_line(url)}", question)
-        if not is_yes(agreed):
-            return _refusal(agreed)
+        answer = await self.ask(f"{context}\n  {one_line(url)}", question)
+        if not is_yes(answer):
+            return _refusal(answer)
         open_browser(url)
         return {}
 
@@ -77,8 +77,8 @@ class User:
         if not values:
             return {}
         summary = "".join(f"\n  {name}: {value!r}" for name, value in values.items())
-        agreed = await self.ask(f"Your answers:{summary}", "Send them? [y/N]")
-        return values if is_yes(agreed) else _refusal(agreed)
+        answer = await self.ask(f"Your answers:{summary}", "Send them? [y/N]")
+        return values if is_yes(answer) else _refusal(answer)
 
 
 def login_notice(address: str) -> str:

@@ -20,7 +20,7 @@ from yoagent.cli._target import load_agent
 from yoagent.cli._terminal import note, printable
 from yoagent.stores import PostgresStore, SqliteStore, Store
 
-_USUAL_PORT = 8765
+_DEFAULT_PORT = 8765
 
 
 def serve(options: argparse.Namespace) -> int:
@@ -29,7 +29,7 @@ def serve(options: argparse.Namespace) -> int:
     from yoagent.cli._serve._site import local_site
 
     for handler in logging.getLogger().handlers:
-        handler.setFormatter(_WithTracebacks())
+        handler.setFormatter(_TracebackFormatter())
     agent = load_agent(options.target) if options.target else _plain_chat(options)
     store, token = _open_store(options), secrets.token_urlsafe(24)
     site = local_site(agent, store=store, token=token, owner=options.target or "chat")
@@ -51,7 +51,7 @@ def serve(options: argparse.Namespace) -> int:
 
 
 def _plain_chat(options: argparse.Namespace) -> Agent[Any]:
-    settings = gather_settings(options, Config(), Config())
+    settings = gather_settings(options, [], Config())
     spec = asyncio.run(choose_spec(settings, may_ask=is_terminal(0)))
     model = build_model(spec, settings)
     if where := address_note(spec, model, settings):
@@ -71,7 +71,7 @@ def _open_store(options: argparse.Namespace) -> Store:
 
 def _listen(port: int | None) -> socket.socket:
     try:
-        listener = socket.create_server(("127.0.0.1", _USUAL_PORT if port is None else port))
+        listener = socket.create_server(("127.0.0.1", _DEFAULT_PORT if port is None else port))
     except (OSError, OverflowError) as error:
         if port is None:
             return _listen(0)
@@ -80,7 +80,7 @@ def _listen(port: int | None) -> socket.socket:
     return listener
 
 
-class _WithTracebacks(logging.Formatter):
+class _TracebackFormatter(logging.Formatter):
     """A developer who is trying a tool wants to know where it failed."""
 
     def format(self, record: logging.LogRecord) -> str:

@@ -50,12 +50,12 @@ class _Command:
         self.text, self._env, self._sandbox = text, env, sandbox
         try:
             words, variables = shell.launch(text, env.variables)
-            with ExitStack() as until_it_ends:
+            with ExitStack() as cleanup:
                 if sandbox:
-                    until_it_ends.enter_context(sandbox.placeholders())
+                    cleanup.enter_context(sandbox.placeholders())
                     words = sandbox.wrap(words)
                 self._protected = ProtectedFiles(sandbox)
-                self.job = Job(words, folders.root, variables, until_it_ends.pop_all())
+                self.job = Job(words, folders.root, variables, cleanup.pop_all())
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start: {error}.") from None
 
@@ -90,7 +90,7 @@ class _Command:
         return self._env.redact(_ANSI.sub("", output)).rstrip("\n")
 
 
-class Shell:
+class CommandRunner:
     """Runs commands in the working folder, and keeps those that go on in the background."""
 
     def __init__(
@@ -152,7 +152,7 @@ class Shell:
             command, self._shell, self._folders, env, None if unsandboxed else sandbox
         )
         if background:
-            job_id = self._keep(started)
+            job_id = self._register_job(started)
             headline = f"Started job {job_id}. Use the job tool to wait for it, read it or kill it."
             return ToolResult(headline, metadata={_JOB_KEY: job_id})
 
@@ -175,7 +175,7 @@ class Shell:
         if not is_meant_to_go_on:
             await started.job.settle()
         if started.job.is_running:  # a script, too, may leave a server behind
-            return started.report(f"Exit code: {code}", **{_JOB_KEY: self._keep(started)})
+            return started.report(f"Exit code: {code}", **{_JOB_KEY: self._register_job(started)})
         return started.report(f"Exit code: {code}")
 
     async def _job(
@@ -210,7 +210,7 @@ class Shell:
             sandbox = dataclasses.replace(sandbox, hidden=logins_among(files, self._folders))
         return Environment(self._env, files), sandbox
 
-    def _keep(self, command: _Command) -> str:
+    def _register_job(self, command: _Command) -> str:
         """The id is random, so that one conversation cannot guess another's."""
         ended = [job_id for job_id, it in self._jobs.items() if not it.job.is_running]
         for job_id in ended[:-_ENDED_JOBS_KEPT]:

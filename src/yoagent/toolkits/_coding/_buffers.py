@@ -50,12 +50,12 @@ class Contents:
             if self._buffers.write(file, data.decode()):
                 self._compare_with_disk(file, data)
                 if file in self._seen_unsaved and _on_disk(file) != before:
-                    self._look_again([file])  # it saved other text, as one that formats does
+                    self._recheck([file])  # it saved other text, as one that formats does
                 return
             data = _in_disk_form(file, data)
         write_atomically(file, data)
         if file in self._seen_unsaved:
-            self._look_again([file])  # the editor may or may not reload it
+            self._recheck([file])  # the editor may or may not reload it
 
     def unsaved(self, file: Path) -> bytes | None:
         """What saving the file in the editor would store, if that is not what the disk has."""
@@ -76,7 +76,7 @@ class Contents:
         names = [self._folders.name_of(it) for it in files if it in self._seen_unsaved]
         return _UNSAVED.format(names=", ".join(names)) if names else ""
 
-    def warning_of_unsaved(self, tool: Tool) -> Tool:
+    def with_unsaved_note(self, tool: Tool) -> Tool:
         """A tool that sees only the disk, with a note on unsaved work added to each result."""
         if self._buffers is None:
             return tool
@@ -108,10 +108,10 @@ class Contents:
         return jsonio.well_formed(text).encode()
 
     def _note_on_all(self) -> str:
-        self._look_again(files := sorted(self._seen_unsaved))
+        self._recheck(files := sorted(self._seen_unsaved))
         return self.note_on(*files)
 
-    def _look_again(self, files: list[Path]) -> None:
+    def _recheck(self, files: list[Path]) -> None:
         """Forget those that have since been saved, closed or replaced by a folder."""
         with suppress(OSError):  # if the editor cannot say, what it last said stands
             for file in files:

@@ -18,17 +18,17 @@ _NETWORK_DENIAL = re.compile(
     r"|EAI_AGAIN|ECONNREFUSED|ENOTFOUND|failed to connect|couldn't connect|dns error",
     re.IGNORECASE,
 )
-_WAY_OUT = "If the task needs that, call again with unsandboxed=true, and the user will be asked."
+_ADVICE = "If the task needs that, call again with unsandboxed=true, and the user will be asked."
 
 
 def explain_denial(sandbox: Sandbox, output: str) -> str:
     """A remark for output that looks like the sandbox's doing, or nothing."""
     if not sandbox.network and _NETWORK_DENIAL.search(output):
-        return f"[The sandbox has no network but its own loopback. {_WAY_OUT}]"
+        return f"[The sandbox has no network but its own loopback. {_ADVICE}]"
     if _FILE_DENIAL.search(output) or _misses_a_hidden_file(output):
         return (
             "[The sandbox may be the cause. It allows writing only in the project, temp folders "
-            f"and build caches, guards git's hooks and config, and hides credentials. {_WAY_OUT}]"
+            f"and build caches, guards git's hooks and config, and hides credentials. {_ADVICE}]"
         )
     return ""
 
@@ -45,11 +45,11 @@ class ProtectedFiles:
 
     def __init__(self, sandbox: Sandbox | None) -> None:
         self._sandbox = sandbox
-        self._versions = self._look()
+        self._versions = self._current_versions()
 
     def changed(self) -> list[str]:
         """The files that have changed since the last look."""
-        before, self._versions = self._versions, self._look()
+        before, self._versions = self._versions, self._current_versions()
         names = sorted(before.keys() | self._versions.keys())
         changed = [name for name in names if before.get(name) != self._versions.get(name)]
         for name in changed:
@@ -60,7 +60,7 @@ class ProtectedFiles:
                     os.unlink(name)
         return changed
 
-    def _look(self) -> dict[str, tuple[int, ...]]:
+    def _current_versions(self) -> dict[str, tuple[int, ...]]:
         versions: dict[str, tuple[int, ...]] = {}
         for path in self._sandbox.protected() if self._sandbox else ():
             inside = (Path(top, name) for top, _, names in os.walk(path) for name in names)

@@ -135,8 +135,8 @@ def _check_occurs(path: str, content: bytes, old: bytes, *, once: bool) -> None:
 def _replacement(found: bytes, old: bytes, new: bytes, usual_ending: bytes) -> bytes:
     """`new`, with the line endings of `found`, which is `old` as the file has it."""
     # Text that is only there as context stays untouched, and so do its line endings.
-    before = _shared_length(old, new)
-    after = _shared_length(old[before:][::-1], new[before:][::-1])
+    before = _common_prefix_length(old, new)
+    after = _common_prefix_length(old[before:][::-1], new[before:][::-1])
     begin, end = _byte_offset(found, before), _byte_offset(found, len(old) - after)
     replaced_endings = iter(LINE_ENDING.findall(found, begin, end))
     nearby = LINE_ENDING.search(found, begin)
@@ -146,7 +146,7 @@ def _replacement(found: bytes, old: bytes, new: bytes, usual_ending: bytes) -> b
     return found[:begin] + changed + found[end:]
 
 
-def _shared_length(one: bytes, other: bytes) -> int:
+def _common_prefix_length(one: bytes, other: bytes) -> int:
     length = min(len(one), len(other))
     return next((index for index in range(length) if one[index] != other[index]), length)
 

@@ -29,12 +29,12 @@ class Environment:
         secrets = [it for it in dict.fromkeys(secrets) if it[1] not in given.values()]
         self._lines = LineRedactor(files)
         self._values = Redactor((value for _, value in secrets), shortest=_SHORTEST_REDACTED)
-        self._short = [(name, value) for name, value in secrets if name and value]
+        self._named = [(name, value) for name, value in secrets if name and value]
 
     def redact(self, output: str) -> str:
         """A command may find a secret elsewhere: in a file, or in another process."""
         output = self._lines.redact(output)
-        for name, value in self._short:
+        for name, value in self._named:
             output = output.replace(f"{name}={value}", f"{name}={REDACTED}")
         return self._values.redact(output)
 

@@ -30,7 +30,7 @@ LIST_SECONDS = 10.0
 LIST_DEPTH = 3
 SEARCH_RESULTS = 50
 SEARCH_SECONDS = 30.0
-_MOST_UNSEARCHED = 10  # files that are named
+_MAX_UNSEARCHED = 10  # files that are named
 _FIRST_BATCH = 256  # files; each batch is eight times the last, so a common word is found early
 
 
@@ -40,7 +40,7 @@ class _Query(NamedTuple):
     files_only: bool
 
     @property
-    def most(self) -> int:
+    def limit(self) -> int:
         return LIST_RESULTS if self.files_only else SEARCH_RESULTS
 
 
@@ -57,7 +57,7 @@ def list_tool(folders: Folders) -> Tool:
             pattern: Glob, such as *.py
             max_depth: 3 by default, and no limit with a pattern.
         """
-        start, glob = _start(folders, path), _glob(folders, "pattern", pattern)
+        start, glob = _resolve_start(folders, path), _glob(folders, "pattern", pattern)
         depth = max_depth or (None if glob else LIST_DEPTH)
 
         def names(deadline: Deadline) -> Iterator[str]:
@@ -69,7 +69,7 @@ def list_tool(folders: Folders) -> Tool:
                 if _is_wanted(glob, prefix, name):
                     yield prefix + name + ("/" if entry.is_dir() else "")
 
-        found = await _run(
+        found = await _run_with_deadline(
             lambda deadline: list(islice(names(deadline), LIST_RESULTS + 1)),
             LIST_SECONDS,
             context.cancel,
@@ -100,7 +100,7 @@ def search_tool(folders: Folders) -> Tool:
             context: Lines to show before and after each match.
             files_only: Give only the names of the files that match.
         """
-        start, glob = _start(folders, path), _glob(folders, "include", include)
+        start, glob = _resolve_start(folders, path), _glob(folders, "include", include)
         query = _Query(_compile(pattern, case_sensitive), 0 if files_only else context, files_only)
 
         def lines(deadline: Deadline) -> list[str]:
@@ -122,12 +122,12 @@ def search_tool(folders: Folders) -> Tool:
             unsearched = [prefix + name for name, its_lines in found if not its_lines]
             return [*matches, _note_on_utf16(unsearched)] if unsearched else matches
 
-        return "\n".join(await _run(lines, SEARCH_SECONDS, call.cancel))
+        return "\n".join(await _run_with_deadline(lines, SEARCH_SECONDS, call.cancel))
 
     return tool(search, read_only=True)
 
 
-def _start(folders: Folders, path: str) -> Path:
+def _resolve_start(folders: Folders, path: str) -> Path:
     start = folders.resolve(path)
     if not (os.path.isdir(start) or os.path.isfile(start)):
         raise ToolError(f"{path} does not exist, or is not a folder or a regular file.")
@@ -167,7 +167,7 @@ def _compile(pattern: str, case_sensitive: bool) -> re.Pattern[str]:
         ) from None
 
 
-async def _run(
+async def _run_with_deadline(
     work: Callable[[Deadline], list[str]], seconds: float, cancel: CancellationToken
 ) -> list[str]:
     deadline = Deadline(seconds)
@@ -187,7 +187,7 @@ def _scan_in_batches(
 ) -> _scan.Found:
     """Up to one match more than is shown, which tells that there are more."""
     found: _scan.Found = []
-    wanted, size = query.most + 1, _FIRST_BATCH
+    wanted, size = query.limit + 1, _FIRST_BATCH
     while wanted and (batch := list(islice(names, size))):
         more = _scan_files(folder, batch, query, wanted, deadline)
         found += more
@@ -197,11 +197,11 @@ def _scan_in_batches(
 
 
 def _scan_files(
-    folder: Path, names: list[str], query: _Query, most: int, deadline: Deadline
+    folder: Path, names: list[str], query: _Query, limit: int, deadline: Deadline
 ) -> _scan.Found:
     regex, seconds = query.regex, deadline.seconds_left()
-    what = regex.pattern, int(regex.flags), query.context, most, query.files_only
-    arguments = str(folder), names, *what, seconds
+    search = regex.pattern, int(regex.flags), query.context, limit, query.files_only
+    arguments = str(folder), names, *search, seconds
     if not platforms.can_start_python():
         return _scan.scan(*arguments)
     command = [platforms.python(), "-I", "-S", _scan.__file__]
@@ -217,9 +217,9 @@ def _as_lines(found: _scan.Found, prefix: str, query: _Query) -> Iterator[str]:
     matches, last = 0, None
     for name, lines in found:
         for number, is_match, text in lines:
-            if (matches := matches + is_match) > query.most:
+            if (matches := matches + is_match) > query.limit:
                 kind = "files" if query.files_only else "matches"
-                yield f"[Stopped at {query.most} {kind}. Narrow pattern, path or include.]"
+                yield f"[Stopped at {query.limit} {kind}. Narrow pattern, path or include.]"
                 return
             if query.context and last not in (None, (name, number - 1)):
                 yield "--"
@@ -228,7 +228,7 @@ def _as_lines(found: _scan.Found, prefix: str, query: _Query) -> Iterator[str]:
 
 
 def _note_on_utf16(names: list[str]) -> str:
-    listed = ", ".join(names[:_MOST_UNSEARCHED])
-    if len(names) > _MOST_UNSEARCHED:
-        listed += f" and {len(names) - _MOST_UNSEARCHED} more"
+    listed = ", ".join(names[:_MAX_UNSEARCHED])
+    if len(names) > _MAX_UNSEARCHED:
+        listed += f" and {len(names) - _MAX_UNSEARCHED} more"
     return f"[UTF-16 text is not searched: {listed}. Convert it with {converter('UTF-16')}.]"

@@ -34,9 +34,11 @@ class Folders:
         self.protected = [self.root / os.path.expanduser(path) for path in protected]
         self._read_secrets, self._write_protected = read_secrets, write_protected
         self._secret_globs = [_secret_glob(glob) for glob in secret_files]
-        self._stores = tuple(_folded(os.path.realpath(it)) for it in places.credential_stores())
+        self._credential_stores = tuple(
+            _comparable(os.path.realpath(it)) for it in places.credential_stores()
+        )
 
-    def hold(self, real: Path) -> bool:
+    def contains(self, real: Path) -> bool:
         return any(map(real.is_relative_to, self.all))
 
     def resolve(self, path: str) -> Path:
@@ -48,7 +50,7 @@ class Folders:
         except ValueError as error:
             raise ToolError(f"{path!r} is not a valid path: {error}.") from None
         # At a loop of links realpath gives up, and leaves the links after it unresolved.
-        if not self.hold(Path(real)) or os.path.realpath(real) != real:
+        if not self.contains(Path(real)) or os.path.realpath(real) != real:
             inside = " or ".join(map(str, self.all))
             raise ToolError(f"{path} leads outside the working folder. Stay inside {inside}.")
         return Path(real)
@@ -67,7 +69,9 @@ class Folders:
 
     def is_secret(self, path: str) -> bool:
         """Of an absolute path."""
-        if is_secret_file(os.path.basename(path)) or _folded(path).startswith(self._stores):
+        if is_secret_file(os.path.basename(path)) or _comparable(path).startswith(
+            self._credential_stores
+        ):
             return True
         return any(glob.covers(Path(path), self.all) for glob in self._secret_globs)
 
@@ -75,9 +79,9 @@ class Folders:
         """Of an absolute path. All of `.git` is, and so are our own folders."""
         guarded = [*places.run_later(self.all), *self.protected]
         guarded += places.own_folders()
-        prefixes = tuple(_folded(name) for it in guarded for name in self.spellings(it))
+        prefixes = tuple(_comparable(name) for it in guarded for name in self.spellings(it))
         parts = Path(self.name_of(Path(path)).casefold()).parts
-        return _folded(path).startswith(prefixes) or bool(
+        return _comparable(path).startswith(prefixes) or bool(
             {".git", places.PROJECT_FOLDER} & {*parts}
         )
 
@@ -126,7 +130,7 @@ def _secret_glob(glob: str) -> Glob:
         raise ConfigError(f"{glob!r} in secret_files is not a valid glob: {error}.") from None
 
 
-def _folded(path: str) -> str:
+def _comparable(path: str) -> str:
     """A form in which a path starts with each folder that holds it, whatever the letter case."""
     return os.path.normcase(path).casefold() + os.sep
 

@@ -19,7 +19,7 @@ class Ignored:
         self._start, self._seconds = start, seconds
         self.paths: set[str] = set()
         """Those known so far. A folder stands for all that is in it."""
-        self._verdicts: dict[str, bool] = {}
+        self._is_folder_ignored: dict[str, bool] = {}
         self._has_rules = {"": False}
         on_the_way = [it for it in (*reversed(start.parents), start) if it.is_relative_to(root)]
         with_rules = (folder for folder in on_the_way if (folder / ".gitignore").exists())
@@ -36,9 +36,9 @@ class Ignored:
 
     def _covers_folder(self, name: str) -> bool:
         """A folder that is entered may bring rules of its own, as a submodule does."""
-        if name not in self._verdicts:
-            self._verdicts[name] = self.covers(name, is_folder=True)
-            if not self._verdicts[name]:
+        if name not in self._is_folder_ignored:
+            self._is_folder_ignored[name] = self.covers(name, is_folder=True)
+            if not self._is_folder_ignored[name]:
                 folder, has_rules = (
                     f"{self._start}/{name}",
                     self._has_rules[name.rpartition("/")[0]],
@@ -47,7 +47,7 @@ class Ignored:
                 if any(os.path.exists(f"{folder}/{marker}") for marker in markers):
                     has_rules = self._ask_git(Path(folder), Path(folder))
                 self._has_rules[name] = has_rules
-        return self._verdicts[name]
+        return self._is_folder_ignored[name]
 
     def _ask_git(self, top: Path, below: Path) -> bool:
         """Add what the rules of `top` ignore in its folder `below`. False if git cannot say."""

@@ -25,17 +25,17 @@ def scan(
     pattern: str,
     flags: int,
     context: int,
-    most: int,
+    limit: int,
     files_only: bool,
     seconds: float,
 ) -> Found:
-    """The first `most` matches, with `context` lines round each. `files_only` takes one a file."""
+    """The first `limit` matches, with `context` lines round each. `files_only` takes one a file."""
     regex, deadline = re.compile(pattern, flags), time.monotonic() + seconds
     found: Found = []
     for name in names:
         try:
             lines = _lines_of(f"{folder}/{name}", deadline)
-            wanted = list(_matches(lines, regex, context, 1 if files_only else most))
+            wanted = list(_matches(lines, regex, context, 1 if files_only else limit))
         except UnicodeError:
             found.append((name, []))
             continue
@@ -45,7 +45,7 @@ def scan(
             continue
         if wanted:
             found.append((name, wanted))
-        if (most := most - sum(is_match for _, is_match, _ in wanted)) == 0:
+        if (limit := limit - sum(is_match for _, is_match, _ in wanted)) == 0:
             break
     return found
 
@@ -68,20 +68,20 @@ def _lines_of(path: str, deadline: float) -> Iterator[tuple[int, str]]:
 
 
 def _matches(
-    lines: Iterator[tuple[int, str]], regex: re.Pattern[str], context: int, most: int
+    lines: Iterator[tuple[int, str]], regex: re.Pattern[str], context: int, limit: int
 ) -> Iterator[Line]:
     above: deque[tuple[int, str]] = deque(maxlen=context)
-    owed = 0  # lines of context after the last match
+    context_left = 0  # lines that are still to be shown after the last match
     for number, line in lines:
-        if most and (match := regex.search(line)):
+        if limit and (match := regex.search(line)):
             yield from ((at, False, _excerpt(text, 0)) for at, text in above)
             yield number, True, _excerpt(line, match.start())
             above.clear()
-            most, owed = most - 1, context
-        elif owed:
+            limit, context_left = limit - 1, context
+        elif context_left:
             yield number, False, _excerpt(line, 0)
-            owed -= 1
-        elif most:
+            context_left -= 1
+        elif limit:
             above.append((number, line))
         else:
             return

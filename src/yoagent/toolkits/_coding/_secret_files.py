@@ -18,7 +18,7 @@ from yoagent._support import git, paths
 from yoagent._support.secrets import REDACTED, is_secret_variable, secret_variables
 from yoagent.toolkits._coding._folders import Folders
 
-_MOST_ENTRIES, _MOST_FILES, _MOST_CHARS = 20_000, 100, 2**20  # looked at before each command
+_MAX_ENTRIES, _MAX_FILES, _MAX_CHARS = 20_000, 100, 2**20  # looked at before each command
 _NOT_SEARCHED = (".git", ".venv", "venv", "node_modules", "__pycache__")
 _SHORTEST_LINE = 6  # a shorter one, such as `},` or `end`, is in honest output too
 _SHORTEST_VALUE, _LONGEST_VALUE = 12, 8192
@@ -53,10 +53,10 @@ def find_secret_files(folders: Folders) -> list[Path]:
 
     Terraform's variables come last: a project may have hundreds, most of them with no secret.
     """
-    entries = islice(_entries(folders.all), _MOST_ENTRIES)
+    entries = islice(_entries(folders.all), _MAX_ENTRIES)
     found = (it.path for it in entries if folders.is_secret(it.path) and os.path.isfile(it))
     in_order = sorted(found, key=lambda path: ".tfvars" in path)
-    return [Path(path) for path in in_order[:_MOST_FILES]]
+    return [Path(path) for path in in_order[:_MAX_FILES]]
 
 
 def logins_among(files: Sequence[Path], folders: Folders) -> list[Path]:
@@ -74,7 +74,7 @@ def logins_among(files: Sequence[Path], folders: Folders) -> list[Path]:
 def secrets_in(file: Path) -> FileSecrets:
     try:
         with file.open(encoding="utf-8-sig", errors="replace") as stream:
-            return _parse(file.name, stream.read(_MOST_CHARS))
+            return _parse(file.name, stream.read(_MAX_CHARS))
     except OSError:  # then a command cannot read it either
         return FileSecrets({}, [])
 
@@ -105,7 +105,7 @@ class LineRedactor:
         return output if line is None else text.removesuffix(line) + candidates[line]
 
 
-@functools.lru_cache(maxsize=_MOST_FILES)
+@functools.lru_cache(maxsize=_MAX_FILES)
 def _parse(file_name: str, text: str) -> FileSecrets:
     lines: dict[str, str] = {}
     pairs: list[tuple[str, str]] = _JSON_PAIR.findall(text)

@@ -15,9 +15,9 @@ from yoagent._support.globs import Glob
 from yoagent.toolkits._coding._folders import Folders
 from yoagent.toolkits._coding._ignored import Ignored
 
-_MOST_EXCLUDED = 300  # more would not fit a command line; the rest is dropped afterwards
+_MAX_EXCLUDED = 300  # more would not fit a command line; the rest is dropped afterwards
 # Syntax that ripgrep accepts too, but reads differently from Python.
-_DIFFERS = re.compile(r"\\[<>ABWDS]|\\b\{|\(\?(?!:|i\))|\[[^\]]*\[|\{[\d,]*\s|\\r")
+_UNPORTABLE_REGEX = re.compile(r"\\[<>ABWDS]|\\b\{|\(\?(?!:|i\))|\[[^\]]*\[|\{[\d,]*\s|\\r")
 
 
 class Deadline:
@@ -84,7 +84,7 @@ class Tree:
                 with suppress(OSError):
                     real = paths.is_link(entry) and Path(os.path.realpath(entry.path, strict=True))
                     if (entry.is_file() or entry.is_dir()) and (
-                        not real or self._folders.hold(real)
+                        not real or self._folders.contains(real)
                     ):
                         entries.append(entry)
         return sorted(entries, key=lambda entry: entry.name)
@@ -93,7 +93,7 @@ class Tree:
         """None if it is missing, or cannot take the pattern."""
         project = places.repository_root(self._folders.root) or self._folders.root
         program = processes.find_program("rg", outside=project)
-        if program is None or _DIFFERS.search(regex) or not regex.isprintable():
+        if program is None or _UNPORTABLE_REGEX.search(regex) or not regex.isprintable():
             return None
         command = [program, "--no-config", "--no-ignore", "--hidden", "--text", "--crlf"]
         command += ["--encoding=utf-8", "--files-with-matches", "--null", "--no-messages"]
@@ -103,7 +103,7 @@ class Tree:
         if platforms.is_windows():  # as our own globs are there
             command.append("--glob-case-insensitive")
         plain = [name for name in self._ignored.paths if re.fullmatch(r"[\w./@+-]+", name, re.A)]
-        command += [f"--glob=!/{name}" for name in sorted(plain, key=len)[:_MOST_EXCLUDED]]
+        command += [f"--glob=!/{name}" for name in sorted(plain, key=len)[:_MAX_EXCLUDED]]
         command += [f"--glob=!{name}/" for name in self._ignored.folder_names]
         code, output, errors = self._deadline.run(
             [*command, f"--regexp={regex}", "."], b"", self._start

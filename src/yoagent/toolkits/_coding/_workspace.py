@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from yoagent import ConfigError, RunContext, Tool, ToolCall
 from yoagent._support.sandbox import Sandbox, available_kind
-from yoagent.toolkits._coding._bash import Shell
+from yoagent.toolkits._coding._bash import CommandRunner
 from yoagent.toolkits._coding._buffers import Buffers, Contents
 from yoagent.toolkits._coding._changes import FileChange
 from yoagent.toolkits._coding._edit import Edit, edit_tool, edits_in, plan_edit
@@ -67,22 +67,22 @@ class Workspace:
         )
         confinement = _sandbox_for(self._folders, sandbox, network)
         self._readings, self._contents = Readings(), Contents(self._folders, buffers)
-        self._shell = Shell(self._folders, bash_timeout, dict(env or {}), confinement)
+        self._runner = CommandRunner(self._folders, bash_timeout, dict(env or {}), confinement)
         self.folders: Sequence[Path] = self._folders.all
         """The real path of `root`, and then of each other folder."""
         self.sandbox = confinement.kind if confinement else None
         """The kind of sandbox that commands run in, if any."""
-        self.shell: Literal["bash", "powershell", "cmd"] = self._shell.syntax
+        self.shell: Literal["bash", "powershell", "cmd"] = self._runner.syntax
         """The syntax that the `bash` tool takes. Only on Windows can it be another."""
-        bash = self._shell.bash_tool(warn_unconfined=bool(sandbox) and not confinement)
+        bash = self._runner.bash_tool(warn_unconfined=bool(sandbox) and not confinement)
         self.tools = [
-            self._contents.warning_of_unsaved(bash),
+            self._contents.with_unsaved_note(bash),
             read_tool(self._folders, self._readings, self._contents),
             write_tool(self._folders, self._readings, self._contents),
             edit_tool(self._folders, self._readings, self._contents),
             list_tool(self._folders),
-            self._contents.warning_of_unsaved(search_tool(self._folders)),
-            self._shell.job_tool(),
+            self._contents.with_unsaved_note(search_tool(self._folders)),
+            self._runner.job_tool(),
         ]
         """`bash`, `read_file`, `write_file`, `edit_file`, `list_files`, `search` and `job`."""
 
@@ -128,13 +128,13 @@ class Workspace:
 
         `tools` gets a new `bash`, whose description says so. The old one obeys it too.
         """
-        self._shell.set_network(is_on)
-        bash = self._contents.warning_of_unsaved(self._shell.bash_tool(warn_unconfined=False))
+        self._runner.set_network(is_on)
+        bash = self._contents.with_unsaved_note(self._runner.bash_tool(warn_unconfined=False))
         self.tools = [bash if it.name == bash.name else it for it in self.tools]
 
     async def stop_jobs(self) -> None:
         """End every command that still runs in the background. Python's exit does that too."""
-        await self._shell.stop_jobs()
+        await self._runner.stop_jobs()
 
 
 def _sandbox_for(folders: Folders, choice: SandboxChoice, network: bool) -> Sandbox | None:

@@ -18,15 +18,15 @@ from pathlib import Path
 
 from yoagent._support.processes import exit_despite_threads
 
-_MARK = "YOAGENT_ACP_ID"
+_MARK_VARIABLE = "YOAGENT_ACP_ID"
 _THREAD_SECONDS = 3
 _TERM_SECONDS = 0.5
 
 
 @contextmanager
-def leaving_nothing() -> Iterator[None]:
+def cleanup_at_exit() -> Iterator[None]:
     """Enter it before the user's module is loaded, so that its own exit handlers run first."""
-    mark = os.environ[_MARK] = os.urandom(8).hex()
+    mark = os.environ[_MARK_VARIABLE] = os.urandom(8).hex()
     inherited = _children()  # of a launcher that ended in `exec`
     atexit.register(_end_processes, mark, inherited)
     try:
@@ -84,6 +84,6 @@ def _parents() -> dict[int, int]:
 
 def _has_mark(pid: int, mark: str) -> bool:
     try:
-        return f"{_MARK}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes()
+        return f"{_MARK_VARIABLE}={mark}".encode() in Path(f"/proc/{pid}/environ").read_bytes()
     except OSError:  # it has just ended, or is another user's
         return False
