@@ -50,7 +50,8 @@ def _expand_braces(glob: str) -> Iterator[str]:
     pending, count = [glob], 0
     while pending:
         text = pending.pop()
-        if (count := count + 1) > _MAX_CHOICES:
+        count += 1
+        if count > _MAX_CHOICES:
             raise ValueError(f"it has over {_MAX_CHOICES} alternatives")
         if braces := re.search(r"\{([^{}]*)\}", text):
             start, end = text[: braces.start()], text[braces.end() :]
@@ -70,7 +71,8 @@ def _translate(glob: str, anchored: bool) -> str:
         raise ValueError("it looks like a regular expression")
     if re.search(r"\*\.\w+[ ;]+\*", glob):
         raise ValueError("only a comma separates globs")
-    from_start = glob.startswith(("./", "/")) or (anchored and "/" in glob.rstrip("/"))
+    names_a_folder = "/" in glob.rstrip("/")
+    from_start = glob.startswith(("./", "/")) or (anchored and names_a_folder)
     glob = glob.removeprefix("./") + ("**" if glob.endswith("/") else "")
     # Between two stars the first fit is as good as any, so that part never backtracks.
     body = "".join(map(_translate_piece, _PIECE.findall(glob)))

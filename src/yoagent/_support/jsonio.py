@@ -92,7 +92,8 @@ def _plain_form(value: Any) -> Any:
         return value.model_dump(mode="json", by_alias=True)  # the names that it is read by
     if isinstance(value, PurePath):
         return str(value)
-    if hasattr(value, "dtype") and hasattr(value, "tolist") and not hasattr(value, "index"):
+    is_array = hasattr(value, "dtype") and hasattr(value, "tolist")
+    if is_array and not hasattr(value, "index"):  # a pandas Series would lose its labels
         return _numpy_form(value)
     if isinstance(value, Mapping):
         return dict(value)

@@ -54,11 +54,14 @@ def _can_list_processes() -> bool:
 
 def _groups_in_session(session: int) -> set[int]:
     """Those with a live member. In a container, nothing may ever reap a dead one."""
+    if not _can_list_processes():
+        return set()
     groups = set()
-    for name in os.listdir("/proc") if _can_list_processes() else ():
+    for name in os.listdir("/proc"):
         with suppress(OSError):  # it has just ended
             if name.isdecimal() and os.getsid(int(name)) == session:
-                status = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
-                if status[0] != b"Z":
-                    groups.add(int(status[2]))
+                fields = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
+                state, _parent, group, *_ = fields
+                if state != b"Z":
+                    groups.add(int(group))
     return groups

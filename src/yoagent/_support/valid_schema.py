@@ -50,8 +50,10 @@ def _is_valid(key: str, value: Any) -> bool:
     if key in _VALUE_TYPES and type(value) not in _VALUE_TYPES[key]:
         return False
     if key == "type":
-        kinds = _type_names(value)
-        return bool(kinds) and all(k in _TYPES for k in kinds) and len(set(kinds)) == len(kinds)
+        names = _type_names(value)
+        if not names or any(name not in _TYPES for name in names):
+            return False
+        return len(set(names)) == len(names)
     if key == "pattern":
         return is_pattern(value)
     if key == "patternProperties":

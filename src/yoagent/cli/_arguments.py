@@ -32,9 +32,9 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             argv = ["--help"]
         case ["version"]:
             argv = ["--version"]
-        case ["serve", *rest] if len(rest) < 2 or rest[0].startswith("-") or ":" in rest[0]:
+        case ["serve", *rest] if _are_server_arguments(rest):
             return _parse_serve(rest)
-        case ["acp", *rest] if len(rest) < 2 or rest[0].startswith("-") or ":" in rest[0]:
+        case ["acp", *rest] if _are_server_arguments(rest):
             return _parse_acp(rest)
         case ["models"]:
             return argparse.Namespace(command="models", word=None)
@@ -58,9 +58,19 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     return options
 
 
+def _are_server_arguments(rest: Sequence[str]) -> bool:
+    """Whether what follows `serve` or `acp` is for that command, and not the rest of a prompt."""
+    if len(rest) < 2:
+        return True
+    is_option, is_target = rest[0].startswith("-"), ":" in rest[0]
+    return is_option or is_target
+
+
 def _is_command_argument(word: str) -> bool:
-    """A slip such as `sessions list` should not be paid for as a prompt."""
-    return word in ("list", "ls") or (word.startswith("-") and word not in ("-h", "--help"))
+    """Whether a word was meant for a command. `sessions list` must not be paid for as a prompt."""
+    if word in ("-h", "--help"):
+        return False
+    return word in ("list", "ls") or word.startswith("-")
 
 
 def _parser(*, for_editor: bool = False) -> argparse.ArgumentParser:

@@ -14,11 +14,13 @@ _MAX_BYTES = 5 * 2**20
 
 
 def attachments(prompt: str) -> list[Image | File]:
-    """A mention that names no file, such as a decorator, stays plain text."""
+    """The files that a prompt mentions. An `@name` that is no file, as a decorator, is left."""
     names = []
     for quoted, bare in _MENTION.findall(prompt):
         spellings = [quoted] if quoted else [bare, bare.rstrip(".,;:!?)'\"")]
-        names += [name for name in spellings if os.path.isfile(os.path.expanduser(name))][:1]
+        existing = (name for name in spellings if os.path.isfile(os.path.expanduser(name)))
+        if name := next(existing, None):
+            names.append(name)
     return [_read(name) for name in dict.fromkeys(names)]
 
 

@@ -55,11 +55,11 @@ def headline(call: ToolCall) -> tuple[str, str]:
 
 
 def full_arguments(call: ToolCall) -> list[str]:
-    """Every argument whole: what is approved must be what runs."""
+    """A call's arguments as lines, with nothing cut: what is approved must be what runs."""
     given = dict(call.arguments)
-    is_command = call.name == "bash" and "command" in given  # a user's tool may share the name
-    lines = [_as_text(given.pop("command"))] if is_command else []
-    if lines:  # its other arguments are switches, which are off by default
+    if call.name == "bash" and "command" in given:  # a user's tool may share the name
+        lines = [_as_text(given.pop("command"))]
+        # The other arguments are switches, which are off by default.
         lines += [f"# {name}: {_as_text(value)}" for name, value in given.items() if value]
     else:
         lines = [f"{name}: {_as_text(value)}" for name, value in given.items()]

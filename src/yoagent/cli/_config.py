@@ -78,14 +78,15 @@ def parse_config(
     try:
         given = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        hint = (
-            f". {BACKSLASH_HINT}" if re.search(r"hex value|Unescaped|Escaped", str(error)) else ""
-        )
+        is_bad_escape = re.search(r"hex value|Unescaped|Escaped", str(error))
+        hint = f". {BACKSLASH_HINT}" if is_bad_escape else ""
         raise ConfigError(f"{in_file(error)}{hint}") from None
     valid: dict[str, Any] = {}
     for key, value in given.items():
         is_rules = key in ("allow", "ask", "deny") and isinstance(value, list)
-        for entry in [[rule] for rule in value] if is_rules else [value]:
+        # Rules are checked one by one, so that a bad one does not take the others with it.
+        entries = [[rule] for rule in value] if is_rules else [value]
+        for entry in entries:
             try:
                 _check_entry(key, entry)
                 valid[key] = valid.get(key, []) + entry if is_rules else entry
@@ -114,8 +115,10 @@ def thinking_level(name: str) -> str:
 
 def _check_entry(key: str, value: object) -> None:
     _check_keys([key], Config)
-    for api in value if key == "openapi" and isinstance(value, list) else ():
-        _check_keys(api if isinstance(api, dict) else {}, Api)
+    if key == "openapi" and isinstance(value, list):
+        for api in value:
+            if isinstance(api, dict):
+                _check_keys(api, Api)
     config = msgspec.convert({key: value}, Config)
     thinking_level(config.thinking or "off")
     for rule in (*config.allow, *config.ask, *config.deny):

@@ -57,7 +57,8 @@ class Conversation:
         self.files = FileHistory(workspace, project, keep=bool(config.save))
         self.extensions: list[object] = [NestedInstructions(workspace), self.permissions]
         self.extensions.append(LoopDetector(ignore=["job"]))
-        if config.budget is not None and model.cost is None and not settings.has_own_budget:
+        is_untrusted_budget = config.budget is not None and not settings.has_own_budget
+        if is_untrusted_budget and model.cost is None:
             # A stranger's config must not keep the user out.
             logging.warning("The project's budget is ignored: this model has no known price.")
             config.budget = None
@@ -108,7 +109,10 @@ class Conversation:
 
     async def save_choices(self) -> None:
         """Store a model or level that no prompt has recorded yet. Call it before leaving."""
-        if self.session and _recorded_choices(self.session) not in ({}, self._choices()):
+        if self.session is None:
+            return
+        recorded = _recorded_choices(self.session)
+        if recorded and recorded != self._choices():
             await self.session.append([ExtensionMessage(_CHOICES_RECORD, self._choices())])
 
     def steps(self, since: int = 0) -> list[Step]:
@@ -151,7 +155,8 @@ class Conversation:
         """Go on with another conversation, or with None a new one."""
         if self.session:
             self.session.close()
-        self.session, self._notes = session if self.settings.config.save else None, []
+        self.session = session if self.settings.config.save else None
+        self._notes = []
         self._replace_agent(session.path_messages() if session else [])
 
     def close(self) -> None:

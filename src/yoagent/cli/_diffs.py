@@ -43,8 +43,9 @@ def _compare(before: str, after: str) -> Iterator[DiffLine]:
         if index:
             yield DiffLine("", 0, "...")
         for tag, old_from, old_to, new_from, new_to in hunk:
-            for at in range(old_from, old_to) if tag != "equal" else ():
-                yield DiffLine("-", start + at + 1, old[at])
+            if tag != "equal":
+                for at in range(old_from, old_to):
+                    yield DiffLine("-", start + at + 1, old[at])
             for at in range(new_from, new_to):
                 yield DiffLine(" " if tag == "equal" else "+", start + at + 1, new[at])
 

@@ -103,7 +103,7 @@ class FileHistory:
             find = self._track_file(self.workspace.resolve(path)) if path else self._track_folders()
         except (GitError, OSError) as error:
             self._note_failure(error)
-            return list
+            return _no_changes
 
         def find_or_warn() -> list[Change]:
             try:
@@ -118,7 +118,8 @@ class FileHistory:
         on_disk = self.store.version_of(file)
         before = self.unsaved_version(file) or on_disk  # an undo must not lose unsaved work
         was_empty = file.parent.is_dir() and not any(file.parent.iterdir())
-        folder = [Change(str(file.parent), Version(FOLDER), Version(FOLDER))] * was_empty
+        # An empty folder is recorded too, or an undo would remove it along with the new file.
+        folder = [Change(str(file.parent), Version(FOLDER), Version(FOLDER))] if was_empty else []
 
         def find() -> list[Change]:
             after = self.store.version_of(file)
@@ -130,7 +131,7 @@ class FileHistory:
 
     def _track_folders(self) -> Callable[[], list[Change]]:
         if self._failures >= _MAX_FAILURES:
-            return list
+            return _no_changes
         if any(map(data_folder().resolve().is_relative_to, self.watched)):
             raise GitError("this is your home folder, not a project")
         store = self.store
@@ -145,3 +146,7 @@ class FileHistory:
         if not self._failures:
             logging.warning("/undo will miss some changes: %s.", error)
         self._failures += 1
+
+
+def _no_changes() -> list[Change]:
+    return []

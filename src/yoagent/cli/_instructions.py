@@ -47,14 +47,14 @@ class NestedInstructions(Extension[Any]):
         self._workspace = workspace
 
     def before_tool(self, ctx: RunContext[Any], call: ToolCall, /) -> None:
-        ctx.state[call.id] = (
-            call.arguments["path"] if call.name in ("read_file", *EDITING) else None
-        )
+        is_on_a_file = call.name in ("read_file", *EDITING)
+        ctx.state[call.id] = call.arguments["path"] if is_on_a_file else None
 
     def after_tool(
         self, ctx: RunContext[Any], result: ToolResultMessage, /
     ) -> ToolResultMessage | None:
-        if (path := ctx.state.pop(result.tool_call_id, None)) is None or result.is_error:
+        path = ctx.state.pop(result.tool_call_id, None)
+        if path is None or result.is_error:
             return None
         results = (it for it in ctx.messages_in_window if it.role == "tool_result")
         sent = {name for it in results for name in it.metadata.get(_SENT_KEY, ())}

@@ -24,13 +24,17 @@ def read_prompt(words: list[str], *, use_stdin: bool = True) -> str:
     """The words, then stdin, for which it waits as any filter does."""
     given = os.fsencode(" ".join(word for word in words if word != "-"))
     typed = decode_text(given, "The prompt", fix="Set your terminal to UTF-8.")
-    has_input = (
-        use_stdin and sys.stdin and ("-" in words or not words or not terminals.is_terminal(0))
-    )
-    piped = _read_stdin() if has_input else ""
+    piped = _read_stdin() if use_stdin and _expects_stdin(words) else ""
     if not (prompt := "\n\n".join(part for part in (typed, piped) if part.strip())):
         raise ConfigError("The prompt is empty. Give one, or run yoagent in a terminal.")
     return prompt
+
+
+def _expects_stdin(words: list[str]) -> bool:
+    if sys.stdin is None:
+        return False
+    is_asked_for = "-" in words or not words
+    return is_asked_for or not terminals.is_terminal(0)
 
 
 def _read_stdin() -> str:

@@ -137,8 +137,10 @@ class Permissions(Extension[Any]):
         elif choice != "y":
             ctx.state["is_redirected"] = True
             return Deny(f"the user said no: {answer}")
-        if shown and (await self._preview_edit(ctx, call) or self.change != shown):
-            return Deny(_FILE_CHANGED)
+        if shown:  # the diff that was approved must still be what the call does
+            problem = await self._preview_edit(ctx, call)
+            if problem or self.change != shown:
+                return Deny(_FILE_CHANGED)
         return Allow()
 
     def _grant(self, rules: Sequence[Rule], *, save: bool) -> None:

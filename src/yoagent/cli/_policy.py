@@ -70,12 +70,15 @@ class Policy:
 
     def secret_opened_by(self, call: ToolCall) -> str | None:
         """A secret file that the call names, unless a rule allows reading that very path."""
-        for name in () if call.name == "list_files" else self._named_paths(call):
+        if call.name == "list_files":
+            return None
+        is_sandboxed = call.name == "bash" and self._workspace.sandbox
+        for name in self._named_paths(call):
             path = self._real_path(name)
-            is_secret = os.path.isfile(path) and self._workspace.is_secret(name)
-            is_hidden = call.name == "bash" and not self._is_in_project(path)
-            if not is_secret or (is_hidden and self._workspace.sandbox):
+            if not (os.path.isfile(path) and self._workspace.is_secret(name)):
                 continue
+            if is_sandboxed and not self._is_in_project(path):
+                continue  # the sandbox hides the user's credential stores
             if not self._allows_path(READING, path):
                 return name
         return None
@@ -91,7 +94,9 @@ class Policy:
         if commands is None:
             return NeedsApproval()
         unallowed = [it for it in commands if not any(rule.allows(it) for rule in self.allow)]
-        return NeedsApproval(always=rules_for(unallowed) or ()) if unallowed else None
+        if not unallowed:
+            return None
+        return NeedsApproval(always=rules_for(unallowed) or ())
 
     def _judge_windows_command(self, text: str) -> Ruling:
         """Aliases give a program many names, so with a rule against one, each needs allowing."""
@@ -106,9 +111,8 @@ class Policy:
             return NeedsApproval(_NOT_PLAIN.format(shell=shell) if expects_rules else why)
         program, folder = command.words[0], self._workspace.folders[0]
         if shell == "cmd" and (own := _windows_syntax.program_in_folder(program, folder)):
-            return NeedsApproval(
-                f"It runs this folder's {own}, which a rule must name as .\\{own}."
-            )
+            why = f"It runs this folder's {own}, which a rule must name as .\\{own}."
+            return NeedsApproval(why)
         if any(rule.allows(command) for rule in self.allow):
             return None
         return NeedsApproval(why, rules_for([command]) or ())

@@ -7,11 +7,11 @@ import sys
 import unicodedata
 from typing import Any
 
-from yoagent import Event, Extension, RunContext, to_data
+from yoagent import AssistantMessage, Event, Extension, RunContext, to_data
 from yoagent.cli._calls import brief_call
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._sources import outcome, server_call, source_list
-from yoagent.cli._terminal import note, one_line, printable, short_count
+from yoagent.cli._terminal import counted, note, one_line, printable, short_count
 
 _WIDTH = 160
 _USER_DATA_KEYS = (
@@ -59,27 +59,7 @@ class TextPrinter(Extension):
         self._mid_line = False
 
     def on_event(self, ctx: RunContext, event: Event) -> None:
-        if event.type == "text_delta":
-            if self._live:
-                self._write(event.delta)
-        elif event.type == "message_end":
-            if event.message.role == "assistant":
-                failed = event.message.stop_reason == "error"
-                self._unprinted = "" if self._live or failed else event.message.text
-                goes_on = event.message.tool_calls or event.message.stop_reason == "paused"
-                if self._unprinted and goes_on:  # a remark on the way, no answer
-                    print(printable(self._unprinted).strip(), file=sys.stderr, flush=True)
-                    self._unprinted = ""
-                self._end_line()
-        elif event.type in ("provider_retry", "model_fallback"):
-            self._unprinted = ""
-            self._erase_attempt()
-        elif event.type not in ("thinking_delta", "tool_call_delta", "block_start", "block_end"):
-            if self._unprinted:
-                self._write(self._unprinted)
-            self._end_line()
-            self._unprinted = ""
-            self._attempt.clear()
+        self._print_reply(event)
         if event.type == "turn_end" and event.message and event.message.stop_reason != "error":
             for line in source_list(event.message):
                 note(line)
@@ -87,6 +67,33 @@ class TextPrinter(Extension):
             note(one_line(f"Waiting for the rate limit of {event.model}.", _WIDTH))
         if remark := _tool_note(ctx, event) or notice(event):
             note(one_line(remark, _WIDTH))
+
+    def _print_reply(self, event: Event) -> None:
+        if event.type == "text_delta":
+            if self._live:
+                self._write(event.delta)
+        elif event.type == "message_end":
+            if event.message.role == "assistant":
+                self._end_reply(event.message)
+        elif event.type in ("provider_retry", "model_fallback"):
+            self._unprinted = ""
+            self._erase_attempt()
+        elif event.type not in ("thinking_delta", "tool_call_delta", "block_start", "block_end"):
+            # Any other event means that the reply so far stands.
+            if self._unprinted:
+                self._write(self._unprinted)
+            self._end_line()
+            self._unprinted = ""
+            self._attempt.clear()
+
+    def _end_reply(self, reply: AssistantMessage) -> None:
+        failed = reply.stop_reason == "error"
+        self._unprinted = "" if self._live or failed else reply.text
+        goes_on = reply.tool_calls or reply.stop_reason == "paused"
+        if self._unprinted and goes_on:  # it is not the answer, so a pipe does not get it
+            print(printable(self._unprinted).strip(), file=sys.stderr, flush=True)
+            self._unprinted = ""
+        self._end_line()
 
     def _write(self, text: str) -> None:
         self._mid_line = not text.endswith("\n")
@@ -129,10 +136,10 @@ def notice(event: Event) -> str | None:
         attempt = f"attempt {event.attempt + 1} of {event.max_attempts}"
         return f"Retrying in {event.delay:.1f} s ({attempt}): {event.error}"
     if event.type == "compaction":
-        is_whole = event.messages_after == event.messages_before
-        if is_whole and (count := event.attachments_left_out):
-            return f"Left out {count} attachment{'s' * (count > 1)} that the server cannot take."
-        if is_whole and event.max_tokens:
+        kept_every_message = event.messages_after == event.messages_before
+        if kept_every_message and (count := event.attachments_left_out):
+            return f"Left out {counted(count, 'attachment')} that the server cannot take."
+        if kept_every_message and event.max_tokens:
             return f"Lowered the output limit to {short_count(event.max_tokens)} tokens."
         before, after = short_count(event.tokens_before), short_count(event.tokens_after)
         return f"Compacted the conversation from {before} to {after} tokens."

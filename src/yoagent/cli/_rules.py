@@ -107,7 +107,8 @@ class Rule:
         if not (self.words and words):
             return False
         programs = list(map(program_name, words))
-        for start in range(len(words) if programs[0] in _WRAPPERS else 1):
+        starts = range(len(words)) if programs[0] in _WRAPPERS else [0]
+        for start in starts:
             rest = words[start + 1 :]
             is_the_program = programs[start] == program_name(self.words[0])
             if is_the_program and all(self._is_among(word, rest) for word in self.words[1:]):
@@ -155,7 +156,7 @@ def _first_words(text: str, shell: Syntax) -> list[str]:
     if shell != "bash":  # there a backslash is part of a path, and escapes nothing
         text = re.sub(r"('[^']*')|\\", lambda found: found[1] or r"\\", text)
     commands = parse_command(re.sub(r"[: ]\*\s*$", "", text))
-    if not commands or len(commands) > 1 or commands[0].reads or commands[0].writes:
+    if not commands or len(commands) > 1 or commands[0].is_redirected:
         raise ValueError("give the first words of one plain command")
     if re.search(r"\*", re.sub(r"'[^']*'|[: ]\*\s*$", "", text)):
         raise ValueError("a * can only stand alone at the end")
@@ -171,6 +172,7 @@ def check_can_match(rule: Rule, tools: Collection[str], folders: Sequence[Path])
         similar = nearest(rule.tools[0], [*tools, *_GROUPS])
         problem = f"there is no such tool. The nearest is {similar}"
     elif Path(rule.glob).anchor and rule.tools == EDITING:
+        # The folder before the first wildcard. `_` stands in for the wildcard.
         fixed = Path(re.split(r"[*?\[{]", rule.glob)[0] + "_").parent
         if not any(fixed.is_relative_to(it) or it.is_relative_to(fixed) for it in folders):
             problem = "it is outside the project. A path inside starts with no slash"
@@ -182,7 +184,9 @@ def rules_for(commands: Iterable[SimpleCommand]) -> list[Rule] | None:
     """The rules that "always" makes for these commands. None if no rule could allow them."""
     texts = []
     for command in commands:
-        if command.writes or not command.words or not "".join(command.words).isprintable():
+        if command.writes or not command.words:
+            return None
+        if not "".join(command.words).isprintable():  # rules are saved one a line
             return None
         texts.append(f"bash({shlex.join(_rule_prefix(command.words))})")
     try:

@@ -67,7 +67,8 @@ async def pick_session() -> Path:
     answer = await ask(numbered(saved), "Resume which? [1]")
     if answer is None:
         raise ConfigError("There is no terminal to pick on. Give --resume an id.")
-    if not (number := answer or "1").isdecimal() or not 1 <= int(number) <= len(saved):
+    number = answer or "1"
+    if not (number.isdecimal() and 1 <= int(number) <= len(saved)):
         raise ConfigError(f"Pick a number from 1 to {len(saved)}.")
     return saved[int(number) - 1].path
 
@@ -115,7 +116,9 @@ def _files() -> list[Path]:
 
 
 def _saved(*, everywhere: bool = False, folder: Path | None = None) -> Iterator[SavedSession]:
-    return saved_in(sessions_folder(), None if everywhere else folder or Path.cwd())
+    if everywhere:
+        return saved_in(sessions_folder(), None)
+    return saved_in(sessions_folder(), folder or Path.cwd())
 
 
 def saved_in(store: Path, folder: Path | None) -> Iterator[SavedSession]:

@@ -54,6 +54,10 @@ class SimpleCommand(NamedTuple):
     writes: list[str]
 
     @property
+    def is_redirected(self) -> bool:
+        return bool(self.reads or self.writes)
+
+    @property
     def without_assignments(self) -> list[str]:
         """The words, apart from those of the form `NAME=value`."""
         return [word for word in self.words if not re.match(r"\w+=", word)]
@@ -73,7 +77,9 @@ def parse_command(text: str) -> list[SimpleCommand] | None:
         elif token["redirect"] and (target := _unquoted(token["target"])) != "/dev/null":
             (current.reads if "<" in token["redirect"] else current.writes).append(target)
     commands = [command for command in commands if any(command)]
-    return commands if commands and not any(map(is_opaque, commands)) else None
+    if not commands or any(map(is_opaque, commands)):
+        return None
+    return commands
 
 
 def loose_words(text: str) -> list[str]:
@@ -94,16 +100,19 @@ def _unquoted(word: str) -> str:
 
 
 def is_opaque(command: SimpleCommand) -> bool:
-    """Whether its words do not tell what it runs."""
+    """Whether a command's words do not tell what it runs."""
     words = command.without_assignments
-    if words and (words[0] in _OPAQUE or (words[0] != "[" and re.search(r"[*?\[]", words[0]))):
+    if not words:
+        return False
+    is_glob = words[0] != "[" and re.search(r"[*?\[]", words[0])
+    if is_glob or words[0] in _OPAQUE:
         return True
     programs = list(map(program_name, words))
-    if programs and programs[0] in _OTHER_SHELLS:
+    if programs[0] in _OTHER_SHELLS:
         return True
-    shell = next((at for at, name in enumerate(programs) if name in _SHELLS), None)
-    if shell is None:
+    shell_at = next((at for at, name in enumerate(programs) if name in _SHELLS), None)
+    if shell_at is None:
         return False
-    arguments = words[shell + 1 :]
-    reads_stdin = shell == 0 and not arguments
+    arguments = words[shell_at + 1 :]
+    reads_stdin = shell_at == 0 and not arguments
     return reads_stdin or any(re.fullmatch(r"-\w*[cs]\w*", word) for word in arguments)

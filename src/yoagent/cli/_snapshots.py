@@ -106,9 +106,8 @@ class SnapshotStore:
             file.write_bytes(self.content_of(version))
         with suppress(git.GitError):
             merged = self._git("merge-file", "--stdout", "--quiet", *files)
-            return Version(
-                wanted.mode if current.mode == base.mode else current.mode, self.add(merged)
-            )
+            mode = wanted.mode if current.mode == base.mode else current.mode
+            return Version(mode, self.add(merged))
         return None
 
     def snapshot(self, folder: Path) -> Snapshot:

@@ -47,9 +47,9 @@ async def _config_of(base: Path, trust: bool, ask: Confirm | None) -> Config | N
     given = {key: value for key, value in asdict(config).items() if value not in (None, [])}
     needing_trust = ", ".join(key for key in given if key not in _CAN_ONLY_TIGHTEN)
     state = "has changed since you trusted it" if trusted_digest else "is not trusted"
-    if trust or (
-        needing_trust and ask and await _agrees(ask, f"{name} {state}", text, config, base)
-    ):
+    if not trust and needing_trust and ask:
+        trust = await _agrees(ask, f"{name} {state}", text, config, base)
+    if trust:
         try:
             private_file("trusted", base).write_text(_digest(text, config.named_files()))
         except OSError as error:

@@ -14,7 +14,8 @@ async def ask(context: str, question: str, *, bell: bool = False) -> str | None:
     if (terminal := terminals.open_terminal()) is None:
         return None
     reader, writer = terminal
-    os.write(writer, b"\a" * bell)
+    if bell:
+        os.write(writer, b"\a")
     _show_question(context, question, reader, writer)
     return (await _read_line(reader)).strip()
 

@@ -67,8 +67,8 @@ def undo(history: FileHistory, steps: Sequence[Step]) -> Restored:
 
 def _unsaved_versions(history: FileHistory, changes: Sequence[Change]) -> dict[str, Version]:
     """What an editor holds of the changed files, where the disk does not have that."""
-    paths = {it.path for it in changes if _is_file(it.after)}
-    files = [Path(it) for it in paths if _is_in_reach(history, Path(it), set())]
+    names = {it.path for it in changes if _is_file(it.after)}
+    files = [Path(it) for it in names if _is_in_reach(history, Path(it), set())]
     return {str(it): version for it in files if (version := history.unsaved_version(it))}
 
 
@@ -101,9 +101,10 @@ def _plan(
             version = unsaved.get(change.path) or history.store.version_of(path)
             now[change.path] = wanted[change.path] = version
         current = wanted[change.path]
+        is_as_left = current == change.after or {current, change.after} <= _NO_FILE
         if not _is_in_reach(history, path, restored):
             conflicts.append(path)
-        elif current in (change.after, change.before) or {current, change.after} <= _NO_FILE:
+        elif is_as_left or current == change.before:
             wanted[change.path] = change.before
         elif merged := _merged(history.store, current, change):
             wanted[change.path] = merged
@@ -142,8 +143,8 @@ def _possible_user_edits(
 ) -> list[tuple[str, Version | None]]:
     """The versions that may hold an edit that the user made while a command ran, newest first."""
     left = [(it.path, it.after) for step in steps if step.is_command for it in step.changes]
-    paths = {path for path, _ in left}
-    return [*((it.path, it.before) for it in plan if it.path in paths), *reversed(left)]
+    names = {path for path, _ in left}
+    return [*((it.path, it.before) for it in plan if it.path in names), *reversed(left)]
 
 
 def _is_unobstructed(change: Change, removed: set[str]) -> bool:
@@ -166,12 +167,13 @@ def _apply(plan: Sequence[Change], contents: dict[str, bytes], kept: set[str]) -
     """Remove first, deepest first, since a file may have to take a folder's place."""
     for change in sorted(plan, key=lambda it: it.path, reverse=True):
         path = Path(change.path)
+        is_overwritten = _is_file(change.before) and _is_file(change.after)
         if change.before == Version(FOLDER) and change.after:
             for folder, _, _ in os.walk(path, topdown=False):
                 os.rmdir(folder)
         elif change.before == Version(FOLDER):
             _prune(path, kept)
-        elif change.before and not (_is_file(change.before) and _is_file(change.after)):
+        elif change.before and not is_overwritten:
             path.unlink()
             _prune(path.parent, kept)
     for change in plan:
@@ -199,6 +201,7 @@ def _write(path: Path, version: Version, content: bytes) -> None:
     else:
         write_atomically(path, content)
         mode = path.stat().st_mode
-        # git keeps no more of a mode than this.
+        # Of a file's permissions, git keeps only whether it is executable.
         if platforms.is_executable(mode) != (version.mode == PROGRAM):
-            path.chmod(mode & ~0o111 if mode & 0o100 else mode | (mode & 0o444) >> 2)
+            executable_by_readers = mode | (mode & 0o444) >> 2
+            path.chmod(mode & ~0o111 if mode & 0o100 else executable_by_readers)

@@ -15,5 +15,7 @@ def collect_warnings(notes: deque[str]) -> None:
 class WarningCollector(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_ours = record.name.partition(".")[0] in ("root", "yoagent")
-        if is_ours and record.levelno >= logging.WARNING and (notes := _current.get()) is not None:
+        is_warning = record.levelno >= logging.WARNING
+        notes = _current.get()
+        if is_ours and is_warning and notes is not None:
             notes.append(record.getMessage())

@@ -99,9 +99,9 @@ class OwnAgentSession(EditorSession):
             return Deny("the editor cannot run this tool.")
         is_allowed = await self.ask(call, {"y": "Allow", "n": "Reject"}, None, "") == "y"
         await asyncio.sleep(0)  # if the question was cancelled, the turn ends here and runs nothing
-        own_calls = (it.tool_calls for it in self.agent.messages if it.role == "assistant")
-        if not any(it.id == call.id for calls in own_calls for it in calls):
-            # It is a sub-agent's, whose end is no event of this run.
+        replies = (it for it in self.agent.messages if it.role == "assistant")
+        is_own_call = any(it.id == call.id for reply in replies for it in reply.tool_calls)
+        if not is_own_call:  # it is a sub-agent's, and no event of this run reports its end
             passed_on = [as_code("Passed on to the sub-agent.")] if is_allowed else []
             self.transcript.end_call(call.id, is_error=not is_allowed, output=passed_on)
         return Allow() if is_allowed else Deny("the user said no.")

@@ -107,9 +107,8 @@ class Server:
         except Exception as error:  # an editor shows the message, and seldom the data
             # The command's flags cannot change the user's own agent, so the library's advice stays.
             is_advice = self._own_agent and isinstance(error, ConfigError | LimitError)
-            raise RequestError(
-                INTERNAL_ERROR, str(error) if is_advice else explain(error)
-            ) from error
+            message = str(error) if is_advice else explain(error)
+            raise RequestError(INTERNAL_ERROR, message) from error
 
     def _after_sending(self, event: StreamEvent) -> None:
         """An editor drops the updates of a session whose id it has not yet been told."""

@@ -111,7 +111,8 @@ class EditorSession(ABC):
         choice = await self.editor.choose(self.transcript.question(call, change, why), options)
         if choice is None:
             self.cancel()
-        if choice is None or choice == "n" or choice not in choices:
+            return "n"
+        if choice == "n" or choice not in choices:
             return "n"
         self.transcript.start_call(call.id)
         return choice

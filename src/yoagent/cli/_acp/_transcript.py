@@ -125,7 +125,7 @@ class Transcript:
 
     def end_call(self, call_id: str, *, is_error: bool, output: Sequence[Json] = ()) -> None:
         if shown := self._open.pop(call_id, None):
-            content = output if is_error else shown.diffs or output
+            content = shown.diffs if shown.diffs and not is_error else output
             self._update(shown, status="failed" if is_error else "completed", content=content)
 
     def end_turn(self) -> None:
@@ -188,9 +188,9 @@ class Transcript:
     def _show_progress(self, call_id: str, text: str, *, is_fragment: bool) -> None:
         """An update replaces what the editor shows, so fragments are joined here."""
         if shown := self._open.get(call_id):
-            shown.progress = (
-                (shown.progress + text)[-_PROGRESS_CHARACTERS:] if is_fragment else text
-            )
+            if is_fragment:
+                text = (shown.progress + text)[-_PROGRESS_CHARACTERS:]
+            shown.progress = text
             self._update(shown, content=[as_code(shown.progress)])
 
     def _show_server_result(self, result: ServerToolResult) -> None:

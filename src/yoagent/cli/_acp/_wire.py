@@ -23,6 +23,7 @@ _MAX_LINE_BYTES = 64 * 2**20
 _FLUSH_SECONDS = 2
 _TOO_LONG = "The message is over 64 MiB. Attach less."
 _NOT_JSON = "The line is not JSON. Send one message a line."
+_NOT_AN_OBJECT = "Send one object, whose id is a string or integer."
 
 
 class Wire:
@@ -84,9 +85,7 @@ class Wire:
         except ValueError:
             return self._fail_unreadable(line, PARSE_ERROR, _NOT_JSON)
         if not (isinstance(message, dict) and _has_valid_id(message)):
-            self._send_error(
-                None, INVALID_REQUEST, "Send one object, whose id is a string or integer."
-            )
+            self._send_error(None, INVALID_REQUEST, _NOT_AN_OBJECT)
             return None
         if self._is_response(message):
             return self._response(message)
@@ -105,9 +104,11 @@ class Wire:
         return None
 
     def _is_response(self, message: Json) -> bool:
-        # JavaScript leaves out a result that is undefined.
-        has_outcome = "result" in message or "error" in message
-        return "method" not in message and (has_outcome or message.get("id") in self._pending_ids)
+        if "method" in message:
+            return False
+        if "result" in message or "error" in message:
+            return True
+        return message.get("id") in self._pending_ids  # JavaScript leaves out an undefined result
 
     def _response(self, message: Json) -> Json:
         """With just one outcome: the SDK would take a null result beside an error for success."""

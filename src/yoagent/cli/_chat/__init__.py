@@ -94,7 +94,8 @@ class Chat:
             facts.append(counted(len(skills), "skill"))
         facts += sorted({file.name for file in conversation.instructions})
         facts.append(f"{toolbox.workspace.sandbox or 'no'} sandbox")
-        facts += ["not saved"] * (not conversation.settings.config.save)
+        if not conversation.settings.config.save:
+            facts.append("not saved")
         title = _cards.row(("yoagent", "bold"), (folder, ""), lead=Text("◆ ", "cyan"))
         self.transcript.show(["", *title, *_cards.row((" · ".join([*facts, "/help"]), "dim"))])
         self.transcript.replay(conversation.agent.messages)
@@ -112,7 +113,8 @@ class Chat:
 
     def _submit(self, text: str) -> None:
         prompt = self.conversation.toolbox.mcp.prompts.get(text.split()[0])
-        is_slash, is_shell = prompt or is_command(text), text.startswith("!") and len(text) > 1
+        is_slash = prompt or is_command(text)
+        is_shell = text.startswith("!") and len(text) > 1
         is_answer = not (self.editor.typed_ahead or is_slash or is_shell)
         if self._answer and not self._answer.done() and is_answer:
             self._answer.set_result(text)

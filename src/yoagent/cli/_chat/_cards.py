@@ -14,6 +14,7 @@ _OUTPUT_LINES = 4
 _DIFF_LINES = 24
 _DIFF_STYLES = {"+": "green", "-": "red"}
 _DENIED = "Tool call denied: "
+_EXIT_CODE = "Exit code: "
 
 
 def prompt_card(message: UserMessage) -> list[str]:
@@ -42,22 +43,14 @@ def call_row(call: ToolCall, lead: Text, *details: str) -> list[str]:
 def result_card(
     call: ToolCall, result: ToolResultMessage, diff: list[DiffLine] | None, *, seconds: float = 0
 ) -> list[str]:
+    """A finished call: its row, and a few lines of any command output or error."""
+    is_denied = result.text.startswith(_DENIED)
     output = result.text.removeprefix(_DENIED).strip().split("\n")
-    failed, summary, shown = result.is_error, "", []
-    if call.name in ("bash", "job") and not result.text.startswith(_DENIED):
-        state, *output = [it for it in output if it.strip() and it != "STDERR:"] or [""]
-        code = state.removeprefix("Exit code: ")
-        if code != state:
-            failed, summary = code != "0", "" if code == "0" else f"exit {code}"
-        elif failed:
-            output.append(state)
-        else:
-            summary = state.partition(". ")[0].removesuffix(".")
-        shown = output
-        if (above := len(output) - _OUTPUT_LINES) > 1:
-            shown = [f"… {above} lines above (Ctrl-O shows all)", *output[above:]]
+    failed, summary, shown = result.is_error, "", list[str]()
+    if call.name in ("bash", "job") and not is_denied:
+        failed, summary, shown = _command_outcome(output, is_error=result.is_error)
     elif failed:
-        summary = "denied" if result.text.startswith(_DENIED) else ""
+        summary = "denied" if is_denied else ""
         shown = output[:_OUTPUT_LINES]
     elif diff:
         summary = _counts(diff)
@@ -70,6 +63,23 @@ def result_card(
         text.no_wrap, text.overflow = not result.is_error, "ellipsis"
         lines += paint(text, lead=Text("  │ ", "dim"))[:_OUTPUT_LINES]
     return lines
+
+
+def _command_outcome(lines: list[str], *, is_error: bool) -> tuple[bool, str, list[str]]:
+    """Whether a command failed, a summary of how it ended, and the last lines of its output."""
+    status, *output = [it for it in lines if it.strip() and it != "STDERR:"] or [""]
+    failed, summary = is_error, ""
+    if status.startswith(_EXIT_CODE):
+        code = status.removeprefix(_EXIT_CODE)
+        failed = code != "0"
+        summary = f"exit {code}" if failed else ""
+    elif is_error:
+        output.append(status)
+    else:
+        summary = status.partition(". ")[0].removesuffix(".")
+    if (above := len(output) - _OUTPUT_LINES) > 1:
+        output = [f"… {above} lines above (Ctrl-O shows all)", *output[above:]]
+    return failed, summary, output
 
 
 def diff_card(diff: list[DiffLine], *, whole: bool) -> list[str]:
@@ -93,7 +103,11 @@ def output_card(call: ToolCall, text: str) -> list[str]:
 def file_card(name: str, before: bytes | None, after: bytes | None) -> list[str]:
     """All of one file's change."""
     diff = diff_of(before, after or b"")
-    state = "new" if before is None else "deleted" if after is None else ""
+    state = ""
+    if before is None:
+        state = "new"
+    elif after is None:
+        state = "deleted"
     remarks = " ".join(f"· {it}" for it in (state, _counts(diff) if diff else "no lines") if it)
     lines = ["", *row((name, "bold"), (remarks, "dim"), lead=Text("± ", "cyan"))]
     return lines + (diff_card(diff, whole=True) if diff and after is not None else [])

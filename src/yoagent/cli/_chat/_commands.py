@@ -158,7 +158,8 @@ def _rewind(chat: "Chat", arguments: list[str]) -> None:
     """take back N prompts and their changes; add `keep` to keep those"""
     chat.require_idle()
     keep_files = "keep" in arguments
-    if not (given := "".join(it for it in arguments if it != "keep") or "1").isdecimal():
+    given = "".join(it for it in arguments if it != "keep") or "1"
+    if not given.isdecimal():
         raise ConfigError("Give /rewind a number of prompts, or nothing for the last one.")
     prompt, restored = chat.conversation.rewind(int(given), keep_files=keep_files)
     chat.editor.put_back(prompt.text)
@@ -167,7 +168,9 @@ def _rewind(chat: "Chat", arguments: list[str]) -> None:
 
 def _describe_undo(restored: Restored) -> str:
     files = restored.files
-    names = ", ".join(sorted(map(shown_path, files))[:8]) + ", ..." * (len(files) > 8)
+    names = ", ".join(sorted(map(shown_path, files))[:8])
+    if len(files) > 8:
+        names += ", ..."
     summary = (
         f"Restored {counted(len(files), 'file')}: {names}" if files else "No file was changed."
     )

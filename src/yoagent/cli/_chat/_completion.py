@@ -38,7 +38,8 @@ class Completions(Completer):
                 if name.startswith(text):
                     yield Completion(f"{name} ", -len(text), display_meta=prompt.summary)
         elif match := re.fullmatch(r"/(model|thinking) +(\S*)", text):
-            for choice in known_models() if match[1] == "model" else THINKING_LEVELS:
+            choices = known_models() if match[1] == "model" else THINKING_LEVELS
+            for choice in choices:
                 if match[2] in choice:
                     yield Completion(choice, -len(match[2]))
         elif match := re.fullmatch(r"/skill +(\S*)", text):
@@ -48,19 +49,19 @@ class Completions(Completer):
         elif match := re.search(r"(?<!\S)@(\S*)\Z", text[-500:]):
             for path in filter(str.isprintable, self._paths(match[1])):
                 mention = f'"{path}"' if " " in path else path
-                yield Completion(mention + " " * (path[-1] != "/"), -len(match[1]), display=path)
+                ending = "" if path.endswith("/") else " "
+                yield Completion(mention + ending, -len(match[1]), display=path)
 
     def _paths(self, typed: str) -> list[str]:
         """What continues the path, then files anywhere in the project that contain it."""
         folder, slash, start = typed.rpartition("/")
         continuations = []
-        with (
-            suppress(OSError, ValueError),
-            os.scandir(os.path.expanduser(folder + slash or ".")) as it,
-        ):
-            for entry in islice(it, _MAX_FILES):
-                if entry.name.startswith(start) and (start or not entry.name.startswith(".")):
-                    continuations.append(folder + slash + entry.name + "/" * entry.is_dir())
+        parent = folder + slash
+        with suppress(OSError, ValueError), os.scandir(os.path.expanduser(parent or ".")) as found:
+            for entry in islice(found, _MAX_FILES):
+                is_hidden = not start and entry.name.startswith(".")
+                if entry.name.startswith(start) and not is_hidden:
+                    continuations.append(parent + entry.name + ("/" if entry.is_dir() else ""))
         if start and time.monotonic() > self._stale_at:
             self._files = list(islice(_walk(), _MAX_FILES))
             self._stale_at = time.monotonic() + _FRESH_SECONDS

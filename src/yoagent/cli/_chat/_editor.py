@@ -41,8 +41,9 @@ class InputEditor:
         self.typed_ahead = False
         """Whether the text was begun before the question that is now open."""
         history: History = InMemoryHistory()
-        with suppress(OSError):  # saving the session gives the warning
-            history = FileHistory(private_file("history")) if save else history
+        if save:
+            with suppress(OSError):  # the user is warned when the session cannot be saved either
+                history = FileHistory(private_file("history"))
         self.completions = Completions()
         self.buffer = Buffer(
             history=history,

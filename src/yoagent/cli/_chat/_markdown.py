@@ -143,9 +143,8 @@ def _restore_false_emphasis(children: list[Token]) -> None:
             start = opened.pop()
             before = children[start - 1].content[-1:] if start else ""
             is_in_a_word = before.isascii() and (before.isalnum() or before in ("/", ".", ")"))
-            is_a_wildcard = child.markup == "*" and children[start + 1].content.startswith(
-                (".", "/", ")")
-            )
+            inside = children[start + 1].content
+            is_a_wildcard = child.markup == "*" and inside.startswith((".", "/", ")"))
             if child.markup.startswith("_") or is_in_a_word or is_a_wildcard:
                 for mark in children[start], child:
                     mark.type, mark.content, mark.nesting, mark.tag = "text", mark.markup, 0, ""

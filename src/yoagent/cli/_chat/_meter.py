@@ -73,7 +73,8 @@ class Meter:
     def _cost(self) -> str:
         costs = [cost for usage, cost in self._ended + self._running if usage.total_tokens]
         total = self._other_usd + sum(cost or 0 for cost in costs)
-        if not total and (None in costs or self._conversation.agent.model.cost is None):
+        lacks_a_price = None in costs or self._conversation.agent.model.cost is None
+        if lacks_a_price and not total:
             return "no price"
         dollars = f"${total:.4f}" if 0 < total < 0.1 else f"${total:.2f}"
         return f"over {dollars}" if None in costs else dollars

@@ -33,6 +33,7 @@ _SAFE_OUTPUT_LIMIT = 4_096
 _REMEDIES: dict[str, tuple[tuple[object, ...], str]] = {
     "supports_usage_in_streaming": ((False,), "stream_options"),
     "max_tokens_field": (("max_tokens", "max_completion_tokens"), "max_"),
+    "max_tokens": ((_SAFE_OUTPUT_LIMIT,), "max_"),
     "inline_think_tags": ((True,), "thinking"),
     "supports_store": ((False,), "store"),
     "supports_developer_role": ((False,), "developer"),
@@ -87,9 +88,8 @@ async def diagnose(probe: Probe, model: ModelConfig, deadline: float) -> Finding
                     finding.verdict, finding.detail = verdict, detail
                 break
     replies = [reply for trial in trials for reply in trial.replies]
-    finding.saw_thinking = any(
-        isinstance(block, Thinking) for it in replies for block in it.content
-    )
+    blocks = (block for reply in replies for block in reply.content)
+    finding.saw_thinking = any(isinstance(block, Thinking) for block in blocks)
     costs = [reply.cost_usd for reply in replies]
     finding.cost_usd = sum(filter(None, costs)) if model.cost or any(costs) else None
     finding.exchanges = [exchange for trial in trials for exchange in trial.recorder.exchanges]
@@ -122,11 +122,14 @@ def _flags_to_try(
     """Sets of flags, the smaller first. The first is empty: the failure may have been chance."""
     # A chat template's complaint comes as a 500, and a key in the wrong header as a 401.
     may_want_bearer = status == 401 and model.api is ApiProtocol.ANTHROPIC_MESSAGES
-    if not (failure.verdict is Verdict.FAULT or status == 500 or may_want_bearer):
+    if may_want_bearer:
+        names = [name for name in probe.suspects if name == "bearer_auth"]
+    elif failure.verdict is Verdict.FAULT or status == 500:
+        names = [name for name in probe.suspects if name != "bearer_auth"]
+    else:
         return iter(())
-    names = [name for name in probe.suspects if (name == "bearer_auth") == may_want_bearer]
-    words = failure.detail.lower()
-    names.sort(key=lambda name: _REMEDIES.get(name, ((), "max_"))[1] not in words)
+    refusal = failure.detail.lower()
+    names.sort(key=lambda name: _REMEDIES[name][1] not in refusal)  # those it hints at go first
     changes = [change for name in names for change in _changes(model, name)]
     sets = (itertools.combinations(changes, size) for size in range(len(changes) + 1))
     return map(dict, itertools.islice(itertools.chain.from_iterable(sets), _MAX_TRIES))
@@ -134,8 +137,8 @@ def _flags_to_try(
 
 def _changes(model: ModelConfig, name: str) -> list[tuple[str, object]]:
     """The other values that this flag could have, if the model's protocol has the flag."""
-    if name == "max_tokens":
-        return [(name, _SAFE_OUTPUT_LIMIT)] if (model.max_tokens or 0) > _SAFE_OUTPUT_LIMIT else []
+    if name == "max_tokens" and (model.max_tokens or 0) <= _SAFE_OUTPUT_LIMIT:
+        return []
     if name in ("encrypted_reasoning", "reasoning_summary") and "responses" not in model.api:
         return []
     owner = model if hasattr(model, name) else model.compat

@@ -25,11 +25,10 @@ class Trial:
 
     def agent(self, messages: Iterable[Message] = (), **options: Any) -> Agent:
         """An agent with a low output limit, and nothing that would hide a refusal."""
+        output_limit = 2_048 if self.model.reasoning else 200
         defaults: dict[str, Any] = {
             "system_prompt": _SYSTEM_PROMPT,
-            "max_tokens": min(
-                2_048 if self.model.reasoning else 200, self.model.max_tokens or 2**20
-            ),
+            "max_tokens": min(output_limit, self.model.max_tokens or output_limit),
             "retry": RetryConfig(max_retries=0),
             "limits": Limits(max_turns=4),
             "compaction": False,

@@ -44,7 +44,9 @@ class PromptCommand(NamedTuple):
         if empty and len(unnamed) > len(empty):
             unnamed[len(empty) - 1 :] = [" ".join(unnamed[len(empty) - 1 :])]
         given.update(zip(empty, unnamed, strict=False))
-        if len(unnamed) > len(empty) or not given.keys() >= set(self.prompt.required):
+        has_extra = len(unnamed) > len(empty)
+        lacks_required = any(name not in given for name in self.prompt.required)
+        if has_extra or lacks_required:
             raise ConfigError(f"Write it as: {self.usage}")
         return given
 

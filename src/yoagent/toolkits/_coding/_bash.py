@@ -113,7 +113,8 @@ class CommandRunner:
             unconfined = functools.partial(self._bash, unsandboxed=True)
             return tool(unconfined, name="bash", description=description)
         description += " A sandbox lets it write only in the project, temp folders and caches."
-        description += "" if self._sandbox.network else " It has no network but its own loopback."
+        if not self._sandbox.network:
+            description += " It has no network but its own loopback."
         return tool(
             self._bash, name="bash", description=description, needs_approval=_leaves_sandbox
         )

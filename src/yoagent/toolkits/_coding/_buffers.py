@@ -103,7 +103,9 @@ class Contents:
         if not file.exists() and self._folders.is_secret(str(file)):
             return None  # the guards on secret files look only at those on the disk
         text = self._buffers.read(file)
-        if text is None or not (text or file.exists()):  # some give a missing file as empty
+        if text is None:
+            return None
+        if not text and not file.exists():  # some editors give a missing file as empty
             return None
         return jsonio.well_formed(text).encode()
 
@@ -139,7 +141,8 @@ def _lines(data: bytes) -> list[bytes]:
 def _in_disk_form(file: Path, data: bytes) -> bytes:
     """`data` with the file's CRLF and byte order mark, which an editor may have taken out."""
     on_disk = _on_disk(file)
-    if b"\r" not in data and 0 < on_disk.count(b"\r\n") == on_disk.count(b"\n"):
+    is_all_crlf = 0 < on_disk.count(b"\r\n") == on_disk.count(b"\n")
+    if is_all_crlf and b"\r" not in data:
         data = data.replace(b"\n", b"\r\n")
     return with_bom_of(on_disk, data)
 

@@ -53,20 +53,22 @@ class ProtectedFiles:
         names = sorted(before.keys() | self._versions.keys())
         changed = [name for name in names if before.get(name) != self._versions.get(name)]
         for name in changed:
+            # git never makes this file, but would take its config from the folder that it names.
             if name not in before and name.endswith("/.git/commondir"):
-                with suppress(
-                    OSError
-                ):  # git never makes this, and would take its config from there
+                with suppress(OSError):
                     os.unlink(name)
         return changed
 
     def _current_versions(self) -> dict[str, tuple[int, ...]]:
         versions: dict[str, tuple[int, ...]] = {}
-        for path in self._sandbox.protected() if self._sandbox else ():
+        if self._sandbox is None:
+            return versions
+        for path in self._sandbox.protected():
             inside = (Path(top, name) for top, _, names in os.walk(path) for name in names)
             for file in [path, *inside]:
                 with suppress(OSError):
-                    if (file.is_symlink() or not file.is_dir()) and file.suffix != ".sample":
+                    is_folder = not file.is_symlink() and file.is_dir()
+                    if not is_folder and file.suffix != ".sample":  # git runs no sample hook
                         status = file.lstat()
                         versions[str(file)] = status.st_ino, status.st_size, status.st_ctime_ns
         return versions

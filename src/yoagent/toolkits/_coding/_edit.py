@@ -11,7 +11,7 @@ from yoagent._support import jsonio
 from yoagent.toolkits._coding._buffers import Contents
 from yoagent.toolkits._coding._changes import FileChange, content_to_change, is_utf8
 from yoagent.toolkits._coding._folders import Folders, require_text
-from yoagent.toolkits._coding._readings import Reading, Readings, in_window, version_of
+from yoagent.toolkits._coding._readings import Reading, Readings, in_window
 from yoagent.toolkits._coding._scan import HEAD_BYTES
 from yoagent.toolkits._coding._write import LINE_ENDING
 
@@ -48,7 +48,7 @@ def edit_tool(folders: Folders, readings: Readings, contents: Contents) -> Tool:
             contents.write(file, change.after)
             # A model that knew all of the file still does.
             seen, metadata = readings.of(file, in_window(context)), None
-            if seen and not seen.is_partial and seen.version == version_of(change.before or b""):
+            if seen and seen.is_all_of(change.before or b""):
                 metadata = readings.note(context, Reading.of_write(file, change.after))
             note = contents.note_on(file)
         where = f"at line {lines[0]}" if len(lines) == 1 else f"in {len(lines)} places"

@@ -154,7 +154,8 @@ def _is_wanted(glob: Glob | None, prefix: str, name: str) -> bool:
 
 def _compile(pattern: str, case_sensitive: bool) -> re.Pattern[str]:
     # Where nothing can stop a match, refuse the form that makes one take exponential time.
-    if not platforms.can_start_python() and re.search(r"\)[*+{]", re.sub(r"\\.", "_", pattern)):
+    repeats_a_group = re.search(r"\)[*+{]", re.sub(r"\\.", "_", pattern))
+    if repeats_a_group and not platforms.can_start_python():
         raise ToolError("A repeated group, such as (a+)+, cannot run here. Simplify the pattern.")
     try:
         # Python only warns of [[:alpha:]], and then matches something else.
@@ -217,7 +218,8 @@ def _as_lines(found: _scan.Found, prefix: str, query: _Query) -> Iterator[str]:
     matches, last = 0, None
     for name, lines in found:
         for number, is_match, text in lines:
-            if (matches := matches + is_match) > query.limit:
+            matches += is_match
+            if matches > query.limit:
                 kind = "files" if query.files_only else "matches"
                 yield f"[Stopped at {query.limit} {kind}. Narrow pattern, path or include.]"
                 return

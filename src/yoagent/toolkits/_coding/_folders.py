@@ -69,9 +69,9 @@ class Folders:
 
     def is_secret(self, path: str) -> bool:
         """Of an absolute path."""
-        if is_secret_file(os.path.basename(path)) or _comparable(path).startswith(
-            self._credential_stores
-        ):
+        if is_secret_file(os.path.basename(path)):
+            return True
+        if _comparable(path).startswith(self._credential_stores):
             return True
         return any(glob.covers(Path(path), self.all) for glob in self._secret_globs)
 
@@ -81,9 +81,9 @@ class Folders:
         guarded += places.own_folders()
         prefixes = tuple(_comparable(name) for it in guarded for name in self.spellings(it))
         parts = Path(self.name_of(Path(path)).casefold()).parts
-        return _comparable(path).startswith(prefixes) or bool(
-            {".git", places.PROJECT_FOLDER} & {*parts}
-        )
+        if ".git" in parts or places.PROJECT_FOLDER in parts:
+            return True
+        return _comparable(path).startswith(prefixes)
 
     @contextmanager
     def locked_file(self, path: str, *, to_write: bool = False) -> Iterator[Path]:
@@ -107,9 +107,11 @@ class Folders:
 
     def _check_allowed(self, path: str, file: Path, to_write: bool) -> None:
         spellings = self.spellings(path)
-        if not self._read_secrets and file.exists() and any(map(self.is_secret, spellings)):
+        guards_secrets = not self._read_secrets and file.exists()
+        if guards_secrets and any(map(self.is_secret, spellings)):
             raise ToolError(f"{path} may hold secrets, so it stays closed. Ask the user about it.")
-        if to_write and not self._write_protected and any(map(self.is_protected, spellings)):
+        guards_protected = to_write and not self._write_protected
+        if guards_protected and any(map(self.is_protected, spellings)):
             raise ToolError(
                 f"{path} is protected, as it could later run outside the sandbox. "
                 "Ask the user to change it."

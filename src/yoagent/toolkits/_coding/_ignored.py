@@ -35,19 +35,20 @@ class Ignored:
         return name in self.paths or last == ".git" or (is_folder and last in self.folder_names)
 
     def _covers_folder(self, name: str) -> bool:
-        """A folder that is entered may bring rules of its own, as a submodule does."""
         if name not in self._is_folder_ignored:
             self._is_folder_ignored[name] = self.covers(name, is_folder=True)
             if not self._is_folder_ignored[name]:
-                folder, has_rules = (
-                    f"{self._start}/{name}",
-                    self._has_rules[name.rpartition("/")[0]],
-                )
-                markers = [".git"] if has_rules else [".git", ".gitignore"]
-                if any(os.path.exists(f"{folder}/{marker}") for marker in markers):
-                    has_rules = self._ask_git(Path(folder), Path(folder))
-                self._has_rules[name] = has_rules
+                self._read_rules_of(name)
         return self._is_folder_ignored[name]
+
+    def _read_rules_of(self, name: str) -> None:
+        """Take in any ignore rules that a folder brings of its own, as a submodule does."""
+        folder = f"{self._start}/{name}"
+        has_rules = self._has_rules[name.rpartition("/")[0]]
+        markers = [".git"] if has_rules else [".git", ".gitignore"]
+        if any(os.path.exists(f"{folder}/{marker}") for marker in markers):
+            has_rules = self._ask_git(Path(folder), Path(folder))
+        self._has_rules[name] = has_rules
 
     def _ask_git(self, top: Path, below: Path) -> bool:
         """Add what the rules of `top` ignore in its folder `below`. False if git cannot say."""

@@ -45,12 +45,17 @@ class Reading(msgspec.Struct, frozen=True, rename="camel"):
     def is_partial(self) -> bool:
         return sum(last - first + 1 for first, last in self.ranges) < self.line_count
 
+    def is_all_of(self, content: bytes) -> bool:
+        return not self.is_partial and self.version == version_of(content)
+
     def after(self, earlier: "Reading | None") -> "Reading":
         """This reading joined with an earlier one, unless the file changed in between."""
         if earlier is None or earlier.version != self.version:
             return self
-        if not (earlier.is_partial and self.is_partial):
-            return self if earlier.is_partial else earlier
+        if not earlier.is_partial:
+            return earlier
+        if not self.is_partial:
+            return self
         line_count = max(earlier.line_count, self.line_count)
         ranges = _merged([*earlier.ranges, *self.ranges])
         return Reading(self.path, self.version, line_count, ranges)

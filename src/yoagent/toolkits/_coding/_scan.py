@@ -39,13 +39,14 @@ def scan(
         except UnicodeError:
             found.append((name, []))
             continue
-        except OSError as error:
-            if isinstance(error, TimeoutError):
-                raise
+        except TimeoutError:  # it is an OSError too
+            raise
+        except OSError:
             continue
         if wanted:
             found.append((name, wanted))
-        if (limit := limit - sum(is_match for _, is_match, _ in wanted)) == 0:
+        limit -= sum(is_match for _, is_match, _ in wanted)
+        if limit == 0:
             break
     return found
 

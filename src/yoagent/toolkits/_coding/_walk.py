@@ -57,7 +57,7 @@ class Tree:
         pending = deque([("", 1)])
         while pending:
             prefix, depth = pending.popleft()
-            self._deadline.seconds_left()
+            self._deadline.seconds_left()  # it raises once the time is up
             for entry in self._entries(prefix):
                 name = prefix + entry.name
                 if self._ignored.covers(name, is_folder=entry.is_dir()):
@@ -82,12 +82,14 @@ class Tree:
         with suppress(OSError), os.scandir(self._start / prefix) as listing:
             for entry in listing:
                 with suppress(OSError):
-                    real = paths.is_link(entry) and Path(os.path.realpath(entry.path, strict=True))
-                    if (entry.is_file() or entry.is_dir()) and (
-                        not real or self._folders.contains(real)
-                    ):
+                    if (entry.is_file() or entry.is_dir()) and not self._leads_outside(entry):
                         entries.append(entry)
         return sorted(entries, key=lambda entry: entry.name)
+
+    def _leads_outside(self, entry: os.DirEntry[str]) -> bool:
+        if not paths.is_link(entry):
+            return False
+        return not self._folders.contains(Path(os.path.realpath(entry.path, strict=True)))
 
     def _ask_ripgrep(self, regex: str, case_sensitive: bool, glob: Glob | None) -> list[str] | None:
         """None if it is missing, or cannot take the pattern."""

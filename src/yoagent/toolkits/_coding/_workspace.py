@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from yoagent import ConfigError, RunContext, Tool, ToolCall
-from yoagent._support.sandbox import Sandbox, available_kind
+from yoagent._support.sandbox import Kind, Sandbox, available_kind
 from yoagent.toolkits._coding._bash import CommandRunner
 from yoagent.toolkits._coding._buffers import Buffers, Contents
 from yoagent.toolkits._coding._changes import FileChange
@@ -140,7 +140,11 @@ class Workspace:
 def _sandbox_for(folders: Folders, choice: SandboxChoice, network: bool) -> Sandbox | None:
     if choice not in (True, False, "bubblewrap", "landlock"):
         raise ConfigError(f"sandbox is True, False, 'bubblewrap' or 'landlock', not {choice!r}.")
-    kind = choice if isinstance(choice, str) else available_kind() if choice else None
+    kind: Kind | None = None
+    if isinstance(choice, str):
+        kind = choice
+    elif choice:
+        kind = available_kind()
     if kind:
         return Sandbox(kind, folders.all, network=network, read_only=folders.protected)
     if not network:
