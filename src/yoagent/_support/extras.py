@@ -7,6 +7,7 @@ from yoagent.errors import ConfigError
 
 
 def require(module: str, extra: str) -> Any:
+    """Import `module`, or raise a `ConfigError` that says to install the `extra`."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -15,7 +15,7 @@ _MAX_NESTING = 100
 
 
 def _plain_str(value: object) -> str:
-    """msgspec refuses a subclass of `str`, such as numpy's or BeautifulSoup's."""
+    """A subclass of `str`, such as numpy's, as a plain one. msgspec refuses subclasses."""
     if not isinstance(value, str):
         raise TypeError(f"{type(value).__name__} has no JSON form")
     return str.__str__(value)
@@ -49,7 +49,7 @@ def decode(text: str | bytes, *, allow_line_breaks: bool = False) -> Any:
 
 
 def decode_with_surrogates(text: str | bytes, *, allow_line_breaks: bool = False) -> Any:
-    """Slower than msgspec, which refuses the half of a pair that JSON's grammar allows."""
+    """Decode JSON that may hold half of a surrogate pair, which the faster msgspec refuses."""
     import json  # rarely needed, and `import yoagent` stays cheap
 
     return json.loads(

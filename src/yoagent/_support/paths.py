@@ -67,7 +67,10 @@ def from_file_uri(uri: str) -> str:
 
 
 def is_on_other_share(path: Path, folders: Sequence[Path]) -> bool:
-    """Even a look at such a path would have Windows log in to its host, as the user."""
+    """Whether `path` is on a network share that none of `folders` is on.
+
+    Even a look at such a path would have Windows log in to its host, as the user.
+    """
     drives = [folder.drive.casefold() for folder in folders]
     return path.drive.startswith("\\\\") and path.drive.casefold() not in drives
 
@@ -80,7 +83,7 @@ def spellings(path: Path, folders: Sequence[Path]) -> set[str]:
 
 
 def is_link(entry: "os.DirEntry[str] | Path") -> bool:
-    """A symbolic link, or a junction, which Python otherwise takes for a plain folder."""
+    """Whether it is a symbolic link, or a junction, which Python takes for a plain folder."""
     if sys.platform == "win32" and entry.is_dir():
         status = entry.lstat() if isinstance(entry, Path) else entry.stat(follow_symlinks=False)
         if status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:

@@ -154,7 +154,10 @@ def _data_folders() -> list[Path]:
 
 
 def _candidates(name: str, on_windows: list[Path]) -> list[Path]:
-    """An XDG variable decides on any system. Without one, Windows' usual folder comes first."""
+    """The places where one of our folders may be, the preferred one first.
+
+    An XDG variable decides on any system. Without one, Windows' usual folder comes first.
+    """
     is_chosen = os.path.isabs(os.environ.get(_XDG[name.rpartition("/")[0]], ""))
     return [_in_home(name)] if is_chosen else [*on_windows, _in_home(name)]
 
@@ -165,7 +168,7 @@ def _first_existing(candidates: list[Path]) -> Path:
 
 
 def _in_app_data(variable: str, name: str) -> list[Path]:
-    """One path on Windows, and none elsewhere."""
+    """On Windows, `name` in the folder that `variable` gives. Elsewhere, an empty list."""
     folder = Path(os.environ.get(variable, ""))
     return [folder / name] if platforms.is_windows() and folder.is_absolute() else []
 

@@ -31,12 +31,12 @@ def ignores_case() -> bool:
 
 
 def is_executable(mode: int) -> bool:
-    """Of a file's mode. Windows has no such bit, and Python guesses one from the name."""
+    """Whether a file's mode says so. Never on Windows, where Python guesses from the name."""
     return not is_windows() and bool(mode & 0o100)
 
 
 def named_as_inherited(variables: Mapping[str, str]) -> dict[str, str]:
-    """On Windows, `Path` must replace the `PATH` of `os.environ`, and not stand beside it."""
+    """`variables`, named as in `os.environ`. On Windows `Path` must replace its `PATH`."""
     return {name.upper() if is_windows() else name: value for name, value in variables.items()}
 
 

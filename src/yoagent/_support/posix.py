@@ -53,7 +53,7 @@ def _can_list_processes() -> bool:
 
 
 def _groups_in_session(session: int) -> set[int]:
-    """Those with a live member. In a container, nothing may ever reap a dead one."""
+    """The groups that have a live member. In a container, a dead one may never be reaped."""
     if not _can_list_processes():
         return set()
     groups = set()

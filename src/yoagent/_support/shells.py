@@ -42,7 +42,7 @@ class Shell(NamedTuple):
     """What a model must be told, unless this is plain bash."""
 
     def launch(self, text: str, env: Mapping[str, str]) -> Launch:
-        """Raises `ValueError` for text that this shell cannot take."""
+        """How to start this shell on `text`. Raises `ValueError` for text that it cannot take."""
         if platforms.is_webassembly():
             raise ConfigError(
                 f"bash needs processes, which {sys.platform} does not have. "
@@ -66,7 +66,7 @@ class Shell(NamedTuple):
 
 
 def find_shell(project: Path) -> Shell:
-    """bash. On Windows: Git Bash, else PowerShell, else cmd, and none from `project`."""
+    """The shell to use: bash, or on Windows Git Bash, PowerShell or cmd, not from `project`."""
     if not platforms.is_windows():
         return Shell("bash", None if platforms.is_webassembly() else shutil.which("bash"))
     for bash in _git_bashes(project):
@@ -108,7 +108,7 @@ def program_name(word: str) -> str:
 
 
 def _git_bashes(project: Path) -> Iterator[Path]:
-    """Where it may be. Not just any `bash` on PATH, as that is often the launcher of WSL."""
+    """The places where Git Bash may be. Any other `bash` on PATH is often WSL's launcher."""
     if git := processes.find_program("git", outside=project):
         homes = [it for it in Path(git).parents[1:3] if (it / "usr/bin/msys-2.0.dll").exists()]
         yield from (home / "bin/bash.exe" for home in homes)
@@ -125,7 +125,7 @@ def _system_program(name: str) -> str:
 
 
 def _locate(program: str, env: Mapping[str, str], folder: str | None) -> str:
-    """As on POSIX: a path starts from `folder`, and a bare name is looked for only on PATH."""
+    """Find a program as POSIX does: a path starts from `folder`, and a bare name is on PATH."""
     on_path = [it for it in os.get_exec_path(env) if os.path.isabs(it)]
     folders = [folder or ""] if os.path.dirname(program) else on_path
     endings = [""] if program.lower().endswith(_PROGRAM_ENDINGS) else _PROGRAM_ENDINGS
@@ -136,7 +136,7 @@ def _locate(program: str, env: Mapping[str, str], folder: str | None) -> str:
 
 
 def _quoted_for_batch(word: str) -> str:
-    """cmd takes `\\"` for the end of the quotes, so a quote is doubled instead."""
+    """`word` quoted for cmd, which takes `\\"` for the end of quotes, so a quote is doubled."""
     if re.fullmatch(r"[\w@./:+-]+", word):
         return word
     return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word, flags=re.DOTALL) + '"'

@@ -88,7 +88,7 @@ def copy_acl(source: Path, target: Path) -> None:
 
 
 def is_console(descriptor: int) -> bool:
-    """Unlike `isatty`, this is false for NUL."""
+    """Whether a descriptor is a console. Unlike `isatty`, this is false for NUL."""
     try:
         handle = HANDLE(msvcrt.get_osfhandle(descriptor))
     except OSError:
@@ -108,7 +108,7 @@ def discard_console_input(descriptor: int) -> None:
 
 
 def _acl_of(file: Path) -> bytes:
-    """As a security descriptor. It is empty on a file system that has none."""
+    """A file's ACL as a security descriptor. It is empty on a file system that has none."""
     size = DWORD()
     _security.GetFileSecurityW(str(file), _DACL, None, 0, ctypes.byref(size))
     found = ctypes.create_string_buffer(size.value)

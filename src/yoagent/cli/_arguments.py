@@ -22,7 +22,7 @@ yoagent [options]                 open a conversation
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """`command` is "run", unless the whole line is one of the other forms."""
+    """The options of a command line. `command` is "run" unless the line names another."""
     match argv:
         case ["mcp", *rest] if len(rest) < 2 or rest[0] in MCP_ACTIONS:
             return parse_mcp(rest, _parser(), _Parser)
@@ -74,6 +74,8 @@ def _is_command_argument(word: str) -> bool:
 
 
 def _parser(*, for_editor: bool = False) -> argparse.ArgumentParser:
+    """The parser of the main options. `for_editor` hides from the help what `acp` cannot use."""
+
     def terminal_only(meaning: str) -> str:
         return argparse.SUPPRESS if for_editor else meaning
 
@@ -231,11 +233,15 @@ def _positive_int(text: str) -> int:
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises `ConfigError` where argparse would exit."""
+
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}. See yoagent --help.")
 
 
 class _ApiOptionAction(argparse.Action):
+    """Applies `--openapi-url` or `--openapi-auth` to the `--openapi` before it."""
+
     def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
         if not options.openapi:
             parser.error(f"{flag} goes after the --openapi that it is for")

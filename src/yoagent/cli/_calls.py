@@ -47,7 +47,7 @@ def _defaults(tool: Tool) -> dict[str, object]:
 
 
 def headline(call: ToolCall) -> tuple[str, str]:
-    """A verb, and what it is done to."""
+    """A call in brief: a verb, and what it acts on, such as `("Read", "a.py")`."""
     if call.name not in _HEADLINES:
         return call.name, " ".join(f"{k}={_as_text(v)}" for k, v in call.arguments.items())
     verb, *keys = _HEADLINES[call.name]

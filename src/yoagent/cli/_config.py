@@ -31,6 +31,8 @@ class Api(Struct):
 
 
 class Config(Struct, kw_only=True):
+    """The settings that one source gives. None or an empty list means that it gives none."""
+
     model: str | None = None
     base_url: str | None = None
     thinking: str | None = None
@@ -59,7 +61,7 @@ class Config(Struct, kw_only=True):
 
 
 class UntrustedConfig(Config):
-    """What counts of a config that the user has not agreed to. It can only lower their values."""
+    """The part of an untrusted config that applies. It can only lower the user's values."""
 
 
 def parse_config(
@@ -69,7 +71,10 @@ def parse_config(
     *,
     on_bad_entry: Callable[[ConfigError], object] | None = None,
 ) -> Config:
-    """Relative paths in it start from `base`. With `on_bad_entry`, good entries still count."""
+    """The config in TOML `text`, whose relative paths start from `base`.
+
+    A bad entry raises `ConfigError`, or is given to `on_bad_entry` and left out.
+    """
     import tomllib
 
     def in_file(error: Exception) -> ConfigError:
@@ -108,6 +113,7 @@ def parse_config(
 
 
 def thinking_level(name: str) -> str:
+    """The level's name in lower case. Raises `ConfigError` if there is no such level."""
     if name.lower() not in THINKING_LEVELS:
         raise ConfigError(f"thinking is one of {', '.join(THINKING_LEVELS)}, not {name!r}.")
     return name.lower()

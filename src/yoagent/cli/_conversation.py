@@ -43,7 +43,10 @@ _PLAN_MODE = "Plan mode is on: change nothing and run nothing. Read, then propos
 
 
 class Conversation:
-    """A front end sets `permissions.ask`, adds to `extensions`, and calls `run`."""
+    """One conversation with the coding agent, which each front end drives.
+
+    A front end sets `permissions.ask`, adds to `extensions`, and calls `run`.
+    """
 
     def __init__(
         self, settings: Settings, model: ModelConfig, toolbox: Toolbox, session: Session | None
@@ -72,7 +75,8 @@ class Conversation:
         self.agent = self._make_agent(model, session.path_messages() if session else [])
 
     async def run(self, *messages: UserMessage) -> RunResult:
-        if self.settings.config.save and not self.session:  # only now, so that none is empty
+        # The session is made with the first prompt, so that no saved conversation is empty.
+        if self.settings.config.save and not self.session:
             try:
                 folder = self.toolbox.workspace.folders[0]
                 self.session = create_session(messages[0].text, folder, self.save_as)
@@ -85,13 +89,13 @@ class Conversation:
         return await self.agent.run([*notes, *messages])
 
     async def compact(self, focus: str = "") -> bool:
-        """`focus` is the user's wish for what the summary should keep."""
+        """Summarise older messages, keeping what `focus` asks for. Returns whether any were."""
         extra = [_SummaryFocus(focus)] if focus else []
         self.agent = self._make_agent(self.agent.model, self.agent.messages, extra)
         return await self.agent.compact() is not None
 
     def message(self, content: Sequence[str | Content]) -> UserMessage:
-        """It records the model, so that a continued conversation goes to the same place."""
+        """A prompt that records the model, so that a continued conversation uses the same."""
         return UserMessage(content, metadata=self._choices())
 
     def tell_model(self, text: str) -> None:
@@ -116,13 +120,13 @@ class Conversation:
             await self.session.append([ExtensionMessage(_CHOICES_RECORD, self._choices())])
 
     def steps(self, since: int = 0) -> list[Step]:
-        """What the calls from that message on did to files, if it has not been undone."""
+        """The file changes of the calls from message `since` on, apart from undone ones."""
         messages = self._messages()
         undone = {step_id for message in messages for step_id in undone_by(message)}
         return [step for step in steps_in(messages[since:]) if step.id not in undone]
 
     def undo(self) -> Restored:
-        """Restore the files that the latest prompt to change any did. The conversation stays."""
+        """Undo the file changes of the latest prompt that made any. The messages stay."""
         for position, _ in reversed(prompts_in(self._messages())):
             if steps := self.steps(since=position):
                 restored = undo(self.files, steps)
@@ -146,7 +150,7 @@ class Conversation:
         records = [it for it in taken_back if kept_steps.intersection(undone_by(it))]
         if (tally := Budget.tally(messages)).data:
             records.append(tally)
-        if self.session:  # it keeps the branch
+        if self.session:  # what is taken back stays in the file, as a branch
             self.session.seek(self.session.path_entries()[position].parent_id)
         self._continue_from(kept, records)
         return message, restored
@@ -168,9 +172,10 @@ class Conversation:
         return self.session.path_messages() if self.session else self.agent.messages
 
     def _choices(self) -> dict[str, str | None]:
+        """The model, address and thinking level, as the session records them."""
         address = self.settings.addresses.get(provider_of(self.spec))
         thinking = self.settings.config.thinking
-        if address and ("@" in address or "?" in address):  # it may hold a secret
+        if address and ("@" in address or "?" in address):  # such a URL may hold a secret
             return {"model": None, "thinking": thinking}
         return {"model": self.spec, "base_url": address, "thinking": thinking}
 
@@ -212,6 +217,8 @@ class Conversation:
 
 
 class _SummaryFocus:
+    """The extension that adds the user's wishes to the request for a summary."""
+
     def __init__(self, focus: str) -> None:
         self._request = UserMessage(f"The user asks this of the notes: {focus}", source="library")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_MAX_COMPARED_LINES = 3000  # lines: difflib is quadratic
+_MAX_COMPARED_LINES = 3000  # difflib is quadratic
 _CONTEXT = 3
 
 
@@ -15,7 +15,7 @@ class DiffLine(NamedTuple):
 
 
 def diff_of(before: bytes | None, after: bytes) -> list[DiffLine]:
-    """The lines that differ, with some context. None do for a binary file."""
+    """The lines that differ, with some context. A binary file has no such lines."""
     if b"\0" in (before or b"") + after:
         return []
     old, new = (data.decode("utf-8-sig", "backslashreplace") for data in (before or b"", after))

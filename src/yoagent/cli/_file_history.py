@@ -26,7 +26,8 @@ from yoagent.cli._snapshots import (
 from yoagent.cli._steps import metadata_for
 from yoagent.toolkits import Workspace
 
-_MAX_FAILURES = 3  # then the project is taken to be too large, and commands go unwatched
+# After this many failed snapshots in a row, the project counts as too large to watch commands in.
+_MAX_FAILURES = 3
 
 
 class FileHistory:
@@ -60,7 +61,7 @@ class FileHistory:
         return self._store
 
     def watch(self, tool: Tool) -> Tool:
-        """`tool`, with what each call changed added to its result."""
+        """A copy of `tool` whose results also record what each call changed."""
         if tool.read_only:
             return tool
 
@@ -98,7 +99,10 @@ class FileHistory:
         return Version(on_disk.mode if on_disk else PLAIN, self.store.add(content))
 
     def _start_tracking(self, path: str | None) -> Callable[[], list[Change]]:
-        """Look at one file, or at every folder. The function says what has changed since."""
+        """Note the state of one file, or with None of every folder.
+
+        Returns a function that finds what has changed since.
+        """
         try:
             find = self._track_file(self.workspace.resolve(path)) if path else self._track_folders()
         except (GitError, OSError) as error:

@@ -10,19 +10,25 @@ _MAX_TEXT_BYTES = 2**20
 
 
 def project_root(folder: Path) -> Path:
-    """The root of the repository that `folder` is in, or else `folder`. Dotfiles are no project."""
+    """The root of the repository that `folder` is in, or else `folder`.
+
+    A repository at or above the home folder, such as one of dotfiles, does not count.
+    """
     root = repository_root(folder)
     return folder if root is None or Path.home().is_relative_to(root) else root
 
 
 def folders_down_to(folder: Path) -> list[Path]:
-    """From the project's root to `folder`."""
+    """Each folder from the project's root down to `folder`."""
     root = project_root(folder)
     return [it for it in (*reversed(folder.parents), folder) if it.is_relative_to(root)]
 
 
 def private_file(kind: str, folder: Path | None = None) -> Path:
-    """The file of that kind for `folder`, or this one. It is where only the user can enter."""
+    """Our file of one `kind` for `folder`, or for the current folder. It is made if missing.
+
+    It is in the data folder, which only the user can enter.
+    """
     file = _prepare_private_path(kind, folder or Path.cwd())
     file.touch(mode=0o600)
     return file
@@ -35,7 +41,7 @@ def private_folder(kind: str, folder: Path) -> Path:
 
 
 def stored_text(kind: str, folder: Path) -> str:
-    """What is in a `private_file`. Reading makes none."""
+    """The text of a `private_file`, or nothing if it is missing. This makes no file."""
     try:
         return _private_path(kind, folder).read_text(encoding="utf-8", errors="replace")
     except OSError:
@@ -56,7 +62,7 @@ def _prepare_private_path(kind: str, folder: Path) -> Path:
 
 
 def read_text(file: Path) -> str | None:
-    """None if there is no regular file there."""
+    """The text of a UTF-8 file of up to 1 MiB. None if there is no regular file there."""
     if not os.path.isfile(file):
         return None
     try:
@@ -77,11 +83,11 @@ def with_tilde(path: Path) -> str:
 
 
 def named_from(folder: Path, path: Path) -> str:
-    """From `folder` if it is in there, and otherwise in full."""
+    """`path` relative to `folder` if it is in there, and otherwise in full."""
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 
 def shown_path(path: Path) -> str:
-    """From the current folder if it is in this project, and otherwise in full."""
+    """`path` for the user to read: relative if it is in this project, and otherwise in full."""
     is_near = path.is_relative_to(project_root(Path.cwd()))
     return os.path.relpath(path) if is_near else with_tilde(path)

@@ -15,8 +15,8 @@ from yoagent.cli._files import folders_down_to, read_text
 from yoagent.cli._rules import EDITING
 from yoagent.toolkits import Workspace
 
-_NAMES = ("AGENTS.md", "CLAUDE.md")  # the first that a folder has
-_SENT_KEY = "instructions"  # in a result's metadata
+_NAMES = ("AGENTS.md", "CLAUDE.md")  # a folder that has both gives only the first
+_SENT_KEY = "instructions"  # in a result's metadata: the files that were added to it
 _ROLE = (
     "You are a coding agent in the user's project folder, {folder} ({platform}). Paths are "
     "relative to it. Use the tools to look before you answer. Read a file before you change it, "
@@ -25,7 +25,7 @@ _ROLE = (
 
 
 def instruction_files(workspace: Workspace) -> list[Path]:
-    """The user's own, then each from the repository's root down to the working folder."""
+    """The instruction files that apply: the user's, then the project's from its root down."""
     own = config_folder() / _NAMES[0]
     in_project = _files_in(folders_down_to(workspace.folders[0]), workspace)
     return [*([own] if os.path.isfile(own) else []), *in_project]
@@ -77,7 +77,10 @@ class NestedInstructions(Extension[Any]):
 
 
 def _files_in(folders: Sequence[Path], workspace: Workspace) -> Iterator[Path]:
-    """A cloned project must not have a file of the user's sent to the model, through a link."""
+    """The instruction file of each folder that has one.
+
+    Unsafe links are skipped: a cloned project must not get a user's file sent to the model.
+    """
     for folder in folders:
         file = next((folder / name for name in _NAMES if os.path.isfile(folder / name)), None)
         if file is None:

@@ -27,7 +27,7 @@ from yoagent.cli._trust import project_config
 
 def main(argv: Sequence[str] | None = None) -> int:
     for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # closed, and then print would send notes to stdout
+        if getattr(sys, name) is None:  # closed; print would then send notes to stdout
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         terminals.prepare_output(stream)
@@ -41,9 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("Interrupted.", 128 + signal.SIGINT)
     except Exception as error:
-        if terminals.is_reader_gone(error):  # it has all that it wants; keep the last flush quiet
+        if terminals.is_reader_gone(error):  # as with `| head`; keep the flush at exit quiet
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
+            return 141  # as a shell reports SIGPIPE
         return _fail(explain(error), 2 if isinstance(error, ConfigError) else 1)
 
 
@@ -93,6 +93,7 @@ def _check_can_converse() -> None:
 
 
 async def _run(options: argparse.Namespace, prompt: str | None) -> int:
+    """Answer `prompt`, or with None hold a conversation. Returns the exit code."""
     async with AsyncExitStack() as stack:
         project = await project_config(trust=options.trust, may_ask=prompt is None)
         path, session = None, None
@@ -136,7 +137,10 @@ async def _choose_model(settings: Settings, *, may_ask: bool) -> ModelConfig:
 
 
 async def _until_signal(work: Coroutine[None, None, int]) -> int:
-    """An orderly end, as on Ctrl-C, is what stops the programs that the agent started."""
+    """Run `work`, and cancel it on a signal to end. Returns the exit code.
+
+    Only such an orderly end, as on Ctrl-C, stops the programs that the agent started.
+    """
     task, received = asyncio.create_task(work), list[int]()
 
     def stop(number: int) -> None:
@@ -161,7 +165,7 @@ def _fail(message: str, code: int = 1) -> int:
 
 class _OneLineFormatter(logging.Formatter):
     has_tracebacks = False
-    """They are for the author of an agent of their own."""
+    """Whether tracebacks are shown too, as they are when the user runs their own agent."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = f"yoagent: {one_line(record.getMessage())}"

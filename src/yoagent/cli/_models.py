@@ -22,6 +22,7 @@ async def choose_spec(settings: Settings, *, may_ask: bool) -> str:
 
 
 async def default_model(*, may_ask: bool) -> str:
+    """The default model of the first provider with a key, or else, if agreed, the local one."""
     for provider in ModelConfig.providers():
         if resolve_api_key(provider.name):
             note(f"Using {provider.name}:{provider.default_model}, as its key is set.")
@@ -55,7 +56,7 @@ def build_model(spec: str, settings: Settings) -> ModelConfig:
 
 
 def address_note(spec: str, model: ModelConfig, settings: Settings) -> str | None:
-    """Where requests go, if a variable decided that. One set long ago is easily forgotten."""
+    """A note of where requests go, if a variable decided that: one is easily forgotten."""
     if given := settings.addresses.get(provider_of(spec)):
         is_from_variable = given == os.environ.get("YOAGENT_BASE_URL", "").strip()
         variable = "YOAGENT_BASE_URL" if is_from_variable else None
@@ -77,7 +78,7 @@ def _address_variable(model: ModelConfig) -> str | None:
 
 
 def known_models() -> list[str]:
-    """Those whose provider has a key come first."""
+    """Each listed model as `provider:id`. Those whose provider has a key come first."""
     specs = [_spec(model) for model in ModelConfig.presets()]
     specs += [f"{it.name}:{it.default_model}" for it in ModelConfig.providers()]
     return sorted(dict.fromkeys(specs), key=lambda spec: not resolve_api_key(provider_of(spec)))
@@ -105,16 +106,14 @@ def _spec(model: ModelConfig) -> str:
 
 
 def _config_for_listing(spec: str) -> ModelConfig:
-    """A config to read figures from. A cloud's needs some address, to which nothing is sent."""
+    """A config to read figures from. A cloud model needs an address, but nothing is sent."""
     return ModelConfig.parse(spec, base_url="http://unused.invalid")
 
 
 def _defaults() -> list[ModelConfig]:
     """Each hosted provider's default model."""
-    models = (
-        _config_for_listing(f"{it.name}:{it.default_model}") for it in ModelConfig.providers()
-    )
-    return [model for model in models if model.cost]
+    specs = (f"{it.name}:{it.default_model}" for it in ModelConfig.providers())
+    return [model for model in map(_config_for_listing, specs) if model.cost]
 
 
 def _model_table(models: list[ModelConfig]) -> str:

@@ -16,12 +16,12 @@ from yoagent.cli._printer import JsonPrinter, TextPrinter
 from yoagent.cli._terminal import note, printable
 from yoagent.cli._tty import ask
 
-_QUIET_SECONDS = 2  # before it says what it is waiting for
+_QUIET_SECONDS = 2  # after this long with no input, the user is told what we wait for
 _MAX_PIPED_BYTES = 10 * 2**20
 
 
 def read_prompt(words: list[str], *, use_stdin: bool = True) -> str:
-    """The words, then stdin, for which it waits as any filter does."""
+    """The prompt: the command line's words, then stdin, which it waits for as any filter does."""
     given = os.fsencode(" ".join(word for word in words if word != "-"))
     typed = decode_text(given, "The prompt", fix="Set your terminal to UTF-8.")
     piped = _read_stdin() if use_stdin and _expects_stdin(words) else ""
@@ -49,13 +49,17 @@ def _read_stdin() -> str:
 async def answer(
     conversation: Conversation, prompt: str, *, as_json: bool, typed: Sequence[str] = ()
 ) -> RunResult:
-    """Only an `@path` that was `typed` is attached: piped text may be a stranger's."""
+    """Run one prompt and print the run.
+
+    Only an `@path` that was `typed` is attached: piped text may be a stranger's.
+    """
     conversation.extensions.append(JsonPrinter(conversation) if as_json else TextPrinter())
     conversation.permissions.ask = _ask
     return await conversation.run(conversation.message([prompt, *attachments(" ".join(typed))]))
 
 
 def why_incomplete(result: RunResult) -> str | None:
+    """What to tell the user if the model did not finish its answer, or None if it did."""
     return {
         StopReason.LENGTH: "The answer was cut off by the model's output limit.",
         StopReason.REFUSAL: "The model refused to answer.",
@@ -67,7 +71,8 @@ async def _ask(question: Question) -> str | None:
     lines = full_arguments(call)
     if change and (diff := diff_of(change.before, change.after)):
         lines = [f"path: {call.arguments['path']!r}", *(it.sign + it.text for it in diff)]
-    quoted = "".join(f"  | {printable(line)}\n" for line in lines)  # or a last CR would be lost
+    # Each line is escaped alone: a CR at its end would be dropped as part of a CRLF.
+    quoted = "".join(f"  | {printable(line)}\n" for line in lines)
     choices = " ".join(f"{key}: {meaning}." for key, meaning in question.choices)
     remarks = f"{question.why} {choices}".strip()
     context = f"The model wants to run {call.name}:\n{quoted}{remarks}"

@@ -67,7 +67,7 @@ class Permissions(Extension[Any]):
     def __init__(self, policy: Policy, workspace: Workspace, project: Path) -> None:
         self.policy = policy
         self.ask: Asker | None = _ask_nobody
-        """With None, a question ends the run as PENDING."""
+        """Puts a question to the user. With None, a question ends the run as PENDING."""
         self.change: FileChange | None = None
         """What the latest call does to its file, if it is an edit."""
         self._workspace, self._project = workspace, project
@@ -110,12 +110,15 @@ class Permissions(Extension[Any]):
             names = ", ".join(with_tilde(Path(name)) for name in changed)
             logging.warning("A command changed what may later run outside the sandbox: %s", names)
         problem: str | None = ctx.state.pop("problem", None)
-        return problem  # the tool's own error, as nobody denied it
+        return problem  # an edit that would fail reads as the tool's error, not as a denial
 
     async def _preview_edit(self, ctx: RunContext[Any], call: ToolCall) -> str | None:
-        """Why an edit cannot be made, if it cannot. Nobody is asked about that one."""
+        """Set `change` to what an edit would do. Returns the error instead, if it would fail.
+
+        Nobody is asked about an edit that cannot be made.
+        """
         try:
-            if call.name in EDITING:  # in a thread, as it may wait for an editor
+            if call.name in EDITING:  # previewed in a thread, as that may wait for an editor
                 self.change = await run_blocking(lambda: self._workspace.preview(ctx, call))
         except ToolError as error:
             # The error may quote the file, so a secret one is asked about all the same.

@@ -25,7 +25,7 @@ _CHANGES_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location"
 
 
 class NeedsApproval(NamedTuple):
-    """A call needs a person's yes."""
+    """The ruling that a call may run only if the user says so."""
 
     why: str = ""
     """What is unusual about it, if anything."""
@@ -37,7 +37,10 @@ Ruling: TypeAlias = Deny | NeedsApproval | None  # None lets the call run
 
 
 class Policy:
-    """Deny beats ask, and ask beats allow. The mode decides what no rule does."""
+    """The mode and the rules, which together decide about each call.
+
+    Deny beats ask, and ask beats allow. The mode decides what no rule does.
+    """
 
     def __init__(self, config: Config, workspace: Workspace) -> None:
         self.mode = config.approval or "ask"
@@ -99,7 +102,11 @@ class Policy:
         return NeedsApproval(always=rules_for(unallowed) or ())
 
     def _judge_windows_command(self, text: str) -> Ruling:
-        """Aliases give a program many names, so with a rule against one, each needs allowing."""
+        """The ruling on a command for PowerShell or cmd.
+
+        Aliases give a program many names. So once an ask or deny rule could be evaded, every
+        command needs an allow rule or approval.
+        """
         shell, guards = self._workspace.shell, self._ask + self._deny
         command = _windows_syntax.parse_plain(text, shell)
         is_guarded = any(_could_be_evaded(rule, is_plain=command is not None) for rule in guards)
@@ -133,7 +140,7 @@ class Policy:
         )
 
     def _matching_rules(self, rules: Sequence[Rule], call: ToolCall) -> Iterator[Rule]:
-        """Those of the ask or deny rules that catch a call. An edit or a command may read, too."""
+        """The ask or deny `rules` that catch a call. A read rule catches edits and commands too."""
         commands = self._commands(call)
         named = self._named_paths(call) if rules else []
         redirected = [name for command in commands for name in command.writes]
@@ -149,7 +156,7 @@ class Policy:
                 yield rule
 
     def _commands(self, call: ToolCall) -> list[SimpleCommand]:
-        """What the ask and deny rules are tried on."""
+        """The simple commands in a call, which the ask and deny rules are tried on."""
         if call.name != "bash":
             return []
         if self._workspace.shell != "bash":
@@ -189,7 +196,7 @@ class Policy:
         return self._without_other_shares(list(joined))
 
     def _without_other_shares(self, names: Sequence[str]) -> list[str]:
-        """Those that can be looked at without contacting another host."""
+        """The names that can be looked at without contacting another host."""
         folders = self._workspace.folders
         return [it for it in names if not paths.is_on_other_share(self._as_written(it), folders)]
 
@@ -207,6 +214,7 @@ class Policy:
         return any(map(path.is_relative_to, self._workspace.folders))
 
     def _is_dotted(self, path: Path) -> bool:
+        """Whether a path is a dotfile, is in a dot folder, or is outside the project."""
         bases = [it for it in self._workspace.folders if path.is_relative_to(it)]
         return not bases or any(part[0] == "." for part in path.relative_to(bases[0]).parts)
 

@@ -23,6 +23,8 @@ _USER_DATA_KEYS = (
 
 
 class JsonPrinter(Extension):
+    """The extension that prints each event as a line of JSON."""
+
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
 
@@ -39,7 +41,7 @@ class JsonPrinter(Extension):
 
 
 def _in_snake_case(data: Any) -> Any:
-    """Messages are saved with camelCase keys, while events have snake_case."""
+    """`data` with snake_case keys, as events have. Messages are saved with camelCase."""
     if isinstance(data, list):
         return [_in_snake_case(item) for item in data]
     if not isinstance(data, dict):
@@ -51,6 +53,8 @@ def _in_snake_case(data: Any) -> Any:
 
 
 class TextPrinter(Extension):
+    """The extension that prints the answer on stdout, and notes on the run on stderr."""
+
     def __init__(self) -> None:
         # A pipe cannot take back a failed attempt's text, so it gets each reply once it is whole.
         self._live = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
@@ -132,6 +136,7 @@ def _tool_note(ctx: RunContext, event: Event) -> str | None:
 
 
 def notice(event: Event) -> str | None:
+    """A line that tells the user of a retry or a compaction. None for any other event."""
     if event.type == "provider_retry":
         attempt = f"attempt {event.attempt + 1} of {event.max_attempts}"
         return f"Retrying in {event.delay:.1f} s ({attempt}): {event.error}"

@@ -84,7 +84,7 @@ _OPEN_ENDED = _WRAPPERS | frozenset(
 
 @dataclass(frozen=True)
 class Rule:
-    """One of `tool`, `bash(first words)`, `read(glob)` and `edit(glob)`."""
+    """A rule in one of four forms: `tool`, `bash(first words)`, `read(glob)`, `edit(glob)`."""
 
     text: str
     tools: Sequence[str]
@@ -97,12 +97,15 @@ class Rule:
         return not (self.words or self.glob)
 
     def allows(self, command: SimpleCommand) -> bool:
-        """Strictly: it starts with these very words, and writes to no file."""
+        """Whether a command starts with exactly the rule's words, and writes to no file."""
         has_prefix = command.words[: len(self.words)] == list(self.words)
         return bool(self.words) and has_prefix and not command.writes
 
     def catches(self, command: SimpleCommand) -> bool:
-        """Loosely: `git push` also catches `env A=1 /usr/bin/git -C lib push`."""
+        """Whether a command may be what an ask or deny rule means.
+
+        The match is loose: `git push` also catches `env A=1 /usr/bin/git -C lib push`.
+        """
         words = command.without_assignments
         if not (self.words and words):
             return False
@@ -126,7 +129,7 @@ class Rule:
 
 
 def parse_rule(text: str, shell: Syntax = "bash") -> Rule:
-    """Raises `ConfigError`, naming the rule, if it could never match."""
+    """The rule that `text` spells. Raises `ConfigError`, naming it, if it could never match."""
     try:
         return _parse(text, shell)
     except ValueError as error:
@@ -148,7 +151,7 @@ def _parse(text: str, shell: Syntax) -> Rule:
     if re.search(r"[\x00-\x1f]", inside):  # as TOML makes of the \b in "src\build"
         raise ValueError(f"it holds a control character. {BACKSLASH_HINT}")
     glob = os.path.expanduser(inside.strip())
-    Glob(glob, anchored=True)
+    Glob(glob, anchored=True)  # only to check it
     return Rule(text, group, glob=glob)
 
 
@@ -196,7 +199,10 @@ def rules_for(commands: Iterable[SimpleCommand]) -> list[Rule] | None:
 
 
 def _rule_prefix(words: list[str]) -> list[str]:
-    """`git commit`, `npm run test`, `python -m pytest`, `ls`. When in doubt, every word."""
+    """The words of a command that "always" allows. When in doubt, that is all of them.
+
+    Some examples are `git commit`, `npm run test`, `python -m pytest` and `ls`.
+    """
     program = program_name(words[0])
     if program.startswith("python"):
         return words[:3] if words[1:2] == ["-m"] else words

@@ -41,7 +41,7 @@ def create_session(prompt: str, folder: Path, path: Path | None = None) -> Sessi
 
 
 def find_session(id: str = "") -> Path:
-    """By the start of its id, or else the latest of this folder."""
+    """The file of the session whose id starts with `id`, or else of this folder's latest."""
     if not id:
         if latest := next(_saved(), None):
             return latest.path
@@ -107,6 +107,7 @@ def _markdown(messages: Sequence[Message]) -> Iterator[str]:
 
 
 def fenced(text: str, language: str = "") -> str:
+    """`text` as a Markdown code block, with a fence longer than any inside it."""
     fence = "`" + max(re.findall("``+", text), key=len, default="``")
     return f"{fence}{language}\n{text}\n{fence}"
 
@@ -122,7 +123,7 @@ def _saved(*, everywhere: bool = False, folder: Path | None = None) -> Iterator[
 
 
 def saved_in(store: Path, folder: Path | None) -> Iterator[SavedSession]:
-    """Those that were held in `folder`, or with None all. The latest comes first."""
+    """The sessions in `store` that were held in `folder`, or with None all, latest first."""
     files, wanted = store.glob("*.jsonl"), folder and Path(_folder_key(folder))
     for path in sorted(files, key=lambda path: path.lstat().st_mtime_ns, reverse=True):
         try:

@@ -1,4 +1,4 @@
-"""What flags, the environment, a continued session and the config files come to."""
+"""Merges the config files, a continued session, the environment and the flags into settings."""
 
 import argparse
 import os
@@ -22,14 +22,14 @@ from yoagent.cli._rules import saved_rules
 class Settings:
     config: Config = field(default_factory=lambda: Config(max_turns=1000, save=True))
     addresses: dict[str, str] = field(default_factory=dict)
-    """By provider, so that a change of model never takes a key to another's address."""
+    """Base URLs by provider, so that a change of model never takes a key to another's address."""
     untrusted_rules: set[str] = field(default_factory=set)
-    """A mistake in one of these is only a warning."""
+    """The rules that came from an untrusted config. A mistake in one is only a warning."""
     has_own_budget: bool = False
     """Whether a source other than an untrusted config has set a budget."""
 
     def overlay(self, source: Config) -> None:
-        """Values replace those so far, and lists add to them."""
+        """Merge in one more source. Its values replace those so far, and its lists add to them."""
         for key in Config.__struct_fields__:
             if isinstance(value := getattr(source, key), list):
                 getattr(self.config, key).extend(value)
@@ -42,11 +42,12 @@ class Settings:
         if source.base_url:
             owner = provider_of(self.config.model or "")
             if not source.model and owner not in ("local", "ollama"):
-                self.config.model, owner = "local:default", "local"  # it gets no vendor's key
+                # An address that comes with no model must not be sent a vendor's key.
+                self.config.model, owner = "local:default", "local"
             self.addresses[owner] = source.base_url
 
     def _may_replace(self, source: Config, key: str) -> bool:
-        """An untrusted config can lower a value, and never raise one."""
+        """Whether a source's value counts. An untrusted config can only lower one."""
         ours, theirs = getattr(self.config, key), getattr(source, key)
         if not isinstance(source, UntrustedConfig) or ours is None:
             return True

@@ -64,7 +64,10 @@ class SimpleCommand(NamedTuple):
 
 
 def parse_command(text: str) -> list[SimpleCommand] | None:
-    """None if what it runs is not plain to see: it expands something, or has a block or a loop."""
+    """The simple commands in `text`.
+
+    None if what it runs is not plain to see: it expands something, or has a block or a loop.
+    """
     commands, position = [SimpleCommand([], [], [])], 0
     while position < len(text):
         if (token := _TOKEN.match(text, position)) is None:

@@ -57,7 +57,7 @@ class Snapshot(NamedTuple):
 
 
 class SnapshotStore:
-    """The repository. Each method may raise `GitError` or `OSError`."""
+    """The repository that holds the versions. Each method may raise `GitError` or `OSError`."""
 
     def __init__(self, repository: Path, project: Path) -> None:
         git.make_repository(repository)
@@ -71,7 +71,7 @@ class SnapshotStore:
         self._scratch.cleanup()
 
     def version_of(self, path: Path) -> Version | None:
-        """Store what is at `path` now. Nothing is, if the way there leads through a link."""
+        """Store what is at `path` now. None if nothing is, or a folder above it is a link."""
         if any(map(paths.is_link, path.parents)):
             return None
         try:
@@ -96,7 +96,7 @@ class SnapshotStore:
         return self._git("cat-file", "blob", version.blob)
 
     def holds(self, version: Version) -> bool:
-        """Whether its content is still stored. Nothing here is packed, so each is a file."""
+        """Whether a version's content is still stored. No object is packed, so each is a file."""
         return (self._repository / "objects" / version.blob[:2] / version.blob[2:]).exists()
 
     def merge(self, current: Version, base: Version, wanted: Version) -> Version | None:
@@ -122,7 +122,7 @@ class SnapshotStore:
         self._update_index(folder, files, "--add", "--remove", "--replace")
         tree = self._git("write-tree", work_tree=folder).decode().strip()
         left_out = frozenset(self._list(folder, "--others", "--directory"))
-        # The sandbox may stand an empty folder in for ours.
+        # An empty .yoagent is left out, as it may be only the sandbox's placeholder.
         folders = [it for it in left_out if it[-1] == "/" and not it.endswith(f"{PROJECT_FOLDER}/")]
         empty = (it for name in folders for it in _empty_folders(folder, name))
         return Snapshot(folder, tree, left_out, frozenset(empty), taken_ns)
@@ -130,8 +130,9 @@ class SnapshotStore:
     def changes(self, before: Snapshot, after: Snapshot) -> list[Change]:
         """What differs between two snapshots of one folder."""
         changes, folder = [], before.folder
-        for name in before.empty_folders - after.empty_folders:  # first: a file may take its place
-            # One that has been filled is noted too, so that undo does not take it for a new one.
+        # Folders that were empty come first, as a file may have taken the place of one.
+        for name in before.empty_folders - after.empty_folders:
+            # A folder that has been filled is noted too, so that undo does not take it for new.
             path = folder / name
             now = Version(FOLDER) if path.is_dir() and not paths.is_link(path) else None
             changes.append(Change(str(path), Version(FOLDER), now))

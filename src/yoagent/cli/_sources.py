@@ -1,4 +1,4 @@
-"""How a vendor's own calls and a reply's sources are put. All of it may come from the web."""
+"""Puts a vendor's own tool calls and a reply's sources into words. Both may quote the web."""
 
 from yoagent import AssistantMessage, ServerToolResult, ServerToolStart, ToolCall
 from yoagent.cli._terminal import counted, one_line
@@ -7,7 +7,7 @@ _MAX_SOURCES = 20
 
 
 def server_call(start: ServerToolStart) -> ToolCall:
-    """With a search's words under `query`, wherever its vendor put them."""
+    """A vendor's own call as a `ToolCall`, with a search's words always under `query`."""
     queries = start.arguments.get("queries")
     if start.tool_name == "web_search" and isinstance(queries, list):
         query = "; ".join(str(it) for it in queries if it)
@@ -16,6 +16,7 @@ def server_call(start: ServerToolStart) -> ToolCall:
 
 
 def outcome(result: ServerToolResult | None) -> str:
+    """How a vendor's own call ended, in a few words. It may be empty."""
     if result is None:
         return "unfinished"
     if result.is_error:

@@ -21,7 +21,7 @@ from yoagent.cli._snapshots import Change
 _KEY = "file_changes"
 _UNDONE = "command.undone"
 _FORMAT = 1
-_MAX_NAMED_FILES = 50  # files, in the note to the model
+_MAX_NAMED_FILES = 50  # in the note to the model
 
 
 class Step(Struct, frozen=True):
@@ -35,7 +35,7 @@ class Step(Struct, frozen=True):
 
 
 def metadata_for(changes: list[Change], *, is_command: bool) -> dict[str, Any]:
-    """What makes a result carry a new step."""
+    """The metadata with which a result records these changes as a new step."""
     return {_KEY: jsonio.to_plain(Step(_FORMAT, os.urandom(6).hex(), changes, is_command))}
 
 
@@ -61,7 +61,7 @@ def undone_by(message: Message) -> list[str]:
 
 
 def undo_notes(messages: Sequence[Message]) -> list[UserMessage]:
-    """Tells the model of what has been undone since it was last sent anything."""
+    """A note that tells the model what was undone since it was last sent anything, if any was."""
     unsent = takewhile(lambda it: it.role != "user", reversed(messages))
     records = [it for it in unsent if it.role == "extension" and it.kind == _UNDONE]
     names = ", ".join(sorted({name for it in records for name in it.data["files"]}))

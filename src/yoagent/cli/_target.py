@@ -10,7 +10,10 @@ from yoagent import Agent, AgentSpec, ConfigError
 
 
 def load_agent(target: str) -> Agent[Any]:
-    """`module:name` or `path/to/file.py:name`. An `Agent` there gives its spec and its deps."""
+    """Import the agent that `module:name` or `path/to/file.py:name` names.
+
+    The name may be that of an `AgentSpec`, or of an `Agent`, which gives its deps too.
+    """
     where, _, name = target.rpartition(":")
     if not (where and name.isidentifier()):
         raise ConfigError(f"Name the agent as module:name, such as app:spec, not {target!r}.")
@@ -21,7 +24,7 @@ def load_agent(target: str) -> Agent[Any]:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
-            raise  # one that the module itself imports
+            raise  # what is missing is something that the user's module imports
         raise ConfigError(
             f"There is no module {where!r} here. Run this in its folder, or choose a model with -m."
         ) from None

@@ -1,4 +1,4 @@
-"""Keeps text from a model or a tool from being taken as commands by the terminal."""
+"""Text for the user to read, in a form that a terminal cannot take for commands."""
 
 import re
 import sys
@@ -24,7 +24,7 @@ _FLAGS = {
 
 
 def printable(text: str) -> str:
-    """Unsafe characters are spelled out, not dropped, so that a reader sees they were there."""
+    """`text` with each unsafe character spelled out, so that a reader sees it was there."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -34,10 +34,12 @@ def one_line(text: str, width: int | None = None) -> str:
 
 
 def note(message: str) -> None:
+    """Print one line on stderr."""
     print(one_line(message), file=sys.stderr, flush=True)
 
 
 def explain(error: Exception) -> str:
+    """An error's message for a user of the command, who has flags and not keywords."""
     if isinstance(error, LimitError) and "budget" in str(error):
         return f"{str(error).partition('. ')[0]}. To go on, continue with a higher --budget."
     if isinstance(error, LimitError):  # the rest of its message is advice for programmers
@@ -57,8 +59,9 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def short_count(number: int) -> str:
+    """A number to three digits, such as 950, 12.3k or 1M."""
     for size, letter in (1_000_000, "M"), (1_000, "k"):
-        if number >= size * 0.9995:
+        if number >= size * 0.9995:  # from here it would round up to 1000 of the smaller unit
             return f"{number / size:.3g}{letter}"
     return str(number)
 

@@ -23,11 +23,15 @@ _ADDED_LATER = ("read_skill", "read_tool_output", "tool_search")
 
 @dataclass
 class Toolbox:
+    """The tools, skills and servers that a conversation has open."""
+
     workspace: Workspace
     sources: list[object]
     """What the agent is given, besides the workspace's tools."""
     offered: list[Tool]
+    """The tools that the model is sent."""
     deferred: list[Tool]
+    """The tools that the model must find with `tool_search`."""
     skills: Skills
     mcp: Servers
 
@@ -41,7 +45,7 @@ async def open_tools(
     servers: "Sequence[toolkits.McpServer] | None" = None,
     buffers: Buffers | None = None,
 ) -> AsyncIterator[Toolbox]:
-    """MCP servers and background jobs stay, with their state, until the block ends.
+    """Open the agent's tools. MCP servers and background jobs last until the block ends.
 
     An editor gives its `buffers`, and `servers` in place of those that the config names.
     """
@@ -71,7 +75,7 @@ async def open_tools(
 
 
 def _workspace(config: Config, folder: Path, buffers: Buffers | None) -> Workspace:
-    """Its tools may open secret and protected files, since the policy asks about those first."""
+    """The workspace. Its tools may open secret and protected files, as the policy asks first."""
     is_sandboxed = config.sandbox is not False
     if config.approval == "auto" and not is_sandboxed:
         raise ConfigError("--auto needs the sandbox. To run unconfined and unasked, use --yes.")
@@ -81,7 +85,7 @@ def _workspace(config: Config, folder: Path, buffers: Buffers | None) -> Workspa
             "Install it on Linux, or allow commands one by one with --allow."
         )
     if unset := [name for name in config.pass_env if name not in os.environ]:
-        # Not quoted: it may be the secret itself, given by mistake.
+        # They are not named: a "name" may be the secret itself, given by mistake.
         logging.warning("%d of the variables to pass are not set.", len(unset))
     hidden = {item.rpartition("=")[2]: "" for api in config.openapi for item in api.auth}
     passed = {name: os.environ[name] for name in config.pass_env if name in os.environ}
@@ -104,6 +108,7 @@ def _workspace(config: Config, folder: Path, buffers: Buffers | None) -> Workspa
 def _check_rules(
     settings: Settings, tools: Sequence[Tool], folders: Sequence[Path], *, is_complete: bool
 ) -> None:
+    """Raise for a rule that can match nothing. `is_complete` says that no server is down."""
     config, names = settings.config, {*_ADDED_LATER, *(tool.name for tool in tools)}
     for rule in map(parse_rule, config.allow + config.ask + config.deny):
         try:
@@ -116,7 +121,7 @@ def _check_rules(
 
 
 def _skills(extra: list[str], folder: Path) -> Skills:
-    """The user's own come last, so that no project's skill can replace one of theirs."""
+    """All the skills. The user's own come last, so that no project's can replace one of them."""
     in_project = [
         it / name for it in folders_down_to(folder) for name in (".agents", PROJECT_FOLDER)
     ]
@@ -148,7 +153,7 @@ def _credentials(api: Api) -> str | dict[str, str]:
     for item in api.auth:
         scheme, _, variable = item.rpartition("=")
         found[scheme] = os.environ.get(variable, "").strip()
-        if not found[scheme]:  # not quoted: it may be the secret itself, given by mistake
+        if not found[scheme]:  # the variable is not named: it may be the secret, given by mistake
             raise ConfigError(
                 f"A credential's variable for {api.spec} is not set. Give the name of an "
                 "environment variable, not its value: --openapi-auth PETS_TOKEN."

@@ -18,7 +18,7 @@ from yoagent.cli._tty import confirm
 _CAN_ONLY_TIGHTEN = ("thinking", "max_turns", "context_window", "budget", "ask", "deny")
 
 Confirm = Callable[[str, str], Awaitable[bool]]
-"""Is given a text and a question about it."""
+"""Shows a text and asks a question about it. Returns whether the answer was yes."""
 
 
 async def project_config(
@@ -65,6 +65,7 @@ def _warn(error: ConfigError) -> None:
 
 
 def _digest(text: str, files: list[Path]) -> str:
+    """The hash of a config and the files that it names. Trust lasts while that is the same."""
     digest = hashlib.sha256(text.encode())
     for file in files:
         digest.update(b"\0")

@@ -1,4 +1,4 @@
-"""Questions on the user's terminal, with no extra, even while stdin and stdout are pipes."""
+"""Asks questions on the user's terminal, even while stdin and stdout are pipes."""
 
 import asyncio
 import os
@@ -43,7 +43,7 @@ def has_terminal() -> bool:
 
 
 async def _read_line(reader: int) -> str:
-    """In a daemon thread, so that Ctrl-C need not wait for the line."""
+    """Read a line in a daemon thread, so that Ctrl-C need not wait for it."""
     line: Future[str] = Future()
     line.set_running_or_notify_cancel()
 

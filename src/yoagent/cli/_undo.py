@@ -75,7 +75,10 @@ def _unsaved_versions(history: FileHistory, changes: Sequence[Change]) -> dict[s
 def _restore_buffers(
     history: FileHistory, in_editor: list[Change], on_disk: list[Change]
 ) -> list[Change]:
-    """Returns what is then left to do on the disk, as an editor may save what it is given."""
+    """Restore the editor's unsaved files. Returns what is then left to do on the disk.
+
+    That can differ from `on_disk`, as an editor may save what it is given.
+    """
     left = {it.path: it for it in on_disk}
     for change, content in [(it, history.store.content_of(it.after)) for it in in_editor]:
         file = Path(change.path)
@@ -91,7 +94,10 @@ def _restore_buffers(
 def _plan(
     history: FileHistory, changes: Sequence[Change], unsaved: dict[str, Version]
 ) -> list[Change]:
-    """From what is at each path now, or in `unsaved`, to what should be."""
+    """The changes that take each path from what is there now, or in `unsaved`, back.
+
+    Raises `ConfigError` if any would overwrite the user's own work.
+    """
     now: dict[str, Version | None] = {}
     wanted: dict[str, Version | None] = {}
     conflicts, restored = [], {it.path for it in changes}
@@ -123,6 +129,7 @@ def _plan(
 
 
 def _merged(store: SnapshotStore, current: Version | None, change: Change) -> Version | None:
+    """`current` with `change` taken out and later edits kept. None if that cannot be done."""
     if not (current and change.before and change.after):
         return None
     if {current.mode, change.before.mode, change.after.mode} & {LINK, FOLDER}:
@@ -131,7 +138,10 @@ def _merged(store: SnapshotStore, current: Version | None, change: Change) -> Ve
 
 
 def _is_in_reach(history: FileHistory, path: Path, restored: set[str]) -> bool:
-    """A folder on the way may now be a link, through which a write would land elsewhere."""
+    """Whether a write to `path` would land there, inside the watched folders.
+
+    A folder on the way may now be a link. That is safe only if it is being `restored` too.
+    """
     # Only the outermost counts: what seems to lie beyond it is somewhere else.
     link = next(filter(paths.is_link, reversed(path.parents)), None)
     is_direct = link is None or str(link) in restored
@@ -164,7 +174,8 @@ def _is_file_or_link(path: Path) -> bool:
 
 
 def _apply(plan: Sequence[Change], contents: dict[str, bytes], kept: set[str]) -> None:
-    """Remove first, deepest first, since a file may have to take a folder's place."""
+    """Change the disk as planned. A folder that is left empty is removed, unless it is `kept`."""
+    # Removals come first, deepest first, since a file may have to take a folder's place.
     for change in sorted(plan, key=lambda it: it.path, reverse=True):
         path = Path(change.path)
         is_overwritten = _is_file(change.before) and _is_file(change.after)
@@ -186,6 +197,7 @@ def _is_file(version: Version | None) -> bool:
 
 
 def _prune(folder: Path, kept: set[str]) -> None:
+    """Remove `folder` and those above it, for as long as they are empty and not `kept`."""
     with suppress(OSError):  # it is not empty
         while str(folder) not in kept:
             folder.rmdir()

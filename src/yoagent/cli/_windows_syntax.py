@@ -22,12 +22,12 @@ _EVALUATORS = ("iex", "invoke-expression", "saps", "start", "start-process")
 
 
 def parse_plain(text: str, shell: Syntax) -> SimpleCommand | None:
-    """None unless it is one program and its arguments, with no character special to the shell."""
+    """The command in `text`, if that is one program and its arguments with nothing special."""
     word = _WORDS[shell]
     if not re.fullmatch(rf"{_BARE}(?: +(?:{word}))*+", text.strip(" \r\n")):
         return None
     program, *arguments = (it.strip("'\"") for it in re.findall(word, text))
-    if shell == "cmd" and "/" in program:  # it takes `rd/s` for `rd /s`
+    if shell == "cmd" and "/" in program:  # cmd takes `rd/s` for `rd /s`
         return None
     command = SimpleCommand([program.lower(), *arguments], [], [])
     return None if command.words[0] in _EVALUATORS or is_opaque(command) else command

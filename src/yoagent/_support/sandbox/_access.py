@@ -43,6 +43,6 @@ def access_for(
 
 
 def _real(paths: Iterable[Path]) -> list[Path]:
-    """Those that exist, once each, with their links followed."""
+    """The paths that exist, once each, with their links followed."""
     real = dict.fromkeys(os.path.realpath(path) for path in paths if os.path.exists(path))
     return list(map(Path, real))

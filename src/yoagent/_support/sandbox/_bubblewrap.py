@@ -21,7 +21,10 @@ _lock = threading.Lock()
 
 
 def command_line(command: Sequence[str], access: Access, *, network: bool) -> list[str]:
-    """Without `--die-with-parent`, which would end `server &` as soon as its shell exits."""
+    """The command line that runs `command` under bubblewrap.
+
+    It has no `--die-with-parent`, which would end `server &` as soon as its shell exits.
+    """
     sockets = places.service_sockets() + ([] if network else places.listening_sockets())
     mounts = _mounts(access, [Path(os.path.realpath(it)) for it in sockets if os.path.exists(it)])
     nsenter = [] if network else _shared_loopback()
@@ -39,11 +42,12 @@ def command_line(command: Sequence[str], access: Access, *, network: bool) -> li
 
 @functools.cache
 def _program() -> str:
-    """Found once, so that a command cannot put its own in a writable folder on PATH."""
+    """The path of bwrap. It is found once, so that a command cannot put its own on PATH."""
     return shutil.which("bwrap") or "bwrap"
 
 
 def _mounts(access: Access, sockets: Sequence[Path]) -> list[str]:
+    """The options that mount each path as writable, read-only or hidden."""
     modes = dict.fromkeys(access.writable, "write")
     modes |= dict.fromkeys([*access.read_only, *access.protected], "read")
     modes |= dict.fromkeys(access.hidden, "hide")

@@ -50,7 +50,7 @@ def _without(folder: Path, closed: Sequence[Path]) -> Iterator[Path]:
 
 @functools.cache
 def _launcher() -> str:
-    """Its source, read once: the file may lie in a project's own, writable, environment."""
+    """The launcher's source. It is read once, as the file may lie in a writable project."""
     return _LAUNCHER.read_text(encoding="utf-8")
 
 

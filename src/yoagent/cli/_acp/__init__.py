@@ -37,7 +37,10 @@ async def serve_editor(options: argparse.Namespace) -> int:
 
 
 async def _load(target: str) -> Agent[Any] | Exception:
-    """A failure is kept for the editor, which can show a reply but not why a process ended."""
+    """The user's agent, or the error that kept it from loading.
+
+    The error is kept for the editor, which can show a reply but not why a process ended.
+    """
     try:
         return await run_blocking(lambda: load_agent(target))
     except Exception as error:

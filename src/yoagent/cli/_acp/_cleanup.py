@@ -25,9 +25,12 @@ _TERM_SECONDS = 0.5
 
 @contextmanager
 def cleanup_at_exit() -> Iterator[None]:
-    """Enter it before the user's module is loaded, so that its own exit handlers run first."""
+    """Have the processes that we start ended at exit, and let no thread hold that up.
+
+    Enter it before the user's module is loaded, so that its own exit handlers run first.
+    """
     mark = os.environ[_MARK_VARIABLE] = os.urandom(8).hex()
-    inherited = _children()  # of a launcher that ended in `exec`
+    inherited = _children()  # a launcher that ended in `exec` leaves us its children
     atexit.register(_end_processes, mark, inherited)
     try:
         yield

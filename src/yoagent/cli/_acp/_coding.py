@@ -125,7 +125,10 @@ class CodingSession(EditorSession):
 
 
 async def _project_config(user: EditorUser) -> Sequence[Config]:
-    """The editor does not yet know the conversation, so the question of trust is put off."""
+    """The project's configs, with a note in place of the question whether to trust one.
+
+    The editor does not know the conversation yet, so it cannot be asked.
+    """
 
     async def postpone(context: str, question: str) -> bool:
         if _UNTRUSTED not in user.editor.notes:

@@ -17,7 +17,7 @@ from yoagent.cli._sessions import fenced
 from yoagent.cli._terminal import counted
 from yoagent.cli._trust import project_config
 
-SKILL = "/skill:"  # and its name
+SKILL = "/skill:"  # followed by the skill's name
 _EMPTIED = (
     "These new files are now empty buffers, which an agent cannot close. Close them without saving."
 )
@@ -82,7 +82,7 @@ async def _undo(scope: Scope, rest: str) -> str:
 
 
 def _listing(files: Sequence[Path], folder: Path) -> str:
-    """Named from the conversation's `folder`, which need not be where the process started."""
+    """A block of file names, relative to the conversation's folder and not the process's."""
     return fenced("\n".join(sorted(named_from(folder, it) for it in files)))
 
 
@@ -96,7 +96,7 @@ COMMANDS = {
 
 
 def command_list(conversation: Conversation) -> list[Json]:
-    """Ours, the skills, and the prompts of MCP servers."""
+    """Every slash command, for the editor's menu: ours, skills, and MCP servers' prompts."""
     rows = [(name, it.description, it.hint) for name, it in COMMANDS.items()]
     skills = conversation.toolbox.skills.descriptions
     rows += [(SKILL + name, description, "a task") for name, description in skills.items()]

@@ -15,7 +15,10 @@ from yoagent.cli._messages import attachment_label
 
 
 def prompt_content(request: schema.PromptRequest) -> list[Content]:
-    """A link stays a link: the model opens it with a tool, and so under the user's rules."""
+    """An editor's prompt as our content.
+
+    A link stays a link: the model opens it with a tool, and so under the user's rules.
+    """
     content: list[Content] = []
     for block in request.prompt:
         if block.type == "text":
@@ -87,7 +90,7 @@ def text_block(text: str) -> Json:
 
 
 def blocks_of(content: Sequence[Content]) -> Iterator[Json]:
-    """The text, pictures and files among `content`."""
+    """The protocol's blocks for the text, pictures and files among `content`."""
     for block in content:
         if block.type == "text":
             yield text_block(block.text)

@@ -24,7 +24,10 @@ _MODES = {
 
 
 class Controls:
-    """It is also an extension, so that a change of mode reaches a run that is under way."""
+    """The editor's menus for one conversation.
+
+    It is also an extension, so that a change of mode reaches a run that is under way.
+    """
 
     def __init__(self, conversation: Conversation, editor: Editor) -> None:
         self._conversation, self._editor = conversation, editor
@@ -46,7 +49,7 @@ class Controls:
             self._has_network = wanted
 
     def modes(self) -> Json:
-        """For editors that do not yet read the mode from `options`."""
+        """The modes, for editors that do not yet read them from `options`."""
         modes = [{"id": it, **_mode_labels(it)} for it in self._modes]
         return {"currentModeId": self._policy.mode, "availableModes": modes}
 

@@ -21,9 +21,10 @@ _NOT_ASKED = "The editor could not put a question to you, so nothing was approve
 
 
 class Editor:
-    """`roots` are the conversation's folder and then any others that the editor has open.
+    """One conversation's connection to the editor.
 
-    They are as the editor spells them, which may be through a link.
+    `roots` are the conversation's folder and then any others that the editor has open. They are
+    as the editor spells them, which may be through a link.
     """
 
     def __init__(
@@ -40,7 +41,10 @@ class Editor:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Outside one an editor may drop a request, so any still open at its end is withdrawn."""
+        """Mark a prompt's turn. Requests that are still open at its end are withdrawn.
+
+        Outside a turn, an editor may drop a request.
+        """
         self.is_in_turn = True
         try:
             yield
@@ -54,7 +58,10 @@ class Editor:
         self._wire.post({"method": "session/update", "params": params})
 
     async def request(self, method: str, **params: Any) -> Any:
-        """Raises `ConnectionError` if the turn ends, or the editor goes, before it answers."""
+        """Send the editor a request, and return its result.
+
+        Raises `ConnectionError` if the turn ends, or the editor goes, before it answers.
+        """
         if not self.is_in_turn:
             raise ConnectionError(_TURN_IS_OVER)
         # The caller may be a server's task or a tool's thread, which stopping a run does not reach.
@@ -97,9 +104,9 @@ class Editor:
 
 
 def _in_true_case(file: Path) -> Path:
-    """On Windows, as the disk spells it. An editor may take other capitals for another file."""
+    """`file` in the disk's letter case. On Windows, an editor may take another for a new file."""
     real = Path(os.path.realpath(file)) if platforms.is_windows() else file
-    return real if real == file else file
+    return real if real == file else file  # paths that differ only in case compare equal there
 
 
 class EditorBuffers:

@@ -35,7 +35,10 @@ from yoagent.toolkits import McpServer
 
 
 class OwnAgentSession(EditorSession):
-    """`template` gives the spec and deps. The first prompt makes the file `save_as`."""
+    """A conversation with the user's own agent, whose spec and deps `template` gives.
+
+    The first prompt makes the file `save_as`.
+    """
 
     def __init__(
         self,
@@ -133,7 +136,7 @@ class _Reporter:
 
 
 class _LazySessionStore:
-    """Makes its file for the first prompt that is stored, whose words are then the title.
+    """A session whose file is made with the first stored prompt, which gives it its title.
 
     Any sooner, the title could hold what the agent's hooks reject or redact.
     """

@@ -42,9 +42,10 @@ _LAST_ANSWER_SECONDS = 2
 
 
 class Server:
-    """With `own_agent`, conversations are with that one, and not with the command's.
+    """The agent's side of the protocol.
 
-    If it is the error that kept the agent from loading, that is the answer to opening one.
+    With `own_agent`, conversations are with that agent, and not with the command's. If it is the
+    error that kept the agent from loading, that error is the answer to opening one.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class Server:
     ) -> None:
         self._wire, self._options, self._own_agent = wire, options, own_agent
         self._sessions_folder = sessions_folder()
-        if own_agent:  # apart, so that no other agent takes up its conversations
+        if own_agent:  # a folder of its own, so that no other agent takes up its conversations
             self._sessions_folder /= hashlib.sha256(os.fsencode(options.target)).hexdigest()[:16]
         self._client_capabilities = schema.ClientCapabilities()
         self._sessions: dict[str, EditorSession] = {}
@@ -75,7 +76,7 @@ class Server:
 
     async def listen(self) -> None:
         """Returns when the editor has gone."""
-        await asyncio.shield(self._connection.main_loop())  # it would swallow a cancellation
+        await asyncio.shield(self._connection.main_loop())  # or it swallows a cancellation
 
     async def close(self) -> None:
         """Abort every run, store it, and end the programs that were started."""
@@ -111,7 +112,7 @@ class Server:
             raise RequestError(INTERNAL_ERROR, message) from error
 
     def _after_sending(self, event: StreamEvent) -> None:
-        """An editor drops the updates of a session whose id it has not yet been told."""
+        """Offer a new session's commands once its id is sent. Any sooner, they are dropped."""
         if event.direction is StreamDirection.OUTGOING:
             result = event.message.get("result") or {}
             if session := self._sessions.get(result.get("sessionId", "")):
@@ -133,7 +134,7 @@ class Server:
 
     async def _load(self, request: schema.LoadSessionRequest | schema.ResumeSessionRequest) -> Json:
         id = request.session_id
-        _roots(request)  # before one that is open is given up
+        _roots(request)  # refuse a bad folder before an open conversation is closed
         if re.fullmatch(r"\w{1,64}", id) and self._file(id).is_file():
             if earlier := self._sessions.pop(id, None):
                 await earlier.close()

@@ -15,7 +15,7 @@ from yoagent.toolkits import McpOAuth, McpServer, mcp_servers
 def conversation_servers(
     files: Sequence[str], from_editor: Iterable[object], user: EditorUser
 ) -> list[McpServer]:
-    """Those of the config's `files`, and then each of the editor's that has another name."""
+    """The servers in the config's `files`, and then each of the editor's that has a new name."""
     oauth = McpOAuth(store=token_folder(), on_login=user.offer_login, login_hint=_login_hint)
     servers = [
         server
@@ -34,7 +34,7 @@ def conversation_servers(
 
 
 def _editors_server(entry: object, user: EditorUser, oauth: McpOAuth) -> McpServer:
-    """The conversation goes on without it if it is down."""
+    """A server that the editor lists. The conversation goes on without it if it is down."""
     if isinstance(entry, schema.McpServerStdio):
         return McpServer.stdio(
             entry.command,

@@ -39,7 +39,10 @@ _LOGIN = {"name": "login", "description": "Log in to an MCP server", "input": {"
 
 
 class EditorSession(ABC):
-    """Takes one prompt at a time. `resources` holds what must be closed with it."""
+    """An open conversation, which takes one prompt at a time.
+
+    `resources` holds what must be closed with it.
+    """
 
     def __init__(
         self, user: EditorUser, resources: AsyncExitStack, servers: Sequence[McpServer]
@@ -79,7 +82,7 @@ class EditorSession(ABC):
         self.editor.update("available_commands_update", availableCommands=self.commands())
 
     async def prompt(self, content: list[Content]) -> str:
-        """Returns the stop reason, after the turn's last update."""
+        """Run a prompt. Returns the protocol's stop reason, after the turn's last update."""
         if self._turn and not (self._turn.done() or self._turn.cancelling()):
             raise RequestError(INVALID_REQUEST, "A prompt is still running. Cancel it, or wait.")
         turn = self._turn = asyncio.create_task(self._take_turn(content))
@@ -103,7 +106,7 @@ class EditorSession(ABC):
     async def ask(
         self, call: ToolCall, choices: Mapping[str, str], change: FileChange | None, why: str
     ) -> str:
-        """The key of the user's choice. Anything that was not offered counts as `n`."""
+        """Ask whether a call may run. Returns a key of `choices`, or `n` for any other answer."""
         options = [
             {"optionId": key, "name": name, "kind": _OPTION_KINDS[key]}
             for key, name in choices.items()
@@ -140,7 +143,10 @@ class EditorSession(ABC):
                 self.report_usage()
 
     async def _conclude(self, result: RunResult[Any] | None) -> str:
-        """The protocol's `refusal` tells the editor that the prompt has left the conversation."""
+        """The protocol's stop reason for a run that has ended.
+
+        `refusal` tells the editor that the prompt has left the conversation, so it is taken back.
+        """
         if result is None:
             return "end_turn"
         if result.stop_reason is StopReason.REFUSAL:
@@ -161,7 +167,7 @@ class EditorSession(ABC):
 
 
 def _cancel(turn: asyncio.Task[Any]) -> None:
-    if not turn.cancelling():  # a second would cut its clean-up short
+    if not turn.cancelling():  # a second cancellation would cut its clean-up short
         turn.cancel()
 
 
@@ -172,7 +178,7 @@ def _has_called_tools(messages: Sequence[Message]) -> bool:
 
 
 def _stop_reason(turn: asyncio.Task[str]) -> str:
-    """Of a turn that is over. Raises what it failed with, unless it had been cancelled."""
+    """The stop reason of a finished turn. Raises what it failed with, unless it was cancelled."""
     error = None if turn.cancelled() else turn.exception()
     if turn.cancelled() or turn.cancelling():
         return "cancelled"

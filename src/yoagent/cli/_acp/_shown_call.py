@@ -55,7 +55,7 @@ class ShownCall:
 
 
 def _first_difference(old: str, new: str) -> int:
-    """The line, from 1."""
+    """The number of the first line that differs, counted from 1."""
     pairs = enumerate(zip_longest(old.split("\n"), new.split("\n")), 1)
     return next((number for number, (one, other) in pairs if one != other), 1)
 

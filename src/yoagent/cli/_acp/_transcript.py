@@ -33,18 +33,21 @@ _INTERRUPTED = "The call was interrupted."
 
 
 class Transcript:
-    """Every call that it shows is announced once, and is ended by `end_turn` at the latest."""
+    """The conversation as the editor shows it.
+
+    Each call is announced once, and is ended by `end_turn` at the latest.
+    """
 
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
         self._message_id = _new_id()
         self._open: dict[str, ShownCall] = {}  # by the model's id
-        self._speakers = deque[str](maxlen=3)
+        self._speakers = deque[str](maxlen=3)  # who wrote each of the latest messages
         self._has_shown_wait = False
         self._has_reply = False  # in this turn
 
     def say(self, text: str) -> None:
-        """Words of our own, as a message apart from the model's."""
+        """Show words of our own, as a message apart from the model's."""
         self._message_id = _new_id()
         self._chunk("agent_message_chunk", text_block(f"{text}\n\n"))
         self._message_id = _new_id()
@@ -54,7 +57,7 @@ class Transcript:
             self.say(as_markdown(self._editor.notes.popleft()))
 
     def show(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
-        """`change` is what a call that is starting does to its file."""
+        """Show one event of a run. `change` is what a call that is starting does to its file."""
         if event.type == "message_start":
             self._begin(event.message)
         elif event.type == "text_delta":
@@ -76,7 +79,7 @@ class Transcript:
         elif event.type == "tool_end" and not event.is_paused:
             self._show_result(event.result)
             self.say_notes()
-        elif event.type == "server_tool_end" and event.result:  # or a later reply may have it
+        elif event.type == "server_tool_end" and event.result:  # if none, a later reply has it
             self._show_server_result(event.result)
         elif event.type == "rate_limit_wait" and not self._has_shown_wait:
             self._has_shown_wait = True
@@ -141,7 +144,7 @@ class Transcript:
         return self._has_reply and call_id not in self._open
 
     def _begin(self, message: Message) -> None:
-        """An answer that follows a correction, as of typed output, is set apart from the last."""
+        """Start a message. An answer that follows a correction is set apart from the last one."""
         self._message_id = _new_id()
         if message.role != "extension":
             self._speakers.append(message.source if message.role == "user" else message.role)
@@ -161,7 +164,7 @@ class Transcript:
             if block.type == "thinking":
                 self._chunk("agent_thought_chunk", text_block(block.thinking))
             elif block.type == "tool_call":
-                self.end_call(block.id, is_error=True)  # an earlier one of the same id
+                self.end_call(block.id, is_error=True)  # any earlier call with the same id
                 self._announce(block, None, "pending").diffs = replacements(block, self._editor)
             elif block.type == "server_tool_call":
                 start = ServerToolStart(
@@ -186,7 +189,7 @@ class Transcript:
         return shown
 
     def _show_progress(self, call_id: str, text: str, *, is_fragment: bool) -> None:
-        """An update replaces what the editor shows, so fragments are joined here."""
+        """Show a call's progress. An update replaces the last, so fragments are joined here."""
         if shown := self._open.get(call_id):
             if is_fragment:
                 text = (shown.progress + text)[-_PROGRESS_CHARACTERS:]
@@ -215,7 +218,7 @@ def _new_id() -> str:
 
 
 def as_markdown(line: str) -> str:
-    """It may quote a file's name or a server, which must not become a link, picture or HTML."""
+    """`line` escaped, so that a name that it quotes cannot become a link, a picture or HTML."""
     return re.sub(r"[\\\[<]", r"\\\g<0>", one_line(line))
 
 
@@ -224,5 +227,5 @@ def _as_content(block: Json) -> Json:
 
 
 def as_code(text: str) -> Json:
-    """Editors render Markdown, and what a tool printed must stay text."""
+    """A call's content that shows `text` as a code block, since editors render Markdown."""
     return _as_content(text_block(fenced(text.removesuffix("\n"))))

@@ -21,7 +21,7 @@ _URL_PUNCTUATION = "%/:=&?#+!$,;'@()*[]"
 
 
 class EditorUser:
-    """Can be asked only during a turn, outside which an editor may drop a question."""
+    """The person at the editor. Outside a turn they cannot be asked: it may drop a question."""
 
     def __init__(self, editor: Editor, dialogs: schema.ElicitationCapabilities | None) -> None:
         self.editor, self.transcript = editor, Transcript(editor)
@@ -33,7 +33,7 @@ class EditorUser:
         return self.answer if self._dialogs.form or self._dialogs.url else None
 
     async def confirm(self, context: str, question: str) -> bool:
-        """It is put as a permission request, which every editor can show."""
+        """Ask for a yes or no. It is put as a permission request, which every editor can show."""
         call = ToolCall(os.urandom(8).hex(), question, {})
         shown = self.transcript.own_question(call, context)
         is_agreed = await self.editor.choose(shown, _YES_OR_NO) == "y"
@@ -69,7 +69,8 @@ class EditorUser:
         if question.url is None:
             form = {"type": "object", "properties": question.fields, "required": question.required}
             return {"mode": "form", "requestedSchema": form} if self._dialogs.form else None
-        is_page = urlsplit(question.url).scheme in ("http", "https")  # another may start a program
+        # A URL with any other scheme may start a program.
+        is_page = urlsplit(question.url).scheme in ("http", "https")
         if is_page and self._dialogs.url:
             return {"mode": "url", "url": question.url, "elicitationId": os.urandom(8).hex()}
         return None

@@ -27,7 +27,10 @@ _NOT_AN_OBJECT = "Send one object, whose id is a string or integer."
 
 
 class Wire:
-    """The SDK's transport. From now on, other code prints to stderr and reads an empty stdin."""
+    """The transport that the SDK is given.
+
+    Once one is made, other code prints to stderr and reads an empty stdin.
+    """
 
     def __init__(self) -> None:
         self.all_answered = asyncio.Event()
@@ -70,7 +73,7 @@ class Wire:
         return None
 
     async def close(self) -> None:
-        """The SDK calls this. What is still queued leaves with `flush`."""
+        """Do nothing, though the SDK calls it. What is still queued leaves with `flush`."""
 
     def flush(self) -> None:
         self._outgoing.put(b"")
@@ -111,7 +114,7 @@ class Wire:
         return message.get("id") in self._pending_ids  # JavaScript leaves out an undefined result
 
     def _response(self, message: Json) -> Json:
-        """With just one outcome: the SDK would take a null result beside an error for success."""
+        """A response with just one outcome. The SDK takes a null result for success."""
         self._pending_ids.discard(id := message.get("id"))
         if (error := message.get("error")) is None:
             return {"id": id, "result": message.get("result")}

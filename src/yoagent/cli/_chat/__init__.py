@@ -32,6 +32,8 @@ _REACTION_SECONDS = 0.3  # a line begun sooner than this was not meant for the q
 
 
 class Chat:
+    """The terminal's front end. It is also an extension, which shows each event of a run."""
+
     def __init__(self, conversation: Conversation) -> None:
         config = conversation.settings.config
         self.conversation = conversation
@@ -49,7 +51,7 @@ class Chat:
         self._queued: list[UserMessage] = []  # sent, but not yet in the history
         self._steerable = False
         self._answer: asyncio.Future[str] | None = None
-        self._choices: tuple[Question, int] | None = None
+        self._choices: tuple[Question, int] | None = None  # and how many of its rows scrolled off
         conversation.extensions += [self.meter, self]
         conversation.permissions.ask = self._ask
 
@@ -72,6 +74,7 @@ class Chat:
         print(*self.transcript.finished, sep="\n")
 
     def start(self, activity: str, work: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Begin `work` in the background, shown as `activity`. Queued prompts run after it."""
         self.require_idle()
         self.transcript.begin(activity)
         self._work = asyncio.create_task(self._run_until_idle(work))
@@ -112,6 +115,7 @@ class Chat:
         return Frame(finished, live, self.meter.status(), hint)
 
     def _submit(self, text: str) -> None:
+        """Act on a line that was entered: an answer, a command or a prompt."""
         prompt = self.conversation.toolbox.mcp.prompts.get(text.split()[0])
         is_slash = prompt or is_command(text)
         is_shell = text.startswith("!") and len(text) > 1
@@ -156,7 +160,7 @@ class Chat:
         self.start("Working", fetch)
 
     async def _run_until_idle(self, work: Callable[[], Awaitable[None]] | None) -> None:
-        """Does the work, then answers whatever is queued. A stop hands the queue back."""
+        """Do the work, then run the queued prompts. Any that are left go back to the input."""
         ticking = asyncio.create_task(self._tick())
         try:
             if work:
@@ -180,12 +184,14 @@ class Chat:
         self.screen.app.invalidate()
 
     async def _tick(self) -> None:
+        """Redraw now and then, so that the spinner turns."""
         while True:
             await asyncio.sleep(1 / 6)
             if not self._answer:
                 self.screen.app.invalidate()
 
     def _stop(self) -> bool:
+        """Cancel the work, and return whether there was any."""
         if work := self._work:
             # Not at once: a task that is cancelled before it starts never cleans up.
             work.get_loop().call_soon(work.cancel)
@@ -202,7 +208,7 @@ class Chat:
             self._answer = None
 
     async def _ask_for_server(self, context: str, question: str) -> str | None:
-        """An MCP server's question. Between runs there is no call that it could be about."""
+        """Put an MCP server's question. None between runs, when no call can have caused it."""
         if not (work := self._work):
             return None
         self.transcript.say(f"{context}\n{question}", "yellow")
@@ -233,6 +239,8 @@ class Chat:
 
 
 class _WarningHandler(logging.Handler):
+    """Shows log records in the transcript, since stderr would garble the screen."""
+
     def __init__(self, chat: Chat) -> None:
         super().__init__()
         self._chat, self._loop = chat, asyncio.get_running_loop()

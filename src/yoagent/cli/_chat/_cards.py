@@ -26,7 +26,7 @@ def prompt_card(message: UserMessage) -> list[str]:
 
 
 def row(*parts: tuple[str, str], lead: Text | None = None) -> list[str]:
-    """One line at any width. The longest part is what gets cut."""
+    """Texts with their styles as one line. If it is too wide, the longest text is cut."""
     texts = [safe_text(one_line(text[:1000]), style) for text, style in parts if text]
     longest = max(texts, key=len, default=Text())
     others = sum(text.cell_len + 1 for text in texts if text is not longest)
@@ -118,7 +118,7 @@ def _counts(diff: list[DiffLine]) -> str:
 
 
 def approval_card(question: Question) -> list[str]:
-    """Nothing in it is cut."""
+    """The call that the user is asked about, with nothing cut."""
     call, change = question.call, question.change
     verb, subject = headline(call)
     title, lead = safe_text(verb, "bold"), Text("? ", "bold yellow")

@@ -215,7 +215,7 @@ def _resume(chat: "Chat", arguments: list[str]) -> None:
 
 
 def _switch(chat: "Chat", session: Session | None) -> None:
-    """Jobs end too: the next conversation could neither see nor stop them."""
+    """Change conversation, and end the jobs, which the next one could neither see nor stop."""
     chat.conversation.switch_to(session)
     chat.meter.reset(chat.conversation.agent.messages)
     chat.screen.app.create_background_task(chat.conversation.toolbox.workspace.stop_jobs())

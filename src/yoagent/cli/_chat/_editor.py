@@ -15,6 +15,8 @@ from yoagent.cli._files import private_file
 
 
 class InputEditor:
+    """The text that the user is typing, with its history, completions and key bindings."""
+
     HELP = (
         ("Enter", "send; during a run, steer it"),
         ("Ctrl-J", "new line; so do Alt-Enter and \\ Enter"),
@@ -69,6 +71,7 @@ class InputEditor:
         keys.add("c-z")(lambda key: key.app.suspend_to_background())
 
     def put_back(self, *texts: str) -> None:
+        """Return text that was not sent to the input, ahead of whatever is there."""
         self.buffer.document = Document("\n".join(filter(None, [*texts, self.buffer.text])))
 
     def remember(self, text: str) -> None:

@@ -54,11 +54,13 @@ class _Markdown(Markdown):
 
 
 class MarkdownStream:
+    """One growing piece of Markdown, as lines for the terminal."""
+
     def __init__(self, style: str = "none") -> None:
         self.settled: list[str] = []
         """Lines that will not change. The caller takes them from the front."""
         self._style = style
-        self._source = ""
+        self._source = ""  # the Markdown that is not yet settled
         self._arrived: list[str] = []
         self._gap = [""]
         self._unsettled: list[str] = []
@@ -75,6 +77,7 @@ class MarkdownStream:
         return self.settled + self._unsettled
 
     def _settle(self) -> None:
+        """Move the blocks that more text cannot change from the source to `settled`."""
         lines = self._source.split("\n")
         # A line that is not whole may yet turn out to belong to the block before it.
         tokens = _parser.parse(printable("\n".join(lines[:-1])))
@@ -109,7 +112,7 @@ class MarkdownStream:
 
 
 def _parse(source: str) -> list[Token]:
-    """A pipe in a cell's code would end the cell, and the row's last one would be dropped."""
+    """Markdown's tokens. Pipes in a table's inline code are escaped, or each would end a cell."""
     tokens, lines = _parser.parse(source), source.split("\n")
     rows = [token.map[0] for token in tokens if token.type == "tr_open" and token.map]
     for at in rows:
@@ -134,7 +137,7 @@ def _with_code(painted: list[str], block: list[Token]) -> list[str]:
 
 
 def _restore_false_emphasis(children: list[Token]) -> None:
-    """`__init__.py`, `2*3*4` and `src/*/a/*.py` are not emphasis, whatever CommonMark says."""
+    """Turn emphasis back into text where it is part of `__init__.py`, `2*3*4` or `src/*/*.py`."""
     opened = []
     for at, child in enumerate(children):
         if child.type in ("em_open", "strong_open"):

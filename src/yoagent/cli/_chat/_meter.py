@@ -18,6 +18,8 @@ _MODES = {
 
 
 class Meter:
+    """The extension that counts tokens and cost."""
+
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self.reset(conversation.agent.messages)

@@ -15,7 +15,7 @@ _MAX_CHARACTERS, _MAX_LINES = 20_000, 400
 
 
 async def run_own_command(conversation: Conversation, transcript: Transcript, command: str) -> None:
-    """It has no sandbox and every variable, as in the user's own shell."""
+    """Run `command` as the user's own shell would: with no sandbox, and every variable."""
     root = conversation.toolbox.workspace.folders[0]
     bash, *_ = Workspace(root, sandbox=False, env=os.environ, bash_timeout=_TIMEOUT_SECONDS).tools
     call, cancel = ToolCall("own", "bash", {"command": command.strip()}), CancellationToken()

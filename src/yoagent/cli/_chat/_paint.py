@@ -32,7 +32,7 @@ def width() -> int:
 
 
 def paint(content: RenderableType, *, lead: Text | None = None) -> list[str]:
-    """`lead` starts the first line. The rest are indented to match."""
+    """Render `content` as wrapped lines. `lead` starts the first, and the rest are indented."""
     lead = lead or Text("  ")
     first = _ansi([Segment(lead.plain, _console.get_style(lead.style or "none"))])
     rest = " " * lead.cell_len
@@ -50,6 +50,7 @@ def unwrapped(text: Text) -> str:
 
 
 def safe_text(text: str, style: str = "") -> Text:
+    """A model's or a tool's text, with nothing that the terminal would obey."""
     return Text(printable(text), style, overflow="fold", tab_size=4)
 
 
@@ -60,7 +61,10 @@ def _trimmed(line: list[Segment]) -> list[Segment]:
 
 
 def _ansi(segments: Iterable[Segment]) -> str:
-    """Checks the text again, as Markdown decodes entities, and never writes a hyperlink."""
+    """The segments as text with ANSI styles, and never a hyperlink.
+
+    The text is made printable again, as Markdown decodes entities.
+    """
     parts = []
     for text, style, _ in Segment.simplify(segments):
         style = style or Style()

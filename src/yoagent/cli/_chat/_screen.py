@@ -47,8 +47,12 @@ _MENU_ROWS = 9
 
 @dataclass
 class Frame:
+    """What to draw next."""
+
     finished: list[str]
+    """Lines for the scrollback, which are written once."""
     live: list[str]
+    """Lines that are drawn again in each frame."""
     status: str
     placeholder: str
 
@@ -125,7 +129,10 @@ class Screen:
             self._output.write_raw("".join(f"{line}\r\n" for line in frame.finished))
 
     def _rewrapped_rows(self) -> int:
-        """A terminal that is made narrower wraps the last frame, which prompt_toolkit misses."""
+        """How many rows the last frame gained if the terminal has become narrower.
+
+        The terminal wraps it again, which prompt_toolkit misses.
+        """
         before, self._columns = self._columns, _size().columns
         if self._columns >= before:
             return 0

@@ -46,10 +46,10 @@ class Transcript:
 
     def __init__(self) -> None:
         self.finished: list[str] = []
-        """The screen takes these."""
+        """Lines for the scrollback. The screen takes them with each frame."""
         self._reply: list[MarkdownStream] = []
         self._block: tuple[str, int] | None = None
-        self._spilled = False
+        self._spilled = False  # whether a part of the reply has gone to the scrollback
         self._running: _RunningCall | None = None
         self._server_calls: dict[
             str, _RunningCall
@@ -70,7 +70,7 @@ class Transcript:
         self.show(["", *paint(safe_text(one_line(text, 1000), style), lead=Text("! ", style))])
 
     def preview(self, question: Question) -> int:
-        """Returns how many lines it took."""
+        """Show the call that a question is about. Returns how many lines that took."""
         self.show(lines := ["", *_cards.approval_card(question)])
         self._previewed_id = question.call.id
         return len(lines)
@@ -92,7 +92,7 @@ class Transcript:
         self.show(_cards.output_card(call, output.removeprefix("Exit code: 0").lstrip("\n")))
 
     def show_whole_output(self) -> None:
-        """Of the latest call."""
+        """Show all of the latest call's output."""
         if self._latest:
             self.show(_cards.output_card(*self._latest))
         else:
@@ -107,7 +107,7 @@ class Transcript:
         self._server_calls.clear()
 
     def on_event(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
-        """`change` is what the call in hand does to its file."""
+        """Show one event of a run. `change` is what the current call does to its file."""
         if event.type == "text_delta" or event.type == "thinking_delta":
             is_thinking = event.type == "thinking_delta"
             # A cited answer comes as many blocks of text, which are one piece of Markdown.
@@ -172,7 +172,10 @@ class Transcript:
             self._running = self._previewed_id = None
 
     def live(self, room: int, queued: Sequence[UserMessage], *, asking: bool) -> list[str]:
-        """A reply stays here, where a retry can take it back, for as long as it fits `room`."""
+        """The lines that may still change: the reply, the activity and the queued prompts.
+
+        A reply stays here, where a retry can take it back, for as long as it fits `room`.
+        """
         spinner = Text(f"{_SPINNER[int(time.monotonic() * 6) % len(_SPINNER)]} ", "cyan")
         footer = []
         if running := self._running or next(iter(self._server_calls.values()), None):

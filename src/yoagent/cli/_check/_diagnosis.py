@@ -64,6 +64,7 @@ _SERVER_CAUSES = (
 
 
 async def diagnose(probe: Probe, model: ModelConfig, deadline: float) -> Finding:
+    """What one probe finds, with any flags that it needs. `deadline` is in the loop's time."""
     if asyncio.get_running_loop().time() >= deadline:
         return Finding(probe.name, Verdict.SKIPPED, "not tried, as the time was up")
     started, trials = time.monotonic(), list[Trial]()
@@ -84,7 +85,7 @@ async def diagnose(probe: Probe, model: ModelConfig, deadline: float) -> Finding
                     continue
                 if flags:
                     finding.verdict, finding.flags = Verdict.FLAGS, flags
-                else:  # a passing failure
+                else:  # it failed only by chance
                     finding.verdict, finding.detail = verdict, detail
                 break
     replies = [reply for trial in trials for reply in trial.replies]
@@ -104,7 +105,7 @@ async def _judge(probe: Probe, trial: Trial) -> tuple[Result, int | None]:
     except (OutputError, LimitError) as error:
         return (Verdict.WEAK, str(error).partition(". ")[0]), None
     except ConfigError as error:
-        if probe is TEXT:  # no key, say
+        if probe is TEXT:  # such as a missing key, with which no probe can run
             raise
         return (Verdict.SKIPPED, explain(error)), None
     except ProviderError as error:

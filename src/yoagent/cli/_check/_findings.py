@@ -25,7 +25,7 @@ class Finding:
     verdict: Verdict
     detail: str = ""
     flags: Flags = field(default_factory=dict)
-    """Those that made the probe pass."""
+    """The flags that made the probe pass."""
     saw_thinking: bool = False
     seconds: float = 0.0
     cost_usd: float | None = None

@@ -175,7 +175,7 @@ def is_self_hosted(model: ModelConfig) -> bool:
 
 
 def _cached_tokens(model: ModelConfig) -> int:
-    """Vendors cache no less than some thousands of tokens. One's own server caches anything."""
+    """How many tokens the cache probe sends. Vendors cache no less than some thousands."""
     return 200 if is_self_hosted(model) else min(4_500, model.context_window // 2)
 
 

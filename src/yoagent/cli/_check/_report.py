@@ -49,7 +49,10 @@ def _advice(flags: Flags) -> str:
 
 
 def open_report(path: Path | None) -> AbstractContextManager[TextIO | None]:
-    """Opened before anything is paid for. An earlier report stays until there is a new one."""
+    """Open the report's file, so that a bad path is found before anything is paid for.
+
+    An earlier report stays in it until there is a new one.
+    """
     try:
         return path.open("a", encoding="utf-8") if path else nullcontext()
     except OSError as error:

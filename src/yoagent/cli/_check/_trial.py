@@ -39,7 +39,7 @@ class Trial:
 
     @property
     def replies(self) -> list[AssistantMessage]:
-        """Those that the server gave."""
+        """The replies that the server gave, without any that a probe made up."""
         messages = (message for agent in self._agents for message in agent.messages)
         return [it for it in messages if isinstance(it, AssistantMessage) and it.api]
 

@@ -14,7 +14,10 @@ MCP_ACTIONS = {
 def parse_mcp(
     argv: Sequence[str], main: argparse.ArgumentParser, kind: type[argparse.ArgumentParser]
 ) -> argparse.Namespace:
-    """`main` parses the command's own options, which `serve` takes too. `kind` is its class."""
+    """The options of `yoagent mcp`.
+
+    `main` parses the command's own options, which `serve` takes too. `kind` is its class.
+    """
     if argv[:1] == ["serve"]:
         return _parse_serve(argv[1:], main)
     parser = kind(prog="yoagent mcp", allow_abbrev=False)

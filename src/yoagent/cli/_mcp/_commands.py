@@ -53,7 +53,7 @@ async def _state(server: McpServer) -> str:
 
 
 def _find_server(name: str, files: list[str]) -> McpServer:
-    """A server's name or URL. Of two with one name, that of the later file is meant."""
+    """The server with this name or URL. Of two with one name, the later file's is meant."""
     show = User(_tty.ask).show_login
     if name.lower().startswith(("http://", "https://")):
         return McpServer.http(name, oauth=oauth_for(None, show))

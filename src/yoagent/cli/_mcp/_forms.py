@@ -29,7 +29,10 @@ def describe(name: str, field: Field, is_required: bool) -> str:
 
 
 def parse_answer(line: str, field: Field, is_required: bool) -> object:
-    """None for a field that is skipped. A `ValueError` says what to type instead."""
+    """The value that a typed line gives a field, or None if the field is skipped.
+
+    A `ValueError` says what to type instead.
+    """
     if line in ("", _SKIP):
         if is_required and "default" not in field:
             raise ValueError("This one needs an answer.")

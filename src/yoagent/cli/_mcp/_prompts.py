@@ -32,7 +32,7 @@ class PromptCommand(NamedTuple):
         return one_line(self.prompt.description, 60)
 
     def arguments(self, typed: str) -> dict[str, str]:
-        """Words fill the arguments in order, and the last argument takes all that are left."""
+        """The prompt's arguments in `typed`. Words fill them in order; the last takes the rest."""
         given, unnamed = {}, []
         for word in _words(typed):
             name, has_value, value = word.partition("=")
@@ -51,7 +51,7 @@ class PromptCommand(NamedTuple):
         return given
 
     async def content(self, arguments: dict[str, str]) -> list[str | Content]:
-        """Its messages as one prompt, so that one rewind takes it all back."""
+        """Fetch the prompt's messages as one prompt, so that one rewind takes it all back."""
         content: list[str | Content] = []
         messages = await self.server.prompt(self.prompt.name, **arguments)
         is_dialogue = any(message.role != "user" for message in messages)
@@ -72,7 +72,7 @@ async def prompt_commands(server: "McpServer") -> dict[str, PromptCommand]:
 
 
 def _words(typed: str) -> list[str]:
-    """Only double quotes group words: apostrophes and backslashes are common in plain text."""
+    """Split at spaces and double quotes only: apostrophes and backslashes are common in text."""
     reader = shlex.shlex(typed, posix=True)
     reader.whitespace_split, reader.quotes, reader.escape, reader.commenters = True, '"', "", ""
     try:

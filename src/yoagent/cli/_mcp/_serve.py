@@ -23,8 +23,8 @@ from yoagent.toolkits import as_mcp_server
 async def serve(options: argparse.Namespace) -> int:
     async with AsyncExitStack() as stack:
         with _stdout_to_stderr():
-            if options.target:
-                agent = await asyncio.to_thread(load_agent, options.target)  # it may run a loop
+            if options.target:  # loaded in a thread, as the module may run an event loop
+                agent = await asyncio.to_thread(load_agent, options.target)
                 server = as_mcp_server(agent.spec, deps=agent.deps)
             else:
                 server = as_mcp_server(await _coding_spec(options, stack))

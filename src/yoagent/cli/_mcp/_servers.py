@@ -25,15 +25,15 @@ class Servers:
 
     toolsets: "Sequence[McpServer]" = ()
     tools: list[Tool] = field(default_factory=list)
-    """Those that they had at the start."""
+    """The tools that the servers had at the start."""
     prompts: dict[str, PromptCommand] = field(default_factory=dict)
-    """By the name of the slash command."""
+    """The servers' prompts, by the name of the slash command."""
     are_all_up: bool = True
     user: "User | None" = None
 
 
 def token_folder() -> Path:
-    """It is in the data folder, which no sandboxed command can read."""
+    """Where login tokens are kept: in the data folder, which no sandboxed command can read."""
     return data_folder() / "mcp"
 
 
@@ -48,7 +48,10 @@ def _login_command(file: str | None, name: str, scopes: Sequence[str]) -> str:
 
 
 def configured_servers(files: Sequence[str], user: "User | None") -> "list[McpServer]":
-    """With no `user`, a server gets only stored logins, and is told that nobody can be asked."""
+    """The servers that `files` list, not yet connected.
+
+    With no `user`, a server gets only stored logins, and is told that nobody can be asked.
+    """
     on_login, on_elicit = (user.offer_login, user.answer) if user else (None, None)
     return [
         server
@@ -60,7 +63,10 @@ def configured_servers(files: Sequence[str], user: "User | None") -> "list[McpSe
 
 
 async def open_servers(files: Sequence[str], stack: AsyncExitStack, *, may_ask: bool) -> Servers:
-    """With `may_ask`, logins and questions are put to the user if there is a terminal."""
+    """Connect to the servers that `files` list.
+
+    With `may_ask`, logins and questions are put to the user if there is a terminal.
+    """
     if not files:
         return Servers()
     from yoagent.cli._mcp._user import User

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from yoagent.toolkits import Elicitation
 
 Ask = Callable[[str, str], Awaitable[str | None]]
-"""Is given a text and a question about it. Returns the line typed, or None if nobody is there."""
+"""Shows a text and asks a question about it. Returns the line typed, or None if nobody is there."""
 Reply = dict[str, object] | Literal["decline", "cancel"]
 
 
 class User:
-    """A front end may replace `ask` and `tell` with its own."""
+    """The person at the terminal. A front end may replace `ask` and `tell` with its own."""
 
     def __init__(self, ask: Ask) -> None:
         self.ask = ask
@@ -92,7 +92,10 @@ def _refusal(line: str | None) -> Reply:
 
 
 def open_browser(url: str) -> None:
-    """Not on Linux with no desktop, where a text browser would take over the terminal."""
+    """Open a page in the browser, if there is a desktop.
+
+    On Linux with none, a text browser would take over the terminal.
+    """
     has_desktop = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     if has_desktop or sys.platform != "linux":
         # Some browsers return only when they are closed.

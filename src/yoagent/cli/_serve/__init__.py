@@ -81,7 +81,7 @@ def _listen(port: int | None) -> socket.socket:
 
 
 class _TracebackFormatter(logging.Formatter):
-    """A developer who is trying a tool wants to know where it failed."""
+    """Keeps tracebacks, since a developer who is trying a tool wants to know where it failed."""
 
     def format(self, record: logging.LogRecord) -> str:
         return f"yoagent: {printable(super().format(record))}"

@@ -72,7 +72,7 @@ class _Command:
         return ToolResult("\n".join(filter(None, parts)), metadata=metadata)
 
     async def wait(self, context: ToolContext, seconds: float, *, for_all: bool = False) -> int:
-        """The exit code. Meanwhile the newest line of output is the call's progress."""
+        """Wait for the exit code. Meanwhile the newest line of output is the call's progress."""
         reported = ""
         with context.cancel.scope():
             async with asyncio.timeout(seconds):
@@ -212,7 +212,7 @@ class CommandRunner:
         return Environment(self._env, files), sandbox
 
     def _register_job(self, command: _Command) -> str:
-        """The id is random, so that one conversation cannot guess another's."""
+        """Keep a command as a job. Returns its id, which no other conversation can guess."""
         ended = [job_id for job_id, it in self._jobs.items() if not it.job.is_running]
         for job_id in ended[:-_ENDED_JOBS_KEPT]:
             self._jobs.pop(job_id, None)
@@ -220,6 +220,7 @@ class CommandRunner:
         return job_id
 
     def _own_jobs(self, context: ToolContext) -> dict[str, _Command]:
+        """The jobs that the calling conversation started."""
         if context.messages is None:
             return dict(self._jobs)
         ids = [it.metadata.get(_JOB_KEY) for it in context.messages if it.role == "tool_result"]

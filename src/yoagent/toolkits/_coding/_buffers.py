@@ -65,14 +65,14 @@ class Contents:
         return None if file.exists() and data == file.read_bytes() else data
 
     def replace_unsaved(self, file: Path, data: bytes) -> None:
-        """`data` is in the disk's form. What the editor takes out of that is taken out again."""
+        """Give the editor `data`, without any CRLF or byte order mark that it has taken out."""
         current = self.in_editor(file) or b""
         if b"\r" not in current:
             data = data.replace(b"\r\n", b"\n")
         self.write(file, data if current.startswith(BOM_UTF8) else data.removeprefix(BOM_UTF8))
 
     def note_on(self, *files: Path) -> str:
-        """Names those that had unsaved work when last read or written. Empty if none had."""
+        """A note that names any of `files` that had unsaved work when last read or written."""
         names = [self._folders.name_of(it) for it in files if it in self._seen_unsaved]
         return _UNSAVED.format(names=", ".join(names)) if names else ""
 
@@ -114,7 +114,7 @@ class Contents:
         return self.note_on(*files)
 
     def _recheck(self, files: list[Path]) -> None:
-        """Forget those that have since been saved, closed or replaced by a folder."""
+        """Ask again about files, which may since have been saved, closed or replaced."""
         with suppress(OSError):  # if the editor cannot say, what it last said stands
             for file in files:
                 if file.exists() and not file.is_file():
@@ -134,7 +134,7 @@ def _on_disk(file: Path) -> bytes:
 
 
 def _lines(data: bytes) -> list[bytes]:
-    """Without what editors add and take away."""
+    """The lines of `data`, without the byte order mark and line endings, which editors change."""
     return data.removeprefix(BOM_UTF8).splitlines()
 
 

@@ -34,14 +34,17 @@ def explain_denial(sandbox: Sandbox, output: str) -> str:
 
 
 def _misses_a_hidden_file(output: str) -> bool:
-    """Under bubblewrap, a hidden folder looks empty."""
+    """Whether a command missed a credential. Under bubblewrap, a hidden folder looks empty."""
     if "No such file" not in output:
         return False
     return any(str(store) in output for store in places.credential_stores())
 
 
 class ProtectedFiles:
-    """Notices a change to a protected path. Landlock cannot prevent one, and no kind a new path."""
+    """Notices a change to a protected path.
+
+    Landlock cannot prevent such a change, and no sandbox can prevent a new protected path.
+    """
 
     def __init__(self, sandbox: Sandbox | None) -> None:
         self._sandbox = sandbox

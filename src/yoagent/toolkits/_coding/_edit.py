@@ -84,6 +84,7 @@ def plan_edit(
 
 
 def _apply(path: str, data: bytes, edit: Edit) -> tuple[bytes, list[int]]:
+    """`data` with one edit made, and the line of each replacement."""
     old, new = (_with_lf(jsonio.well_formed(it).encode()) for it in (edit.old_text, edit.new_text))
     if not old:
         raise ToolError("old_text is empty. Give text to replace, or use write_file.")
@@ -152,6 +153,7 @@ def _common_prefix_length(one: bytes, other: bytes) -> int:
 
 
 def _byte_offset(data: bytes, offset: int) -> int:
+    """Where in `data` an offset is that counts each CRLF as one byte."""
     for crlf in re.finditer(b"\r\n", data):
         if crlf.start() >= offset:
             break

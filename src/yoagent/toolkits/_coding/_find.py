@@ -30,7 +30,7 @@ LIST_SECONDS = 10.0
 LIST_DEPTH = 3
 SEARCH_RESULTS = 50
 SEARCH_SECONDS = 30.0
-_MAX_UNSEARCHED = 10  # files that are named
+_MAX_UNSEARCHED = 10  # how many UTF-16 files a result names
 _FIRST_BATCH = 256  # files; each batch is eight times the last, so a common word is found early
 
 
@@ -148,7 +148,7 @@ def _glob(folders: Folders, parameter: str, text: str | None) -> Glob | None:
 
 
 def _is_wanted(glob: Glob | None, prefix: str, name: str) -> bool:
-    """A glob may be meant from the working folder, or from `path`."""
+    """Whether a name matches the glob, which may be meant from the working folder or `path`."""
     return glob is None or glob.matches(prefix + name) or glob.matches(name)
 
 
@@ -186,7 +186,7 @@ async def _run_with_deadline(
 def _scan_in_batches(
     folder: Path, names: Iterator[str], query: _Query, deadline: Deadline
 ) -> _scan.Found:
-    """Up to one match more than is shown, which tells that there are more."""
+    """The matches in the files, up to one more than is shown, which tells that there are more."""
     found: _scan.Found = []
     wanted, size = query.limit + 1, _FIRST_BATCH
     while wanted and (batch := list(islice(names, size))):
@@ -214,7 +214,7 @@ def _scan_files(
 
 
 def _as_lines(found: _scan.Found, prefix: str, query: _Query) -> Iterator[str]:
-    """As grep prints them: `:` for a match, `-` for context, and `--` between groups."""
+    """The matches as grep prints them: `:` for a match, `-` for context, `--` between groups."""
     matches, last = 0, None
     for name, lines in found:
         for number, is_match, text in lines:

@@ -68,7 +68,7 @@ class Folders:
         return "" if folder == self.root else f"{self.name_of(folder)}/"
 
     def is_secret(self, path: str) -> bool:
-        """Of an absolute path."""
+        """Whether an absolute path is that of a file of keys or passwords."""
         if is_secret_file(os.path.basename(path)):
             return True
         if _comparable(path).startswith(self._credential_stores):
@@ -76,7 +76,7 @@ class Folders:
         return any(glob.covers(Path(path), self.all) for glob in self._secret_globs)
 
     def is_protected(self, path: str) -> bool:
-        """Of an absolute path. All of `.git` is, and so are our own folders."""
+        """Whether an absolute path could later run unconfined, or is in `.git` or our folders."""
         guarded = [*places.run_later(self.all), *self.protected]
         guarded += places.own_folders()
         prefixes = tuple(_comparable(name) for it in guarded for name in self.spellings(it))

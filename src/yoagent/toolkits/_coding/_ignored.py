@@ -18,7 +18,7 @@ class Ignored:
     def __init__(self, start: Path, root: Path, seconds: float) -> None:
         self._start, self._seconds = start, seconds
         self.paths: set[str] = set()
-        """Those known so far. A folder stands for all that is in it."""
+        """The ignored paths that are known so far. A folder stands for all that is in it."""
         self._is_folder_ignored: dict[str, bool] = {}
         self._has_rules = {"": False}
         on_the_way = [it for it in (*reversed(start.parents), start) if it.is_relative_to(root)]

@@ -109,6 +109,7 @@ class Job:
         await self.settle()
 
     def _follow(self) -> None:
+        """Collect the output, and report when the shell has ended and when its whole group has."""
         with self._process as process, processes.pipe_selector() as pipes:
             assert process.stdout and process.stderr
             pipes.register(process.stdout, selectors.EVENT_READ, self.stdout)

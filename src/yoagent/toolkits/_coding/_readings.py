@@ -95,7 +95,10 @@ def version_of(content: bytes) -> str:
 
 
 def _readings_in(messages: Sequence[Message]) -> Iterator[Reading]:
-    """A page that was read in the latest reply is left out: the model has yet to be sent it."""
+    """The readings that the model has seen.
+
+    A page that was read in the latest reply is left out: the model has yet to be sent it.
+    """
     latest = max((at for at, it in enumerate(messages) if it.role == "assistant"), default=0)
     for at, message in enumerate(messages):
         if isinstance(message, ToolResultMessage) and _KEY in message.metadata:

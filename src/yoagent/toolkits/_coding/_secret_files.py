@@ -49,7 +49,7 @@ class FileSecrets(NamedTuple):
 
 
 def find_secret_files(folders: Folders) -> list[Path]:
-    """Those that the file tools keep closed, nearest the top first.
+    """The project's secret files, nearest the top first.
 
     Terraform's variables come last: a project may have hundreds, most of them with no secret.
     """

@@ -28,7 +28,7 @@ class Deadline:
         self.abandoned = CancellationToken()
 
     def seconds_left(self) -> float:
-        """Raises `TimeoutError` if there are none."""
+        """The seconds that are left. Raises `TimeoutError` if there are none."""
         if (left := self._end - time.monotonic()) <= 0 or self.abandoned.cancelled:
             raise TimeoutError
         return left
@@ -53,7 +53,7 @@ class Tree:
         self._ignored = Ignored(start, folders.root, deadline.seconds_left())
 
     def walk(self, max_depth: int | None = None) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        """Breadth first, so that a list that is cut short still shows the top levels."""
+        """Each name and entry, breadth first, so that a list that is cut short shows the top."""
         pending = deque([("", 1)])
         while pending:
             prefix, depth = pending.popleft()
@@ -92,7 +92,7 @@ class Tree:
         return not self._folders.contains(Path(os.path.realpath(entry.path, strict=True)))
 
     def _ask_ripgrep(self, regex: str, case_sensitive: bool, glob: Glob | None) -> list[str] | None:
-        """None if it is missing, or cannot take the pattern."""
+        """The files in which ripgrep finds a match. None if it is missing or cannot be used."""
         project = places.repository_root(self._folders.root) or self._folders.root
         program = processes.find_program("rg", outside=project)
         if program is None or _UNPORTABLE_REGEX.search(regex) or not regex.isprintable():
