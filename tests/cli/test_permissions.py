@@ -252,3 +252,11 @@ async def test_a_passed_variable_and_an_added_folder(server, tmp_path, home, mon
     async with headless(server, tmp_path, *flags) as driver:
         results = await driver.run(bash("echo $GH_TOKEN > ~/lib/a"), read("~/lib/a"))
         assert results[1] == "1\tgiven-on-purpose"
+
+
+@needs_sandbox
+@pytest.mark.parametrize("ending", ["true", "sleep 600"], ids=["ends", "times out"])
+async def test_the_user_is_warned_of_a_new_protected_file(server, tmp_path, caplog, ending):
+    async with headless(server, tmp_path, "--yes") as driver:
+        await driver.run(bash(f"touch .envrc; {ending}", timeout=2))
+    assert f"may later run outside the sandbox: {tmp_path / '.envrc'}" in caplog.text

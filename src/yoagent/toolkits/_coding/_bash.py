@@ -164,6 +164,8 @@ class CommandRunner:
             await started.job.stop()
             advice = "Give a longer timeout, or run it in the background."
             report = started.report(f"Timed out after {seconds:g} s and was killed. {advice}")
+            if report.metadata:  # it changed a protected file, which an exception could not record
+                return ToolResult(report.content, metadata=report.metadata, is_error=True)
             raise ToolError("".join(getattr(it, "text", "") for it in report.content)) from None
         except AbortedError:
             await uninterrupted(started.job.stop())
