@@ -53,9 +53,8 @@ class FileHistory:
             folder = private_folder("snapshots", self.project)
             delete_old_versions(folder.parent)
             if not self._keep:  # not in /tmp, where a command could change it
-                folder = Path(
-                    self._resources.enter_context(tempfile.TemporaryDirectory(dir=folder))
-                )
+                temporary = tempfile.TemporaryDirectory(dir=folder)
+                folder = Path(self._resources.enter_context(temporary))
             self._store = SnapshotStore(folder, self.project)
             self._resources.callback(self._store.close)
         return self._store

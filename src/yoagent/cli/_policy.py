@@ -135,9 +135,9 @@ class Policy:
             return None
         if any(map(self._is_dotted, self._spellings(name))):
             return NeedsApproval()
-        return (
-            None if self._allows_all_of(call.name) else NeedsApproval(always=[parse_rule("edit")])
-        )
+        if self._allows_all_of(call.name):
+            return None
+        return NeedsApproval(always=[parse_rule("edit")])
 
     def _matching_rules(self, rules: Sequence[Rule], call: ToolCall) -> Iterator[Rule]:
         """The ask or deny `rules` that catch a call. A read rule catches edits and commands too."""

@@ -14,12 +14,8 @@ from yoagent.cli._sources import outcome, server_call, source_list
 from yoagent.cli._terminal import counted, note, one_line, printable, short_count
 
 _WIDTH = 160
-_USER_DATA_KEYS = (
-    "arguments",
-    "data",
-    "metadata",
-    "provider_metadata",
-)  # their keys stay as they are
+# What these hold is not ours, so the keys inside them stay as they are.
+_USER_DATA_KEYS = ("arguments", "data", "metadata", "provider_metadata")
 
 
 class JsonPrinter(Extension):

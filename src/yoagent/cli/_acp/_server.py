@@ -31,6 +31,7 @@ from yoagent.cli._terminal import explain
 OpenRequest: TypeAlias = (
     schema.NewSessionRequest | schema.LoadSessionRequest | schema.ResumeSessionRequest
 )
+SetOptionRequest: TypeAlias = schema.SetSessionConfigOptionSelectRequest
 
 _CAPABILITIES = {
     "loadSession": True,
@@ -67,10 +68,7 @@ class Server:
             "session/prompt": (schema.PromptRequest, self._prompt),
             "session/cancel": (schema.CancelNotification, self._cancel),
             "session/set_mode": (schema.SetSessionModeRequest, self._set_mode),
-            "session/set_config_option": (
-                schema.SetSessionConfigOptionSelectRequest,
-                self._configure,
-            ),
+            "session/set_config_option": (SetOptionRequest, self._set_option),
         }
         self._connection = Connection(self._handle, wire, observers=[self._after_sending])
 
@@ -179,7 +177,7 @@ class Server:
         await self._session(request.session_id).set_option("mode", request.mode_id)
         return {}
 
-    async def _configure(self, request: schema.SetSessionConfigOptionSelectRequest) -> Json:
+    async def _set_option(self, request: SetOptionRequest) -> Json:
         session = self._session(request.session_id)
         await session.set_option(request.config_id, request.value)
         return {"configOptions": session.controls()["configOptions"]}
@@ -211,10 +209,8 @@ class Server:
         file, saved = self._file(editor.session_id), None
         if file.is_file():
             saved = resources.enter_context(Session.open(file, read_only=self._options.no_save))
-        user, servers = (
-            EditorUser(editor, self._client_capabilities.elicitation),
-            request.mcp_servers or (),
-        )
+        user = EditorUser(editor, self._client_capabilities.elicitation)
+        servers = request.mcp_servers or ()
         if self._own_agent:
             return await OwnAgentSession.open(
                 user, resources, self._own_agent, editors_servers=servers, saved=saved, save_as=file

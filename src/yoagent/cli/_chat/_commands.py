@@ -171,9 +171,8 @@ def _describe_undo(restored: Restored) -> str:
     names = ", ".join(sorted(map(shown_path, files))[:8])
     if len(files) > 8:
         names += ", ..."
-    summary = (
-        f"Restored {counted(len(files), 'file')}: {names}" if files else "No file was changed."
-    )
+    count = counted(len(files), "file")
+    summary = f"Restored {count}: {names}" if files else "No file was changed."
     return f"{summary}\n{restored.note_on_copies}".rstrip()
 
 

@@ -66,9 +66,8 @@ class Completions(Completer):
             self._files = list(islice(_walk(), _MAX_FILES))
             self._stale_at = time.monotonic() + _FRESH_SECONDS
         containing = (path for path in self._files if start and typed.lower() in path.lower())
-        return list(
-            dict.fromkeys(sorted(continuations)[:200] + heapq.nsmallest(30, containing, key=len))
-        )
+        shortest = heapq.nsmallest(30, containing, key=len)
+        return list(dict.fromkeys(sorted(continuations)[:200] + shortest))
 
 
 def _walk() -> Iterator[str]:

@@ -51,9 +51,7 @@ class Transcript:
         self._block: tuple[str, int] | None = None
         self._spilled = False  # whether a part of the reply has gone to the scrollback
         self._running: _RunningCall | None = None
-        self._server_calls: dict[
-            str, _RunningCall
-        ] = {}  # the vendor's own calls, which may overlap
+        self._server_calls: dict[str, _RunningCall] = {}  # the vendor's own, which may overlap
         self._previewed_id: str | None = None
         self._latest: tuple[ToolCall, str] | None = None
         self._after_call = False
@@ -163,9 +161,8 @@ class Transcript:
     def _on_step(self, event: Event, tools: Mapping[str, Tool], change: FileChange | None) -> None:
         if event.type == "tool_start":
             call = brief_call(event, tools)
-            self._running = _RunningCall(
-                call, diff_of(change.before, change.after) if change else None
-            )
+            diff = diff_of(change.before, change.after) if change else None
+            self._running = _RunningCall(call, diff)
         elif event.type == "tool_end" and (running := self._running):
             seconds = time.monotonic() - running.since
             self.show_result(running.call, event.result, running.diff, seconds)

@@ -40,9 +40,8 @@ async def run_mcp_command(options: argparse.Namespace) -> int:
 
 async def _listing(servers: list[McpServer]) -> str:
     states = await asyncio.gather(*map(_state, servers))
-    return (
-        table([(it.name, state) for it, state in zip(servers, states, strict=True)]) or _NO_SERVERS
-    )
+    rows = [(it.name, state) for it, state in zip(servers, states, strict=True)]
+    return table(rows) or _NO_SERVERS
 
 
 async def _state(server: McpServer) -> str:

@@ -47,9 +47,8 @@ class User:
         async with self._question_lock:
             if question.url:
                 return await self._visit(context, question.url)
-            answer = await self.ask(
-                context, "Answer it? [y/N]" if question.fields else "Yes? [y/N]"
-            )
+            offer = "Answer it? [y/N]" if question.fields else "Yes? [y/N]"
+            answer = await self.ask(context, offer)
             return await self._fill_in(question) if is_yes(answer) else _refusal(answer)
 
     async def _visit(self, context: str, url: str) -> Reply:

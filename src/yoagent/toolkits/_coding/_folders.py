@@ -34,9 +34,8 @@ class Folders:
         self.protected = [self.root / os.path.expanduser(path) for path in protected]
         self._read_secrets, self._write_protected = read_secrets, write_protected
         self._secret_globs = [_secret_glob(glob) for glob in secret_files]
-        self._credential_stores = tuple(
-            _comparable(os.path.realpath(it)) for it in places.credential_stores()
-        )
+        stores = map(os.path.realpath, places.credential_stores())
+        self._credential_stores = tuple(map(_comparable, stores))
 
     def contains(self, real: Path) -> bool:
         return any(map(real.is_relative_to, self.all))
