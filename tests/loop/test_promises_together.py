@@ -38,12 +38,12 @@ def rules_see_the_raw_arguments(patch):
 
 
 def a_resumed_turn_has_the_agents_own_tools(patch):
-    async def make_turn(run, **options):
-        turn = await _turn.make_turn(run, **options)
+    async def remake_paused_turn(run):
+        turn = await _turn.remake_paused_turn(run)
         own = run.team.active.fixed_tools
         return _turn.Turn(turn.spec, turn.request, own, turn.stand_ins, turn.view)
 
-    patch.setattr(_loop, "make_turn", make_turn)
+    patch.setattr(_loop, "remake_paused_turn", remake_paused_turn)
 
 
 def progress_streams_past_a_redactor(patch):
@@ -69,7 +69,7 @@ def what_the_store_missed_is_not_offered_again(patch):
 
 
 def an_approval_starts_the_counts_again(patch):
-    patch.setattr(_account.Account, "go_on_from", lambda *_: None)
+    patch.setattr(_account.Account, "restore", lambda *_: None)
 
 
 def parallel_sub_agents_do_not_take_turns(patch):

@@ -25,9 +25,11 @@ class CompactionConfig(Struct, frozen=True, kw_only=True):
     max_result_chars: int = 50_000
     """A longer tool result is cut in the middle. Small windows lower this."""
     max_result_lines: int = 1_000
+    """A tool result with more lines is cut in the middle too."""
     summarize: bool | ModelConfig | str = False
     """Have a model write the note on what was removed: True for the agent's own, or name one."""
     summary_timeout: float = 120.0
+    """Seconds to wait for that summary. After that, the note lists what was removed."""
     strategy: Strategy | None = None
     """Chooses what to keep: `strategy(ctx, messages, max_tokens)`, sync or async.
 

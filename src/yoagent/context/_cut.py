@@ -32,7 +32,10 @@ def _whole_text(message: ToolResultMessage | UserMessage) -> str:
 
 
 def cut(message: M, chars: int, lines: int, *, attachments: bool = True) -> M:
-    """`message` itself if it is within the limits. The same input always gives the same bytes."""
+    """`message` with the middle of its text cut out, or `message` itself if it is within limits.
+
+    `attachments=False` leaves those out too. The same input always gives the same bytes.
+    """
     text = _whole_text(message)
     fits = len(text) <= chars and text.count("\n") <= lines
     if fits and attachments:

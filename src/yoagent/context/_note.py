@@ -17,8 +17,13 @@ Use at most {words} words, and reply with the notes alone."""
 
 
 def list_removed(removed: Sequence[Message], chars: int) -> str:
-    """A line for each thing said or done. The user's get half of the room; the newest win."""
-    lines = [line for message in removed for line in _lines(message, said=400, seen=100)]
+    """A note of up to `chars` characters, with a line for each thing that was said or done.
+
+    The user's lines have first claim on half of the room. Newer lines win over older ones.
+    """
+    lines = [
+        line for message in removed for line in _lines(message, user_chars=400, other_chars=100)
+    ]
     chosen: set[int] = set()
     used = len(NOTE)
     for room, only_users in (chars // 2, True), (chars, False):
@@ -39,10 +44,14 @@ def with_quotes(summary: str, quoted: Sequence[Message]) -> str:
     return "\n".join([summary or NOTE, _QUOTES, *(_USER + message.text for message in quoted)])
 
 
-def summary_request(removed: Sequence[Message], chars: int, note_chars: int) -> str:
-    """The removed messages as plain text within `chars`, so that any model can read them."""
+def summary_prompt(removed: Sequence[Message], chars: int, note_chars: int) -> str:
+    """The prompt that asks for a summary. It holds the messages as plain text, within `chars`."""
     for width in 4_000, 1_000, 250, 60:
-        lines = [line for m in removed for line in _lines(m, said=max(width, 1_000), seen=width)]
+        lines = [
+            line
+            for m in removed
+            for line in _lines(m, user_chars=max(width, 1_000), other_chars=width)
+        ]
         if len(transcript := "\n".join(lines)) <= chars:
             break
     else:
@@ -50,31 +59,31 @@ def summary_request(removed: Sequence[Message], chars: int, note_chars: int) -> 
     return f"{transcript}\n\n{_SUMMARY_REQUEST.format(words=max(note_chars // 8, 20))}"
 
 
-def _lines(message: Message, *, said: int, seen: int) -> Iterator[str]:
+def _lines(message: Message, *, user_chars: int, other_chars: int) -> Iterator[str]:
     if isinstance(message, UserMessage):
         if message.text.startswith(NOTE):
             yield from message.text.splitlines()[1:]
         elif message.source == "library":
-            yield f"Note: {_clip(message.text, seen)}"
+            yield f"Note: {_clip(message.text, other_chars)}"
         else:
-            yield _USER + _clip(message.text, said)
+            yield _USER + _clip(message.text, user_chars)
     elif isinstance(message, AssistantMessage):
         for block in message.content:
             if isinstance(block, SERVER_BLOCKS):
-                yield f"Server: {_clip(gist_of(block).text, seen)}"
+                yield f"Server: {_clip(gist_of(block).text, other_chars)}"
         if message.text.strip():
-            yield f"Agent: {_clip(message.text, seen)}"
+            yield f"Agent: {_clip(message.text, other_chars)}"
         if sources := source_lines(message.citations):
-            yield f"Sources: {_clip(' '.join(sources), said)}"
+            yield f"Sources: {_clip(' '.join(sources), user_chars)}"
         for call in message.tool_calls:
             arguments = jsonio.encode(call.arguments).decode()
-            yield f"Call {call.id}: {call.name} {_clip(arguments, seen)}"
+            yield f"Call {call.id}: {call.name} {_clip(arguments, other_chars)}"
     elif isinstance(message, ToolResultMessage):
         if message.arguments is not None:
             edited = jsonio.encode(message.arguments).decode()
-            yield f"Edited {message.tool_call_id}: {_clip(edited, seen)}"
+            yield f"Edited {message.tool_call_id}: {_clip(edited, other_chars)}"
         kind = "Error" if message.is_error else "Result"
-        yield f"{kind} {message.tool_call_id}: {_clip(message.text, seen)}"
+        yield f"{kind} {message.tool_call_id}: {_clip(message.text, other_chars)}"
 
 
 def _clip(text: str, chars: int) -> str:

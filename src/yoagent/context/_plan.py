@@ -13,7 +13,7 @@ from yoagent._saved import storable
 from yoagent.context._estimate import BYTES_PER_TOKEN, content_tokens, text_tokens
 from yoagent.context._note import list_removed
 from yoagent.context._record import Record
-from yoagent.context._view import KEEP, View, is_users
+from yoagent.context._view import KEEP, View, is_from_user
 from yoagent.errors import ConfigError
 from yoagent.messages import AssistantMessage, Message, ToolResultMessage, UserMessage
 from yoagent.providers._repair import says_something
@@ -30,11 +30,11 @@ class Room(Struct, frozen=True, kw_only=True):
     target: int
     """The size to come down to."""
     limit: int
-    """Above this, the task is cut."""
+    """Above this, the task is cut. The task is what the user said before the first reply."""
     ceiling: float
     """Above this, even results that the model has not seen are cut."""
     calls: float = math.inf
-    is_desperate: bool = False
+    is_last_resort: bool = False
     """Whether the last exchange may go, if nothing else makes room."""
 
 
@@ -69,35 +69,35 @@ def load_plan(view: View, saved: Json) -> Plan:
 
 
 def plan_compaction(view: View, base: Record, room: Room) -> Plan | None:
-    """Whole exchanges go, oldest first, until the view's size is `room.target`.
+    """A plan that removes whole exchanges, oldest first, until the view's size is `room.target`.
 
     What the model has not seen stays, with the task and the latest user message. Results that are
     marked to be kept come next, then the user's other words, and then the newest exchanges.
     `base` restates the view. None means that too little would be gained.
     """
-    if not any(map(is_users, view.messages)):
+    if not any(map(is_from_user, view.messages)):
         return None
     unseen = _last_exchange_start(view)
     task_share = max(room.target * BYTES_PER_TOKEN // 4, _LEAST_CHARS)
-    plan = _plan(view, base, room, unseen)
+    plan = _plan_keeping_from(view, base, room, unseen)
     if (view.record.task_chars or 0) >= task_share // 2:  # a deeper cut was for one emergency
         plan = _changed(plan, task_chars=view.record.task_chars)
 
     size, unseen_size = _size(view, plan), sum(view.sizes[unseen:])
     if size > room.ceiling:
         # Never starve the model of its results to make room for a long prompt.
-        prompt = 0 if room.is_desperate else view.sizes[_latest(view)]
+        prompt = 0 if room.is_last_resort else view.sizes[_latest_prompt(view)]
         limit = max(room.limit, prompt + room.target // 2)
         plan = _tightened(view, plan, limit, task_share, may_cut_results=True)
     elif size - unseen_size > room.limit:
         plan = _tightened(view, plan, room.limit + unseen_size, task_share, may_cut_results=False)
 
-    if room.is_desperate and _size(view, plan) > room.ceiling:
-        plan = _plan(view, base, room, len(view.messages))
+    if room.is_last_resort and _size(view, plan) > room.ceiling:
+        plan = _plan_keeping_from(view, base, room, len(view.messages))
         plan = _tightened(view, plan, int(room.ceiling), _LEAST_CHARS, may_cut_results=False)
     after = view.under(plan.record)
-    has_shed_calls = after.calls < view.calls > room.calls
-    is_worth_it = after.size < view.size * (1 if room.is_desperate else 0.9)
+    has_shed_calls = view.calls > room.calls and after.calls < view.calls
+    is_worth_it = after.size < view.size * (1 if room.is_last_resort else 0.9)
     return plan if is_worth_it or has_shed_calls else None
 
 
@@ -118,7 +118,7 @@ def plan_keeping(view: View, base: Record, chosen: Sequence[Message], target: in
         if any(id(view.messages[index]) in chosen_ids for index in exchange)
         for index in exchange
     }
-    kept.update([i for i, message in enumerate(view.messages) if is_users(message)][-1:])
+    kept.update([i for i, message in enumerate(view.messages) if is_from_user(message)][-1:])
     gone = [index for index in range(start) if index not in kept]
     if not gone:
         return None
@@ -130,7 +130,7 @@ def plan_keeping(view: View, base: Record, chosen: Sequence[Message], target: in
     note_chars = 0 if notes else room * BYTES_PER_TOKEN
     older = [i for i in sorted(kept) if i < start and view.positions[i] is not None]
     record = replace(
-        _emptied(view, base, removed),
+        _blank_record(view, base, removed),
         kept=tuple(_back(view, index) for index in older),
         tail=_back(view, start),
         summary="\n".join(notes) or list_removed(removed, note_chars),
@@ -139,26 +139,26 @@ def plan_keeping(view: View, base: Record, chosen: Sequence[Message], target: in
     return plan if _size(view, plan) < view.size else None
 
 
-def shortening_abandoned(view: View, base: Record, chars: int) -> Record:
-    """`base`, with the long messages cut whose run failed and that the user has moved on from."""
+def with_abandoned_prompts_cut(view: View, base: Record, chars: int) -> Record:
+    """`base`, with a cut in each long prompt whose run failed and that the user moved on from."""
     unseen_from, just_sent = view.unseen_from, view.just_sent
     cuts = dict(base.shortened)
     for position, message, size in zip(view.positions, view.messages, view.sizes, strict=True):
         if position is None or position < unseen_from or position in just_sent:
             continue
         attached = sum(it.tokens for it in view.attachments if it.position == position)
-        if is_users(message) and size - attached > 2 * chars // BYTES_PER_TOKEN:
+        if is_from_user(message) and size - attached > 2 * chars // BYTES_PER_TOKEN:
             cuts[len(view.history) - position] = chars
     return replace(base, shortened=tuple(cuts.items()))
 
 
-def _plan(view: View, base: Record, room: Room, unseen: int) -> Plan:
+def _plan_keeping_from(view: View, base: Record, room: Room, unseen: int) -> Plan:
     """The plan that keeps all from index `unseen` on, and what else there is room for."""
-    latest, task, just_sent = _latest(view), _task(view), view.just_sent
-    fresh = {index for index, position in enumerate(view.positions) if position in just_sent}
-    lasting = _lasting(view, room.limit // 2, end=unseen)
-    beside_lasting = [index for index, size in lasting.items() if size < view.sizes[index]]
-    costs = {index: view.sizes[index] for index in (*task, latest, *fresh)} | lasting
+    latest, task, just_sent = _latest_prompt(view), _task(view), view.just_sent
+    new_prompts = {index for index, position in enumerate(view.positions) if position in just_sent}
+    marked_sizes = _marked_exchanges(view, room.limit // 2, end=unseen)
+    cut_short = [index for index, size in marked_sizes.items() if size < view.sizes[index]]
+    costs = {index: view.sizes[index] for index in (*task, latest, *new_prompts)} | marked_sizes
     costs |= {index: view.sizes[index] for index in range(unseen, len(view.messages))}
     note = min(_MAX_NOTE, room.target // 8)
     free = room.target - sum(costs.values()) - note
@@ -176,13 +176,15 @@ def _plan(view: View, base: Record, room: Room, unseen: int) -> Plan:
     removed = [view.messages[index] for index in gone]
     listed = [_without_quotes(view, index) for index in gone if index not in quoted]
     note_chars = min(note, sum(view.sizes[index] for index in gone) // 2) * BYTES_PER_TOKEN
-    cuts = {_back(view, index): _LEAST_CHARS for index in beside_lasting if index < start}
-    uncut = {latest, *fresh}
+    cuts = {_back(view, index): _LEAST_CHARS for index in cut_short if index < start}
+    uncut = {latest, *new_prompts}
     record = replace(
-        _emptied(view, base, removed),
+        _blank_record(view, base, removed),
         task=tuple(_back(view, i) for i in task if i < start and i not in uncut),
         latest=_back(view, latest) if latest < start else None,
-        kept=tuple(_back(view, i) for i in sorted({*lasting, *fresh} - {latest}) if i < start),
+        kept=tuple(
+            _back(view, i) for i in sorted({*marked_sizes, *new_prompts} - {latest}) if i < start
+        ),
         quoted=tuple(end - position for position in sorted(quotes) if end - position > tail),
         tail=tail,
         summary=list_removed(listed, note_chars) if removed else "",
@@ -191,7 +193,7 @@ def _plan(view: View, base: Record, room: Room, unseen: int) -> Plan:
     return Plan(record, end, removed, note_chars)
 
 
-def _emptied(view: View, base: Record, removed: Sequence[Message]) -> Record:
+def _blank_record(view: View, base: Record, removed: Sequence[Message]) -> Record:
     """A record that keeps no message yet, but all that was learnt."""
     return Record(
         hides_results=view.hides_results or any(isinstance(m, ToolResultMessage) for m in removed),
@@ -203,7 +205,7 @@ def _emptied(view: View, base: Record, removed: Sequence[Message]) -> Record:
 
 
 def _without_quotes(view: View, index: int) -> Message:
-    """The earlier note's quotes are chosen again, so the new note must not list them too."""
+    """The message to list in a new note. An earlier note loses its quotes: they are chosen anew."""
     if view.positions[index] is None:
         return UserMessage(view.record.summary, source="library", timestamp=0)
     return view.messages[index]
@@ -231,20 +233,20 @@ def _exchanges(view: View) -> list[list[int]]:
     return groups
 
 
-def _latest(view: View) -> int:
-    return max(index for index, message in enumerate(view.messages) if is_users(message))
+def _latest_prompt(view: View) -> int:
+    return max(index for index, message in enumerate(view.messages) if is_from_user(message))
 
 
 def _task(view: View) -> list[int]:
-    """What the user said before the first reply."""
-    users = [index for index, message in enumerate(view.messages) if is_users(message)]
+    """The indexes of the task: what the user said before the first reply."""
+    users = [index for index, message in enumerate(view.messages) if is_from_user(message)]
     onwards = range(_position(view, users[0]), len(view.history))
     first_reply = next((at for at in onwards if says_something(view.history[at])), onwards.stop)
     later = [i for i in users[1:] if _position(view, i) < first_reply]
     return [users[0], *later[1 - _MAX_TASK_MESSAGES :]]
 
 
-def _lasting(view: View, room: int, end: int) -> dict[int, int]:
+def _marked_exchanges(view: View, room: int, end: int) -> dict[int, int]:
     """The exchanges before `end` that hold a result marked to be kept, as sizes by index.
 
     The newest come first. Their other results are counted as cut short.
@@ -270,11 +272,11 @@ def _lasting(view: View, room: int, end: int) -> dict[int, int]:
 def _quotes(view: View, leaving: Sequence[int | None], room: int) -> dict[int, int]:
     """The user's words that fit in `room`, shortest first, as sizes by position."""
     positions = [view.record_at - back for back in view.record.quoted]
-    positions += [at for at in leaving if at is not None and is_users(view.history[at])]
-    first_with = {view.history[at].text: at for at in sorted(positions, reverse=True)}
+    positions += [at for at in leaving if at is not None and is_from_user(view.history[at])]
+    first_position = {view.history[at].text: at for at in sorted(positions, reverse=True)}
+    first_position.pop("", None)
     chosen: dict[int, int] = {}
-    first_with.pop("", None)
-    for size, position in sorted((text_tokens(text), at) for text, at in first_with.items()):
+    for size, position in sorted((text_tokens(text), at) for text, at in first_position.items()):
         room -= size + _QUOTE_FRAMING
         if room < 0:
             break
@@ -317,7 +319,10 @@ def _back(view: View, index: int) -> int:
 def _tightened(
     view: View, plan: Plan, limit: int, least_task_chars: int, *, may_cut_results: bool
 ) -> Plan:
-    """The first to fit, or else the smallest. The task is cut only if short results won't do."""
+    """`plan` with ever deeper cuts: the first that fits `limit`, or else the smallest.
+
+    The task is cut only if shorter results are not enough.
+    """
     at = len(view.history)
     task = (view.history[at - back] for back in plan.record.task)
     longest = max((content_tokens(m.content) for m in task if type(m) is UserMessage), default=0)

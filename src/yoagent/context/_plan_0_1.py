@@ -19,7 +19,7 @@ _LEAST_CHARS = 500
 
 def plan_as_0_1(view: View, budget: float, overhead: int) -> Plan | None:
     """A compaction that brings a request within `budget` tokens."""
-    return _plan_compaction(view, budget, overhead, is_desperate=False)
+    return _plan_compaction(view, budget, overhead, is_last_resort=False)
 
 
 def plan_after_overflow_as_0_1(
@@ -31,12 +31,12 @@ def plan_after_overflow_as_0_1(
     window = min(stated_window or guess, view.window)
     reply = min(max_tokens or view.model.max_tokens or 0, window // 3)
     budget = min(window * view.config.threshold, window - reply, tokens * 0.9)
-    plan = _plan_compaction(view, budget, overhead, is_desperate=True)
+    plan = _plan_compaction(view, budget, overhead, is_last_resort=True)
     return plan and _changed(plan, windows=view.record.windows | {view.model_key: window})
 
 
 def _plan_compaction(
-    view: View, budget: float, overhead: int, *, is_desperate: bool
+    view: View, budget: float, overhead: int, *, is_last_resort: bool
 ) -> Plan | None:
     users = [
         index
@@ -56,7 +56,7 @@ def _plan_compaction(
 
     share = max(target * BYTES_PER_TOKEN // 4, _LEAST_CHARS)
     attempts = [(start, share)]
-    if is_desperate:
+    if is_last_resort:
         bare = len(view.messages) if latest < start else start
         attempts += (bare, share), (bare, _LEAST_CHARS)
     else:
@@ -69,7 +69,7 @@ def _plan_compaction(
         size = _size(view, plan)
         if size <= limit or size < view.size * 0.5:
             break
-    if size >= view.size * (1 if is_desperate else 0.9):
+    if size >= view.size * (1 if is_last_resort else 0.9):
         return None
     return replace(plan, record=replace(plan.record, scale=round(scale, 3)))
 
@@ -109,4 +109,4 @@ def _plan(view: View, task: list[int], latest: int, start: int, note: int) -> Pl
         hides_results=view.hides_results or any(isinstance(m, ToolResultMessage) for m in removed),
         windows=view.record.windows,
     )
-    return Plan(record, len(view.history), removed, max(note_chars, 1))  # it always had a summary
+    return Plan(record, len(view.history), removed, max(note_chars, 1))  # 0.1 always summarized

@@ -59,26 +59,29 @@ class Learnt(_Data, frozen=True, kw_only=True):
     """What one model's server was found to take, and the attachments that it is not sent."""
 
     accepted: Load = Load()
-    """The most that it has accepted. No limit is believed below this."""
+    """The largest request that it has accepted, in each measure. No lower limit is believed."""
     is_doubted: bool = False
     """Whether it has since refused a request that was no larger."""
     least_window: int = 0
     """The most tokens that it accepted before its limits fell."""
     own_limit: int | None = None
-    """The tokens a minute of a `RateLimit` that refused a request. All here lapses with that."""
+    """The tokens a minute of a `RateLimit` that refused a request. Raising it voids the limits."""
     max_tokens: int | None = None
     """An output limit to use in place of our default."""
     budget: int | None = None
     """The tokens at which to compact, where the server counts a request otherwise than we do."""
     bytes: int | None = None
+    """The most bytes that a request may have."""
     calls: int | None = None
+    """The most tool calls that a request may hold."""
     counts: dict[Kind, int] = {}
-    """Over these, attachments that the model has seen become notes."""
+    """The most attachments of each kind. Over that, those that the model has seen become notes."""
     bytes_with_attachments: int | None = None
-    """They do over this size of request too."""
+    """The size of request over which attachments that the model has seen become notes."""
     new_counts: dict[Kind, int] = {}
-    """Over these, even tools' attachments that it has not seen become notes."""
+    """As `counts`, but over these even tools' attachments that it has not seen become notes."""
     largest_attachment: int | None = None
+    """The size in bytes over which an attachment becomes a note."""
     notes_through: dict[Kind, Place] = {}
     """The attachments of each kind up to this one are notes."""
     notes: tuple[Place, ...] = ()
@@ -91,9 +94,13 @@ class Learnt(_Data, frozen=True, kw_only=True):
 
 
 class Record(_Data, frozen=True, kw_only=True):
-    """The data of a compaction record."""
+    """The data of a compaction record. It names a message by its distance back from the record.
+
+    A request carries the pinned messages, then the summary, then the tail and all that follows.
+    """
 
     task: tuple[int, ...] = ()
+    """What the user said before the first reply, if it is older than the tail."""
     latest: int | None = None
     """The latest user message, if it is older than the tail."""
     kept: tuple[int, ...] = ()
@@ -103,14 +110,17 @@ class Record(_Data, frozen=True, kw_only=True):
     tail: int = 0
     """How many messages before the record are kept."""
     summary: str = ""
+    """The note that stands in for the removed messages."""
     result_chars: int | None = None
     """A lower limit for the tool results in the tail."""
     uncut: int = 0
     """How many messages before the record are too new for that limit."""
     task_chars: int | None = None
+    """The length to which the task's messages are cut."""
     shortened: tuple[tuple[int, int], ...] = ()
     """Single messages that are cut, each with its length in characters."""
     hides_results: bool = False
+    """Whether a tool result was cut or removed, so that the model needs `read_tool_output`."""
     scale: float = 1.0
     """Real tokens for each estimated one."""
     since: int = 0
@@ -144,14 +154,14 @@ class Record(_Data, frozen=True, kw_only=True):
 def last_record(history: Sequence[Message]) -> tuple[int, Record]:
     """The compaction in force, and its position.
 
-    One after which the request was still refused bought nothing, and is passed over.
+    A compaction after which the request was still refused did not help, and is passed over.
     """
-    in_vain = False
+    was_refused_after = False
     for position in range(len(history) - 1, -1, -1):
         message = history[position]
         if type(message) is not ExtensionMessage:
-            in_vain = is_refusal(message)
-        elif message.kind == COMPACTION and not in_vain:
+            was_refused_after = is_refusal(message)
+        elif message.kind == COMPACTION and not was_refused_after:
             try:
                 record = msgspec.convert(message.data, Record)
             except msgspec.ValidationError:

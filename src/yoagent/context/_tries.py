@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from yoagent.context._attachments import as_notes, droppable, of_kind, oldest_worth, seen
-from yoagent.context._plan import Room, plan_compaction, shortening_abandoned
+from yoagent.context._attachments import as_notes, droppable, of_kind, oldest_totalling, seen
+from yoagent.context._plan import Room, plan_compaction, with_abandoned_prompts_cut
 from yoagent.context._record import KINDS, Kind, Load, Record, is_refusal
 from yoagent.context._view import Attachment, View
 from yoagent.errors import FailureCause
@@ -22,7 +22,7 @@ from yoagent.messages import AssistantMessage
 _OUTPUT_LIMITS = (8_192, 4_096, 1_024)
 _LEAST_WINDOW = 1_000  # tokens. A shorter request was not refused for its length.
 _SMALL_WINDOW = 4_000  # so few servers have less that it takes two searches to believe it
-_LEAST_BYTES = 20_000  # nor was a smaller one for its bytes
+_LEAST_BYTES = 20_000  # a smaller request was not refused for its bytes
 _MANY_CALLS = 32  # in one reply
 _ORDINARY_BYTES = 1_000_000  # a picture that any model with vision takes
 _ABANDONED_CHARS = 2_000
@@ -70,8 +70,8 @@ class Refusal(Struct, frozen=True, kw_only=True):
 
     cause: FailureCause
     stated_window: int | None
-    is_own_limit: bool
-    """Whether the user's `RateLimit` stated that, and not the server."""
+    is_configured_limit: bool
+    """Whether `stated_window` comes from the user's `RateLimit`, and not from the server."""
     was_repeated: bool
     """Whether the same request has already been refused more than once."""
     default_output: int | None
@@ -90,9 +90,9 @@ class Tries:
         self._is_repeated = refusal.was_repeated
         self._stated_window = refusal.stated_window if self._is_hint_credible() else None
         self._base = view.restated(overhead)
-        if refusal.is_own_limit:
+        if refusal.is_configured_limit:
             self._base = view.with_learnt(self._base, own_limit=refusal.stated_window)
-        self._refused_shapes = {self._shape(self._base)}
+        self._refused_fingerprints = {self._fingerprint(self._base)}
         if self._stated_window:
             self._base = self._with_window(self._base, self._stated_window)
 
@@ -104,23 +104,24 @@ class Tries:
         steps = list(_ORDERS.get(cause, _USUAL_ORDER))
         if self._output_within_window():
             steps.insert(1, Step.LOWER_OUTPUT)
-        if not (is_credible or self._is_repeated) and any(map(self.record_for, reversed(steps))):
+        may_be_a_fluke = not (is_credible or self._is_repeated)
+        if may_be_a_fluke and any(map(self.record_for, reversed(steps))):
             steps.insert(0, Step.UNCHANGED)
         return steps
 
     def record_for(self, step: Step) -> Record | None:
-        """None if the step takes nothing away, or gives a request that was already refused."""
+        """The record for a step. None if it removes nothing, or its request was already refused."""
         record = self._make(step)
         return record if record and self.is_untried(record) else None
 
     def is_untried(self, record: Record) -> bool:
-        return self._shape(record) not in self._refused_shapes
+        return self._fingerprint(record) not in self._refused_fingerprints
 
     def note_refusal(self, step: Step, record: Record | None) -> None:
         self._is_repeated = True
         if record is None:
             return
-        self._refused_shapes.add(self._shape(record))
+        self._refused_fingerprints.add(self._fingerprint(record))
         if step in (Step.HALF_HISTORY, Step.LITTLE_HISTORY):
             tokens = self._view.under(record).tokens(self._overhead)
             self._least_refused_tokens = min(self._least_refused_tokens, tokens)
@@ -139,7 +140,7 @@ class Tries:
             limit=(size + target) // 2,
             ceiling=ceiling,
             calls=view.calls // 2,
-            is_desperate=True,
+            is_last_resort=True,
         )
         return view, base, room
 
@@ -151,9 +152,11 @@ class Tries:
             case Step.ABANDONED:
                 return self._without_abandoned()
             case Step.LOWER_OUTPUT:
-                return self._with_output(base, self._output_within_window() or self._lower(0))
+                return self._with_output(
+                    base, self._output_within_window() or self._lower_output(0)
+                )
             case Step.LOWER_OUTPUT_AGAIN:
-                return self._with_output(base, self._lower(1))
+                return self._with_output(base, self._lower_output(1))
             case Step.HALF_OLD_ATTACHMENTS:
                 return self._blaming_amount(self._half_of_old())
             case Step.NO_OLD_ATTACHMENTS:
@@ -176,8 +179,8 @@ class Tries:
                     return None
                 return self._with_output(self._bare() or base, _OUTPUT_LIMITS[-1])
 
-    def _shape(self, record: Record) -> tuple[object, ...]:
-        """Two records with the same shape give the same request."""
+    def _fingerprint(self, record: Record) -> tuple[object, ...]:
+        """A value that is equal for two records which give the same request."""
         view = self._view.under(record)
         window = view.window if self._refusal.tools_may_shrink else None
         return view.size, view.load(0).bytes, view.learnt.max_tokens, window
@@ -207,8 +210,11 @@ class Tries:
         sizes = learnt.max_tokens, learnt.bytes, learnt.bytes_with_attachments, learnt.calls
         return any(sizes) or bool(learnt.counts) or view.model_key in view.record.windows
 
-    def _lower(self, steps: int) -> int | None:
-        """A model that has taken our limit gets one lower try, as its window may count it."""
+    def _lower_output(self, steps: int) -> int | None:
+        """The output limit to try after `steps` lower ones were refused, if there is one.
+
+        A model that has accepted our default gets one lower try, as its window may count output.
+        """
         if self._accepted.tokens and (steps or self._has_learnt_a_limit()):
             return None
         current = self._refusal.default_output or 0
@@ -239,43 +245,47 @@ class Tries:
         attached = [it for it in droppable(view) if it.position >= unseen_from]
         users = [it for it in attached if view.history[it.position].role == "user"]
         record = as_notes(view, self._base, users)
-        return shortening_abandoned(view, record, _ABANDONED_CHARS) if was_refused else record
+        return with_abandoned_prompts_cut(view, record, _ABANDONED_CHARS) if was_refused else record
 
-    def _too_many(self) -> list[Kind]:
+    def _kinds_over_accepted(self) -> list[Kind]:
         return [kind for kind in KINDS if self._refused.count(kind) > self._accepted.count(kind)]
 
-    def _is_heavy(self) -> bool:
+    def _is_mostly_attachments(self) -> bool:
         """Whether the request has more bytes than ever, and most of them are attachments."""
         attached = sum(it.wire_bytes for it in self._view.attachments)
-        return 2 * attached > self._refused.bytes > max(self._accepted.bytes, _LEAST_BYTES)
+        is_largest_yet = self._refused.bytes > max(self._accepted.bytes, _LEAST_BYTES)
+        return is_largest_yet and 2 * attached > self._refused.bytes
 
     def _half_of_old(self) -> list[Attachment]:
         old, chosen = seen(self._view), []
-        for kind in self._too_many():
+        for kind in self._kinds_over_accepted():
             chosen += of_kind(old, kind)[: math.ceil(self._refused.count(kind) / 2)]
-        if not chosen and self._is_heavy():
-            return oldest_worth(old, self._refused.bytes / 2)
+        if not chosen and self._is_mostly_attachments():
+            return oldest_totalling(old, self._refused.bytes / 2)
         return chosen
 
     def _all_old(self) -> list[Attachment]:
-        """All that were seen, unless leaving out half already brought it down to what is safe."""
+        """The seen attachments, unless leaving out half of them is already known to be safe."""
         half = as_notes(self._view, self._base, self._half_of_old())
         load, old = self._view.under(half).load(self._overhead), seen(self._view)
-        if self._is_heavy() and load.bytes > self._accepted.bytes:
+        if self._is_mostly_attachments() and load.bytes > self._accepted.bytes:
             return old
         kinds = [kind for kind in KINDS if load.count(kind) > self._accepted.count(kind)]
         newest = self._view.attachments[-1:]
         return [it for it in old if it.kind in kinds and it not in newest]
 
     def _blaming_amount(self, chosen: Sequence[Attachment]) -> Record | None:
+        """A record without `chosen`, which learns that there were too many, or too many bytes."""
         if not chosen:
             return None
         view = self._view
         record = as_notes(view, self._base, chosen)
         safe = self._accepted | view.under(record).load(self._overhead)
-        counts = {kind: safe.count(kind) for kind in self._too_many() if of_kind(chosen, kind)}
+        counts = {
+            kind: safe.count(kind) for kind in self._kinds_over_accepted() if of_kind(chosen, kind)
+        }
         record = view.with_learnt(record, counts=view.learnt.counts | counts)
-        if self._is_heavy():
+        if self._is_mostly_attachments():
             record = view.with_learnt(record, bytes_with_attachments=safe.bytes)
         return record
 
@@ -288,7 +298,10 @@ class Tries:
         return view.with_learnt(record, new_counts=counts)
 
     def _blaming_each(self, chosen: Sequence[Attachment]) -> Record | None:
-        """The server may have refused one attachment, all that are so large, or all of a kind."""
+        """A record without `chosen`, which learns that their size or their kind was refused.
+
+        With no evidence for either, it learns nothing: the server may have refused one bad file.
+        """
         if not chosen:
             return None
         view = self._view
@@ -314,7 +327,7 @@ class Tries:
     def _shrunk_to(self, target: int, notes: Sequence[Attachment], ceiling: int) -> Record | None:
         base = self._blaming_history(as_notes(self._view, self._base, notes))
         # Loaded skills may take half of `limit`, so only a bare request is without them.
-        room = Room(target=target, limit=ceiling, ceiling=ceiling, is_desperate=True)
+        room = Room(target=target, limit=ceiling, ceiling=ceiling, is_last_resort=True)
         return self._compacted(self._view.under(base), base, room)
 
     def _compacted(self, view: View, base: Record, room: Room) -> Record | None:
@@ -325,7 +338,7 @@ class Tries:
     def _blaming_history(self, record: Record) -> Record:
         """Adds the limit that would explain why a shorter history is accepted."""
         view, refused, accepted = self._view, self._refused, self._accepted
-        if refused | accepted == accepted:
+        if refused | accepted == accepted:  # no larger, in any measure, than an accepted request
             record = self._doubting_accepted(record)
         if self._stated_window and self._stated_window < view.window:
             return record
@@ -333,13 +346,13 @@ class Tries:
             return view.with_learnt(record, budget=int(max(refused.tokens, view.window / 2) * 0.8))
         if refused.calls > accepted.calls + _MANY_CALLS and accepted.tokens:
             return view.with_learnt(record, calls=(accepted.calls + refused.calls) // 2)
-        if self._refusal.cause in _ABOUT_TOKENS or not self._is_heavy():
+        if self._refusal.cause in _ABOUT_TOKENS or not self._is_mostly_attachments():
             if self._least_refused_tokens > max(accepted.tokens, _LEAST_WINDOW):
                 return self._with_window(record, self._guess_window())
             if refused.tokens > accepted.tokens:
                 return record  # a request that was short enough was refused too
         if refused.bytes > max(accepted.bytes, _LEAST_BYTES):
-            return view.with_learnt(record, bytes=_between(accepted.bytes, refused.bytes))
+            return view.with_learnt(record, bytes=_guess_limit(accepted.bytes, refused.bytes))
         if refused.calls > accepted.calls and view.learnt.calls is None:
             return view.with_learnt(record, calls=accepted.calls)
         if self._has_learnt_a_limit() and refused.tokens > accepted.tokens // 2:
@@ -347,7 +360,7 @@ class Tries:
         return record
 
     def _doubting_accepted(self, record: Record) -> Record:
-        """The server refused what it used to take. The second time, its limits must have fallen."""
+        """Notes that the server refused what it used to take. Twice means that its limits fell."""
         if not self._view.learnt.is_doubted:
             return self._view.with_learnt(record, is_doubted=True)
         floor = max(self._view.learnt.least_window, self._accepted.tokens)
@@ -355,7 +368,7 @@ class Tries:
 
     def _guess_window(self) -> int:
         view = self._view
-        guess = _between(self._accepted.tokens, self._least_refused_tokens)
+        guess = _guess_limit(self._accepted.tokens, self._least_refused_tokens)
         is_likely = self._is_repeated and self._refused.tokens >= _SMALL_WINDOW
         if is_likely or view.learnt.least_window or view.model_key in view.record.windows:
             return guess
@@ -373,7 +386,7 @@ def holds_new_attachment(view: View) -> bool:
     return any(it.position > view.last_accepted_at for it in view.attachments[-1:])
 
 
-def _between(accepted: int, refused: int) -> int:
+def _guess_limit(accepted: int, refused: int) -> int:
     """A guess at a limit, from the most that was accepted and the least that was refused."""
     guess = int(refused * 0.9)
     return max(min(guess, (accepted + refused) // 2), accepted) if accepted else guess

@@ -50,9 +50,9 @@ class Attachment(Struct, frozen=True, eq=False):
     block: Image | File
     kind: Kind
     position: int
-    """Of its message, in the history."""
+    """The position of its message in the history."""
     index: int
-    """Of the block, in that message as it is stored."""
+    """The index of the block in that message, as it is stored."""
     tokens: int
 
     @property
@@ -162,7 +162,7 @@ class View:
         positions: list[int] = []
         for position in range(len(self.history) - 1, self.unseen_from - 1, -1):
             message = self.history[position]
-            if is_users(message):
+            if is_from_user(message):
                 positions.append(position)
             elif positions and isinstance(message, AssistantMessage):
                 break
@@ -319,7 +319,7 @@ def shows_acceptance(reply: AssistantMessage) -> bool:
     return reply.stop_reason is not StopReason.ERROR
 
 
-def is_users(message: Message) -> bool:
+def is_from_user(message: Message) -> bool:
     """Whether a person wrote it."""
     return isinstance(message, UserMessage) and message.source == "user"
 

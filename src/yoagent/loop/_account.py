@@ -25,9 +25,9 @@ class Account:
         self._clock_started: float | None = None
         self._fell_back_from: ModelConfig | None = None
 
-    def go_on_from(self, state: RunState, model: ModelConfig) -> None:
+    def restore(self, state: RunState, model: ModelConfig) -> None:
         """Take over earlier counts. A fallback stays in use unless the model has been changed."""
-        # What the team keeps is dropped here, so that a later pause does not store it.
+        # `Team` owns these two fields. They are dropped so that a later pause does not store them.
         self.state = replace(state, extension_states={}, instructions=None)
         self._fell_back_from = model if state.fallback_from == label_of(model) else None
 
@@ -41,7 +41,7 @@ class Account:
         return replace(self.state, seconds=self.state.seconds + self._now() - self._clock_started)
 
     def state_for_pause(self) -> RunState:
-        """What the run that resumes this one starts with."""
+        """The state that a run which resumes this one starts with."""
         return replace(self.snapshot(), run_spend=Spend())
 
     def set_turn(self, turn: int) -> None:

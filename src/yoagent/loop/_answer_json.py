@@ -17,13 +17,14 @@ _STRING_OR_BRACKET = r'(?s)"(?:[^"\\]++|\\.)*+"?|[{}\[\]]'
 
 
 def find_json(text: str) -> Any:
-    """Raises `ValueError` unless `text` holds exactly one value."""
+    """The JSON value in `text`. Raises `ValueError` unless there is exactly one."""
     try:
         return _decode(text)
     except ValueError as error:
         problem = error
     parts = text.split(_FENCE, 3)
-    if len(parts) in (2, 3) and not re.match(_OPENING, text.lstrip()):  # one fence, closed or not
+    has_one_fence = len(parts) in (2, 3)  # closed or not
+    if has_one_fence and not re.match(_OPENING, text.lstrip()):
         with suppress(ValueError):
             return _decode(re.sub(r"\A(?i:json)", "", parts[1]))
     found = [text[start:end] for start, end in _bracketed(text) if _is_data(text, start, end)]
@@ -61,4 +62,5 @@ def _is_data(text: str, start: int, end: int) -> bool:
     before = text[max(start - 80, 0) : start].rstrip(" \t")
     after = text[end : end + 80].lstrip(" \t.")
     stands_alone = before[-1:] in ("", "\n", ":", ".") and after[:1] in ("", "\r", "\n")
-    return stands_alone or ("," in span and not after.strip())
+    is_list_at_end = "," in span and not after.strip()
+    return stands_alone or is_list_at_end

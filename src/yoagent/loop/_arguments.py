@@ -26,7 +26,7 @@ class Arguments(Struct, frozen=True):
 
 
 def validate(tool: Tool, given: Json) -> Arguments:
-    """Raises `ToolError` for invalid arguments, or whatever else a validator raises."""
+    """Validate a call's arguments. Raises `ToolError`, or whatever else a validator raises."""
     values = _values(tool, given)
     shown = _as_json(values, given)
     is_repeatable = shown == given or _values(tool, given) == values
@@ -86,27 +86,29 @@ def _as_json(values: dict[str, Any], given: Json) -> Json:
     shown = {}
     for name, value in values.items():
         try:
-            is_scalar = type(value) in _SCALARS
-            shown[name] = value if is_scalar else storable(_spelt_out(to_plain(value)), name)
-        except TypeError:  # it has no JSON form, as a sentinel that is a default has none
+            if type(value) in _SCALARS:
+                shown[name] = value
+            else:
+                shown[name] = storable(_non_finite_as_text(to_plain(value)), name)
+        except TypeError:  # the value has no JSON form, such as a sentinel used as a default
             if name in given:
                 shown[name] = to_plain(given[name])
     return shown
 
 
-def _spelt_out(value: Any) -> Any:
+def _non_finite_as_text(value: Any) -> Any:
     """Infinity and NaN as text. JSON would make them null, which a rule takes for no value."""
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if isinstance(value, dict):
-        return {key: _spelt_out(item) for key, item in value.items()}
+        return {key: _non_finite_as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_spelt_out(item) for item in value]
+        return [_non_finite_as_text(item) for item in value]
     return value
 
 
 def is_same(one: object, other: object) -> bool:
-    """Unlike `==`, this tells 1 from True, which a tool with a schema of its own may do too."""
+    """Whether two JSON values are equal. Unlike `==` it tells 1 from True, as a tool may."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(is_same(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):

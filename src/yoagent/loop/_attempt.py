@@ -49,7 +49,8 @@ async def apply_before_model(run: Run, request: StreamConfig) -> StreamConfig:
         for hook in hooks:
             changed = await hook(changed) or changed
     tools = list(changed.tools)
-    if not (isinstance(changed.model, ModelConfig) and all(isinstance(it, Tool) for it in tools)):
+    are_all_tools = all(isinstance(it, Tool) for it in tools)
+    if not (isinstance(changed.model, ModelConfig) and are_all_tools):
         raise ConfigError(
             "before_model must leave a ModelConfig in `model`, and Tools in `tools`. "
             "Use tool(function) for a function, and `server_tools` for a server tool."
@@ -69,12 +70,14 @@ def attempt_reply(run: Run, request: StreamConfig) -> Awaitable[Attempt]:
 
     It raises only before the start, if an `around_model` hook refuses the request.
     """
-    return _inside_hooks(run, request, run.stop.token, is_seen=True)
+    return _call_inside_hooks(run, request, run.stop.token, has_events=True)
 
 
-async def attempt_aside(run: Run, request: StreamConfig, cancel: CancellationToken) -> Attempt:
+async def attempt_without_events(
+    run: Run, request: StreamConfig, cancel: CancellationToken
+) -> Attempt:
     """An attempt at a request that is no turn, such as for a summary. Its reply has no events."""
-    attempt = await _inside_hooks(run, request, cancel, is_seen=False)
+    attempt = await _call_inside_hooks(run, request, cancel, has_events=False)
     if isinstance(attempt.error, asyncio.CancelledError):
         raise attempt.error
     return attempt
@@ -84,41 +87,42 @@ def attempt_unsent(run: Run, request: StreamConfig, error: ProviderError) -> Att
     """An attempt that fails with no request. It starts a reply, as `attempt_reply` does."""
     empty = _empty_reply(run, request)
     run.writer.start_reply(empty)
-    return turned_down(Attempt(empty, None, had_calls=False), error)
+    return as_failed(Attempt(empty, None, had_calls=False), error)
 
 
-def turned_down(attempt: Attempt, error: ProviderError) -> Attempt:
-    """`attempt` as a failed one, with what it cost and none of what it said."""
-    reply = _with_cause(_failed(attempt.reply, (), error), error)
+def as_failed(attempt: Attempt, error: ProviderError) -> Attempt:
+    """`attempt` as a failed one. Its cost is kept, and its content is dropped."""
+    reply = _with_cause(_failed_reply(attempt.reply, (), error), error)
     return replace(attempt, reply=reply, error=error)
 
 
-async def _inside_hooks(
-    run: Run, request: StreamConfig, cancel: CancellationToken, *, is_seen: bool
+async def _call_inside_hooks(
+    run: Run, request: StreamConfig, cancel: CancellationToken, *, has_events: bool
 ) -> Attempt:
     if not (hooks := run.hooks.around_model):
-        return await _call_model(run, request, cancel, is_seen=is_seen)
+        return await _call_model(run, request, cancel, has_events=has_events)
     async with AsyncExitStack() as entered:
         with run.stop.token.scope(), exit_as_error():
             for hook in hooks:
                 if context := await hook(request):
                     await entered.enter_async_context(context)
         await run.writer.flush()
-        attempt = await _call_model(run, request, cancel, is_seen=is_seen)
+        attempt = await _call_model(run, request, cancel, has_events=has_events)
         with run.stop.guard(), exit_as_error():
             await entered.aclose()
     return attempt
 
 
 async def _call_model(
-    run: Run, request: StreamConfig, cancel: CancellationToken, *, is_seen: bool
+    run: Run, request: StreamConfig, cancel: CancellationToken, *, has_events: bool
 ) -> Attempt:
+    """Send the request, stream the reply, and charge for it. An error is returned, not raised."""
     model = request.model
     empty = _empty_reply(run, request)
     ids = CallIds(run)
-    is_streamed = is_seen and not run.hooks.holds_deltas
+    is_streamed = has_events and not run.hooks.holds_deltas
     deltas = DeltaStream(run.events.emit if is_streamed else None, ids.settle)
-    if is_seen:
+    if has_events:
         run.writer.start_reply(empty)
 
     error: BaseException | None
@@ -126,28 +130,19 @@ async def _call_model(
     try:
         sent = request.replace(on_wait=run.events.emit)
         with cancel.scope():
-            reply = _checked(await run.agent_runtime.call_model(sent, deltas.add, cancel))
+            reply = _checked_reply(await run.agent_runtime.call_model(sent, deltas.add, cancel))
         reply = ids.applied_to(reply, deltas.call_ids)
         error = _error_in(reply)
     except (Exception, asyncio.CancelledError) as raised:
-        reply, error = _failed(empty, deltas.partial_content(), raised), raised
+        reply, error = _failed_reply(empty, deltas.partial_content(), raised), raised
         has_raised = True
     deltas.close(() if error else reply.content)
     if reply.stop_reason is StopReason.ERROR:
         reply = _with_cause(reply, error)
 
-    # A request that was turned away is free, even where the price is unknown.
     cost, is_estimate = reply.cost_usd, False
-    if (
-        error is None
-        or deltas.received_bytes
-        or deltas.has_server_calls
-        or reply.usage.total_tokens
-    ):
-        cost, is_estimate = _price(request, reply, deltas, has_raised=has_raised)
-        if is_estimate and model.cost and run.runtime.replays_0_1():  # which made no estimates
-            cost, is_estimate = model.cost.cost_usd(reply.usage), False
-        run.account.spend(Spend(usage=reply.usage, cost_usd=cost, is_estimate=is_estimate))
+    if _is_billed(reply, deltas, error):
+        cost, is_estimate = _charge(run, request, reply, deltas, has_raised=has_raised)
     reply = replace(
         reply,
         cost_usd=cost,
@@ -169,14 +164,17 @@ class CallIds:
         self._settled: set[str] = set()
 
     def settle(self, call_id: str) -> str:
+        """The id that a call will have in the history: its own if that is usable, or a new one."""
         while not self._is_usable(call_id):
             call_id = self._run.runtime.new_call_id()
         self._settled.add(call_id)
         return call_id
 
     def _is_usable(self, call_id: str) -> bool:
+        if not call_id:
+            return False
         # "a/b" names call b inside the sub-agent of call a, so one decision would serve for both.
-        if not call_id or ("/" in call_id and not self._run.runtime.replays_0_1()):
+        if "/" in call_id and not self._run.runtime.replays_0_1():
             return False
         return call_id not in self._settled and call_id not in self._run.history.call_ids
 
@@ -208,7 +206,7 @@ def _with_cause(reply: AssistantMessage, error: BaseException | None) -> Assista
     return replace(reply, failure_cause=FailureCause(cause), error_type=type(error).__name__)
 
 
-def _checked(reply: object) -> AssistantMessage:
+def _checked_reply(reply: object) -> AssistantMessage:
     if not isinstance(reply, AssistantMessage):
         raise ConfigError(f"A provider must return an AssistantMessage, not {reply!r:.80}.")
     if reply.api is None or reply.metadata:  # what our own decoders give came from JSON
@@ -218,16 +216,16 @@ def _checked(reply: object) -> AssistantMessage:
 
 def _error_in(reply: AssistantMessage) -> Exception | None:
     if reply.stop_reason is StopReason.ERROR:
-        words = reply.error_message or "The reply failed."
-        cause = reply.failure_cause or cause_in_text(words)  # a custom provider may give none
+        message = reply.error_message or "The reply failed."
+        cause = reply.failure_cause or cause_in_text(message)  # a custom provider may give none
         kind = ContextOverflowError if cause == FailureCause.CONTEXT_OVERFLOW else ApiError
-        error = kind(words, usage=reply.usage, cause=cause)
+        error = kind(message, usage=reply.usage, cause=cause)
         error.request_id = reply.request_id
         return error
     return AbortedError() if reply.stop_reason is StopReason.ABORTED else None
 
 
-def _failed(
+def _failed_reply(
     empty: AssistantMessage, content: Sequence[Content], error: BaseException
 ) -> AssistantMessage:
     was_aborted = is_interruption(error)
@@ -242,6 +240,28 @@ def _failed(
     )
 
 
+def _is_billed(reply: AssistantMessage, deltas: DeltaStream, error: BaseException | None) -> bool:
+    """Whether the server did any work. A refused request is free, even at an unknown price."""
+    return error is None or deltas.has_output or bool(reply.usage.total_tokens)
+
+
+def _charge(
+    run: Run,
+    request: StreamConfig,
+    reply: AssistantMessage,
+    deltas: DeltaStream,
+    *,
+    has_raised: bool,
+) -> tuple[float | None, bool]:
+    """Add a billed attempt to the run's spend. Returns its cost, and whether that is estimated."""
+    prices = request.model.cost
+    cost, is_estimate = _price(request, reply, deltas, has_raised=has_raised)
+    if is_estimate and prices and run.runtime.replays_0_1():  # 0.1 made no estimates
+        cost, is_estimate = prices.cost_usd(reply.usage), False
+    run.account.spend(Spend(usage=reply.usage, cost_usd=cost, is_estimate=is_estimate))
+    return cost, is_estimate
+
+
 def _price(
     request: StreamConfig, reply: AssistantMessage, deltas: DeltaStream, *, has_raised: bool
 ) -> tuple[float | None, bool]:
@@ -250,15 +270,23 @@ def _price(
     if reply.cost_usd is not None or prices is None:
         return reply.cost_usd, reply.cost_is_estimate
     # Servers report output at the end, so a reply that broke off has too little of it, or none.
-    broke_off = has_raised and bool(deltas.received_bytes or deltas.has_server_calls)
+    broke_off = has_raised and deltas.has_output
     if reported.total_tokens and not broke_off:
         # One of our providers has priced a whole reply already, unless its tier has no price.
         is_unpriced = reply.api is not None and not has_raised
         return None if is_unpriced else prices.cost_usd(reported), False
 
+    estimated = _estimated_usage(request, reply, deltas)
+    cost = prices.cost_usd(estimated) + search_fees(request.model, deltas.searches)
+    may_have_other_fees = broke_off and deltas.has_server_calls
+    return cost, cost != prices.cost_usd(reported) or may_have_other_fees
+
+
+def _estimated_usage(request: StreamConfig, reply: AssistantMessage, deltas: DeltaStream) -> Usage:
+    """The reply's usage, with estimates for the counts that the server did not report."""
+    reported = reply.usage
     written = max(deltas.received_bytes // BYTES_PER_TOKEN, content_tokens(reply.content))
     estimated = replace(reported, output=max(reported.output, written))
-    if reported.total_tokens == reported.output:
+    if reported.total_tokens == reported.output:  # no input was reported
         estimated = replace(estimated, input=estimate_tokens(request))
-    cost = prices.cost_usd(estimated) + search_fees(request.model, deltas.searches)
-    return cost, cost != prices.cost_usd(reported) or (broke_off and deltas.has_server_calls)
+    return estimated

@@ -19,7 +19,7 @@ from yoagent.messages import ExtensionMessage, Message
 
 
 class CallRecords:
-    """The records for one batch of calls."""
+    """Makes the records for one batch of calls."""
 
     __slots__ = ("_batch", "_has_queued_the_rest", "_run", "_turn")
 
@@ -29,7 +29,7 @@ class CallRecords:
         self._has_queued_the_rest = not batch or batch[0].state is not State.MADE
 
     def before_start(self, steps: Mapping[Call, object]) -> list[ExtensionMessage]:
-        """What must be stored before any tool of the batch runs."""
+        """The records that must be stored before any tool of the batch runs."""
         held: dict[str, HeldCall] = {}
         released: list[str] = []
         for call, step in steps.items():
@@ -39,7 +39,9 @@ class CallRecords:
                 released.append(call.id)
         records = []
         if held:
-            records.append(self._pausing(PENDING, CallsRecord(tool_call_ids=list(held), held=held)))
+            records.append(
+                self._pausing_record(PENDING, CallsRecord(tool_call_ids=list(held), held=held))
+            )
         if released:
             records.append(self._record(STARTED, CallsRecord(tool_call_ids=released)))
         return records
@@ -53,7 +55,7 @@ class CallRecords:
             messages=to_data(history[offset:]),
             offset=offset,
         )
-        return self._pausing(PAUSED, data)
+        return self._pausing_record(PAUSED, data)
 
     def handoff(self, tool: TransferTool) -> ExtensionMessage:
         return self._run.new_record(HANDOFF, {"to": tool.target})
@@ -68,8 +70,8 @@ class CallRecords:
             is_stand_in=self._is_stand_in(call),
         )
 
-    def _pausing(self, kind: str, data: CallsRecord) -> ExtensionMessage:
-        """Adds what the run needs to go on later: its counts, and the calls behind this batch."""
+    def _pausing_record(self, kind: str, data: CallsRecord) -> ExtensionMessage:
+        """A record that pauses the run, with its counts and the calls queued behind this batch."""
         queued: list[Call] = []
         if not self._has_queued_the_rest:
             self._has_queued_the_rest = True
@@ -84,7 +86,7 @@ class CallRecords:
         return self._record(kind, data)
 
     def _is_stand_in(self, call: Call) -> bool:
-        """Whether the agent's own tool of that name, if there is one, is not what was called."""
+        """Whether the call is for a tool that a `before_model` hook put in, or for none at all."""
         name = call.made.name
         return name in self._turn.stand_ins or name not in self._turn.tools
 
@@ -92,8 +94,8 @@ class CallRecords:
         return self._run.new_record(kind, storable(data, f"a {kind} record"))
 
 
-def late_counts(run: Run) -> list[ExtensionMessage]:
-    """A record of a paused run's counts, if they have grown since its last record."""
+def records_of_new_counts(run: Run) -> list[ExtensionMessage]:
+    """A record of a paused run's counts if they have grown since its last one, or else none."""
     if not run.history.calls.is_paused:
         return []
     state, recorded = run.account.state_for_pause(), run.history.calls.run_state

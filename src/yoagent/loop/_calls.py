@@ -57,7 +57,7 @@ async def answer_paused_calls(
     """
     table = run.history.calls
     decided = {call: _decisions_for(call, decisions) for call in table.waiting_in_order()}
-    due = [call for call, own in decided.items() if own or is_superseded]
+    due = [call for call, its_decisions in decided.items() if its_decisions or is_superseded]
     results = []
     for batch in _batches(run, turn, due):
         await run.events.let_others_react()
@@ -81,7 +81,7 @@ async def _answer_in_batches(
     results: list[ToolResultMessage] = []
     may_be_skipped = not is_new_reply  # steering never skips a new reply's first batch
     for batch in _batches(run, turn, calls):
-        # A consumer sees the reply before a tool's task starts anyway, but not before a hook runs.
+        # Let the consumer see the reply before a hook runs. Starting a tool's task yields anyway.
         if may_be_skipped or run.hooks.before_tool or run.hooks.on_event:
             await run.events.let_others_react()
         steps: dict[Call, Step]
@@ -97,7 +97,7 @@ async def _answer_in_batches(
 
 
 async def _judge_batch(run: Run, turn: Turn, batch: Sequence[Call]) -> dict[Call, Step]:
-    """The verdict on each call. A transfer that is not refused shuts out the reply's later ones."""
+    """The verdict on each call. Once one transfer is allowed, the reply's others are refused."""
     has_transfer = run.history.agent_name != run.history.replying_agent_name
     steps: dict[Call, Step] = {}
     for call in batch:
@@ -112,9 +112,9 @@ async def _judge_batch(run: Run, turn: Turn, batch: Sequence[Call]) -> dict[Call
 
 
 def _batches(run: Run, turn: Turn, calls: Sequence[Call]) -> Iterator[Sequence[Call]]:
-    """The calls that start together. After a stop nothing runs, so the rest is one batch."""
-    how = turn.spec.tool_execution
-    size = {"parallel": len(calls), "sequential": 1}[how] if isinstance(how, str) else how
+    """Group the calls that start together. After a stop nothing runs, so the rest is one batch."""
+    mode = turn.spec.tool_execution
+    size = {"parallel": len(calls), "sequential": 1}[mode] if isinstance(mode, str) else mode
     start = 0
     while start < len(calls):
         end = len(calls) if run.stop.is_stopped else start + size
@@ -158,7 +158,7 @@ async def _judge(run: Run, turn: Turn, call: Call, decision: Allow | Deny | None
 async def _carry_out(
     run: Run, turn: Turn, steps: Mapping[Call, Step], *, is_superseded: bool = False
 ) -> list[ToolResultMessage]:
-    """Record which calls of one batch are held and which start, and then run those."""
+    """Record which calls of one batch are held and which start, and then run those that start."""
     records = CallRecords(run, turn, list(steps))
     already_asked = [inner for call in steps for inner in _approvals_left(call, steps[call])]
     await run.writer.add(*records.before_start(steps))
@@ -201,7 +201,7 @@ async def _take_ended(run: Run, running: deque[Execution]) -> list[Execution]:
 
 
 def _messages_for(records: CallRecords, ended: Execution, is_superseded: bool) -> list[Message]:
-    """What the history gains when a call has ended."""
+    """The messages to add to the history when a call has ended."""
     result, step = ended.result, ended.step
     assert result is not None
     if not isinstance(step, Execute):

@@ -13,7 +13,7 @@ from yoagent._support.awaitables import resolved
 from yoagent.cancel import CancellationToken
 from yoagent.context._attachments import as_notes, over_limits, unseen
 from yoagent.context._estimate import BYTES_PER_TOKEN, text_tokens
-from yoagent.context._note import NOTE, summary_request
+from yoagent.context._note import NOTE, summary_prompt
 from yoagent.context._plan import (
     Plan,
     Room,
@@ -21,13 +21,13 @@ from yoagent.context._plan import (
     load_plan,
     plan_compaction,
     plan_keeping,
-    shortening_abandoned,
+    with_abandoned_prompts_cut,
 )
 from yoagent.context._record import Learnt, Record
 from yoagent.context._view import View
 from yoagent.errors import ConfigError
 from yoagent.events import Compaction
-from yoagent.loop._attempt import apply_before_model, attempt_aside
+from yoagent.loop._attempt import apply_before_model, attempt_without_events
 from yoagent.loop._run import Run
 from yoagent.loop._stop import exit_as_error
 from yoagent.messages import StopReason, UserMessage
@@ -39,13 +39,14 @@ _FULL = 0.9  # the share of the window that unseen results may fill before they 
 logger = getLogger("yoagent")
 
 
-async def forget_if_limit_lifted(run: Run, view: View, request: StreamConfig) -> bool:
-    """Record that a `RateLimit` no longer holds the model's requests down, if that is so.
+async def forget_limits_if_lifted(run: Run, view: View, request: StreamConfig) -> bool:
+    """Forget a model's learnt limits if the `RateLimit` that taught them has since been raised.
 
-    The server's own limits cannot be told from that one's, so they are learnt anew if need be.
+    The server's limits cannot be told from the `RateLimit`'s, so they are learnt anew if need be.
+    Returns whether a record was added.
     """
     plan = None
-    if own_token_limit(run) > (view.learnt.own_limit or math.inf):
+    if configured_token_limit(run) > (view.learnt.own_limit or math.inf):
         record, key = view.restated(overhead_of(run, request)), view.model_key
         learnt = record.models[key]
         fresh = Learnt(notes=learnt.notes, notes_through=learnt.notes_through)
@@ -53,29 +54,29 @@ async def forget_if_limit_lifted(run: Run, view: View, request: StreamConfig) ->
         record = replace(record, windows=windows, models=record.models | {key: fresh})
         plan = Plan(record, len(view.history))
     if plan := await _recorded(run, "lifted", view, plan):
-        await run.writer.add(run.new_record(COMPACTION, storable(plan.record, "a compaction")))
+        await _add_record(run, plan.record)
     return plan is not None
 
 
 async def plan_trim(run: Run, view: View, request: StreamConfig) -> Plan | None:
-    """Notes for attachments over a limit, and a cut in an abandoned prompt that cannot fit."""
+    """A plan that replaces attachments over a limit with notes, and cuts abandoned prompts."""
     if run.runtime.replays_0_1():
         return None
     overhead, plan = overhead_of(run, request), None
-    too_much = over_limits(view, overhead) if view.attachments else set()
+    to_drop = over_limits(view, overhead) if view.attachments else set()
     full = view.window * _FULL
     is_overfull = view.tokens(overhead) > full and view.unseen_tokens(overhead) > full
-    if too_much or is_overfull:
+    if to_drop or is_overfull:
         base = view.restated(overhead)
-        record = as_notes(view, base, too_much)
+        record = as_notes(view, base, to_drop)
         if is_overfull:
-            record = shortening_abandoned(view, record, view.result_chars)
+            record = with_abandoned_prompts_cut(view, record, view.result_chars)
         plan = Plan(record, len(view.history)) if record != base else None
     return await _recorded(run, "trim", view, plan)
 
 
 async def plan_if_full(run: Run, view: View, request: StreamConfig) -> Plan | None:
-    """A compaction, if `request` needs one."""
+    """A plan for a compaction, if `request` needs one."""
     budget, overhead = _budget(view, request), overhead_of(run, request)
     if view.learnt.bytes:
         budget = min(budget, _budget_for_bytes(view, view.learnt.bytes, overhead))
@@ -86,7 +87,7 @@ async def plan_if_full(run: Run, view: View, request: StreamConfig) -> Plan | No
 
 
 async def plan_to_halve(run: Run, view: View, request: StreamConfig) -> Plan | None:
-    """A compaction that was asked for, however much room is left."""
+    """A plan for a compaction that was asked for, however much room is left."""
     overhead = overhead_of(run, request)
     budget = min(_budget(view, request), view.tokens(overhead))
     return await _recorded(run, "compaction", view, await _plan(run, view, budget, overhead))
@@ -108,13 +109,23 @@ async def compact(
         before = View(run.history.messages[: plan.history_length], before.model, before.config)
         after = before.under(record)
     record = record.moved(len(run.history.messages) - plan.history_length)
-    await run.writer.add(run.new_record(COMPACTION, storable(record, "a compaction")))
+    await _add_record(run, record)
     if not is_recovery:
         after = run.history.view(before.model, before.config)
 
+    event = _compaction_event(
+        before, after, overhead, is_summarized=bool(summary), is_recovery=is_recovery
+    )
+    run.events.emit(event)
+    return event
+
+
+def _compaction_event(
+    before: View, after: View, overhead: int, *, is_summarized: bool, is_recovery: bool
+) -> Compaction:
     has_lowered_output = after.learnt.max_tokens != before.learnt.max_tokens
-    event = Compaction(
-        method="summarized" if summary else "deterministic",
+    return Compaction(
+        method="summarized" if is_summarized else "deterministic",
         messages_before=len(before.messages),
         messages_after=len(after.messages),
         tokens_before=before.tokens(overhead),
@@ -124,12 +135,10 @@ async def compact(
         max_tokens=after.learnt.max_tokens if has_lowered_output else None,
         window=after.window if after.window < before.window else None,
     )
-    run.events.emit(event)
-    return event
 
 
 def current_view(run: Run) -> View | None:
-    """None if compaction is off."""
+    """The part of the history that the next request carries. None if compaction is off."""
     config = run.team.spec.compaction
     return run.history.view(run.model, config) if config else None
 
@@ -140,13 +149,13 @@ def overhead_of(run: Run, request: StreamConfig) -> int:
 
 
 def default_output(run: Run, view: View) -> int | None:
-    """The output limit that requests have, unless the user chose it."""
+    """The output limit that requests have by default. None if the user chose one."""
     if run.team.spec.max_tokens is not None:
         return None
     return view.learnt.max_tokens or view.model.max_tokens
 
 
-def own_token_limit(run: Run) -> float:
+def configured_token_limit(run: Run) -> float:
     """The most tokens that the agent's `RateLimit` lets a request have. It may be infinite."""
     limit = run.team.spec.rate_limit
     if limit is None:
@@ -156,12 +165,17 @@ def own_token_limit(run: Run) -> float:
 
 
 async def ask_strategy(run: Run, view: View, base: Record, target: int) -> Plan | None:
+    """The plan that keeps what the application's compaction strategy chooses."""
     assert view.config.strategy
     with run.stop.token.scope(), exit_as_error():
         kept = await resolved(view.config.strategy(run.team.context, list(view.messages), target))
     if isinstance(kept, str) or not isinstance(kept, Sequence):
         raise ConfigError(f"A compaction strategy returns a list of messages, not {kept!r:.80}.")
     return plan_keeping(view, base, kept, target)
+
+
+async def _add_record(run: Run, record: Record) -> None:
+    await run.writer.add(run.new_record(COMPACTION, storable(record, "a compaction")))
 
 
 def _budget(view: View, request: StreamConfig) -> float:
@@ -216,26 +230,14 @@ async def _recorded(run: Run, kind: str, view: View, plan: Plan | None) -> Plan 
 
 async def _summarize(run: Run, view: View, plan: Plan) -> str:
     """The model's notes on what is removed, or "" if it gave none in time."""
-    choice = view.config.summarize
-    model = view.model
-    if not isinstance(choice, bool):
-        model = run.agent_runtime.model_for(as_model(choice))
-    window = view.window if model is view.model else model.context_window
-    chars = int(window * BYTES_PER_TOKEN / 2 / max(plan.record.scale, 1))
-    prompt = summary_request(plan.removed, chars, plan.note_chars)
-    request = StreamConfig(
-        model=model,
-        messages=[UserMessage(prompt, source="library", timestamp=run.timestamp())],
-        cache=CacheConfig(enabled=False),
-        purpose="summary",
-    )
-    request = await apply_before_model(run, request)
-
+    request = await apply_before_model(run, _request_for_summary(run, view, plan))
     cancel = CancellationToken()
     withdraw_stop = run.stop.token.on_cancel(cancel.cancel)
     withdraw_timer = run.runtime.call_later(view.config.summary_timeout, cancel.cancel)
     try:
-        attempt = await attempt_aside(run, request.replace(tools=(), server_tools=()), cancel)
+        attempt = await attempt_without_events(
+            run, request.replace(tools=(), server_tools=()), cancel
+        )
     finally:
         withdraw_stop()
         withdraw_timer()
@@ -243,3 +245,19 @@ async def _summarize(run: Run, view: View, plan: Plan) -> str:
     if attempt.error:
         logger.warning("No summary, so compaction lists what it removes: %s", attempt.error)
     return attempt.reply.text.strip() if attempt.reply.stop_reason is StopReason.STOP else ""
+
+
+def _request_for_summary(run: Run, view: View, plan: Plan) -> StreamConfig:
+    choice = view.config.summarize
+    model = view.model
+    if not isinstance(choice, bool):
+        model = run.agent_runtime.model_for(as_model(choice))
+    window = view.window if model is view.model else model.context_window
+    chars = int(window * BYTES_PER_TOKEN / 2 / max(plan.record.scale, 1))
+    prompt = summary_prompt(plan.removed, chars, plan.note_chars)
+    return StreamConfig(
+        model=model,
+        messages=[UserMessage(prompt, source="library", timestamp=run.timestamp())],
+        cache=CacheConfig(enabled=False),
+        purpose="summary",
+    )

@@ -45,7 +45,7 @@ class LoopConfig:
         self.session = session
         self.inbox = Inbox() if inbox is None else inbox
         self.unsaved: list[Message] = []
-        """What `session` has refused. The next run offers it again."""
+        """The messages that `session` failed to store. The next run offers them again."""
         self._changed_targets: dict[str | None, AgentSpec] = {}
 
     @property

@@ -30,7 +30,7 @@ class RunContext(Generic[Deps]):
     def __init__(self, run: "Run", parent: "RunContext[Deps] | None" = None) -> None:
         self._run, self._parent = run, parent
         self.state: dict[str, Any] = {}
-        """Keep what you count here, not on `self`: an extension may serve many runs at once."""
+        """The extension's data for this run. Use it, not `self`, which may serve many runs."""
 
     @property
     def deps(self) -> Deps:
@@ -56,12 +56,12 @@ class RunContext(Generic[Deps]):
 
     @property
     def cost_usd(self) -> float | None:
-        """Their price, or None if part of it is unknown."""
+        """The price of `usage`, or None if part of it is unknown."""
         return self._run.account.state.spend.cost_usd
 
     @property
     def turn(self) -> int:
-        """Counts from 1 for each prompt, across any pause. It is 0 before the first turn."""
+        """The turn's number, from 1 for each prompt and across any pause. 0 before the first."""
         return self._run.account.state.turn
 
     @property
@@ -76,7 +76,7 @@ class RunContext(Generic[Deps]):
 
     @property
     def context_window(self) -> int:
-        """That model's window in tokens, or the smaller one that its server was found to have."""
+        """The window of `model` in tokens, or the smaller one that its server was found to have."""
         model, config = self.model, self._run.team.spec.compaction
         return self._run.history.view(model, config).window if config else model.context_window
 
@@ -102,7 +102,7 @@ class RunContext(Generic[Deps]):
 
     @property
     def cancel(self) -> CancellationToken:
-        """Fires when the run stops. Firing it aborts the run."""
+        """The run's cancellation token. It fires when the run stops, and firing it aborts."""
         return self._run.stop.token
 
     def record(self, kind: str, data: object = None) -> None:
@@ -117,7 +117,7 @@ class RunContext(Generic[Deps]):
         run.writer.add_later(ExtensionMessage(kind, data, timestamp=run.timestamp()))
 
     def emit(self, event: Event) -> None:
-        """Report an event, usually an `ExtensionEvent`, in the run that this was given to."""
+        """Report an event, usually an `ExtensionEvent`, in the run that has this extension."""
         if not isinstance(getattr(event, "type", None), str):
             raise ConfigError(f"{event!r:.80} is no event. Use ExtensionEvent(kind, data).")
         self.root._run.events.emit(event)
@@ -133,7 +133,7 @@ class RunContext(Generic[Deps]):
         self._run.account.spend(Spend(usage=usage, cost_usd=cost_usd))
 
     async def list_tools(self, sources: Sequence["Tool | Toolset"]) -> dict[str, Tool]:
-        """These tools and toolsets' tools, by name. A lone tool wins a clash, then an earlier set.
+        """The tools in `sources`, by name. In a clash a lone tool wins, and then an earlier set.
 
         A toolset that is made of others asks them through this.
         """
@@ -151,7 +151,7 @@ class RunContext(Generic[Deps]):
 class CallContext(ToolContext[Any]):
     """The `ToolContext` of a call that the loop makes, with more for runtimes and sub-agents."""
 
-    __slots__ = ("_as_parent", "run", "tool")
+    __slots__ = ("_parent_call", "run", "tool")
 
     def __init__(
         self, call: "ParentCall", tool: Tool, on_progress: Callable[[str], object] | None
@@ -168,14 +168,14 @@ class CallContext(ToolContext[Any]):
         """The run that made the call. Its `parent` is the run above, if it is a sub-agent's."""
         self.tool = tool
         """The tool that the model called."""
-        self._as_parent = call
+        self._parent_call = call
 
     @property
     def depth(self) -> int:
         """How many sub-agents deep this call is: 0 in the application's own run."""
-        return self._as_parent.run.depth
+        return self._parent_call.run.depth
 
     @property
     def tool_errors(self) -> Literal["show", "hide", "raise"]:
-        """That option of the agent that made the call."""
-        return self._as_parent.run.team.spec.tool_errors
+        """The `tool_errors` option of the agent that made the call."""
+        return self._parent_call.run.team.spec.tool_errors

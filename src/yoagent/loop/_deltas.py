@@ -20,7 +20,7 @@ from yoagent.events import (
 )
 from yoagent.messages import AssistantMessage, Content, Text, Thinking, ToolCall
 
-_Fragment = TextDelta | ThinkingDelta | ToolCallDelta
+_FragmentDelta = TextDelta | ThinkingDelta | ToolCallDelta
 _KINDS: dict[type[Delta], BlockKind] = {
     TextDelta: "text",
     ThinkingDelta: "thinking",
@@ -29,7 +29,7 @@ _KINDS: dict[type[Delta], BlockKind] = {
 
 
 class _Block:
-    """A block as far as it has streamed. Its deltas would take thirty times the memory."""
+    """A block as far as it has streamed, in bytes. Keeping its deltas takes 30 times the memory."""
 
     __slots__ = ("call_id", "delta_type", "index", "received")
 
@@ -58,7 +58,7 @@ class _ServerCalls:
         self._emit = emit
         self._running: dict[str, ServerToolStart] = {}
         self.indexes: set[int] = set()
-        """Of the blocks that have had their events."""
+        """The indexes of the blocks whose events have been emitted."""
         self.searches = 0
 
     def add(self, event: ServerToolStart | ServerToolEnd) -> None:
@@ -137,7 +137,7 @@ class DeltaStream:
                 self._server.add(delta)
                 return
             block = self._move_to(delta)
-        fragment: str = delta.delta  # type: ignore[union-attr]  # a server's call has returned
+        fragment: str = delta.delta  # type: ignore[union-attr]  # server events returned above
         try:
             if fragment:
                 block.received += fragment.encode()
@@ -170,6 +170,11 @@ class DeltaStream:
         return sum(len(block.received) for block in self._blocks.values())
 
     @property
+    def has_output(self) -> bool:
+        """Whether the model has written anything, or the vendor has begun to run a tool."""
+        return bool(self.received_bytes) or self.has_server_calls
+
+    @property
     def has_server_calls(self) -> bool:
         """Whether the vendor has begun to run a tool."""
         return bool(self._server.indexes)
@@ -199,7 +204,7 @@ class DeltaStream:
             if kind is not ToolCallDelta
         ]
 
-    def _move_to(self, delta: _Fragment) -> _Block:
+    def _move_to(self, delta: _FragmentDelta) -> _Block:
         key = type(delta), delta.index
         if (block := self._blocks.get(key)) is None:
             block = self._blocks[key] = _Block(*key)

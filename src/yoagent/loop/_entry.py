@@ -12,7 +12,7 @@ from yoagent.cancel import CancellationToken
 from yoagent.errors import AbortedError, ApiError, ConfigError, FailureCause, YoagentError
 from yoagent.events import AgentEnd, Compaction, Event
 from yoagent.loop._arguments import checked_arguments
-from yoagent.loop._call_records import late_counts
+from yoagent.loop._call_records import records_of_new_counts
 from yoagent.loop._config import LoopConfig
 from yoagent.loop._decisions import Allow, Answer, Decisions, Deny
 from yoagent.loop._execution import as_result
@@ -134,17 +134,16 @@ async def prepare_turns(
     _check_decisions(history, decisions)
 
     is_resumed = state is None and history.calls.is_paused and not prompts
-    if is_resumed and not run.runtime.replays_0_1():  # which began to count again
+    if is_resumed and not run.runtime.replays_0_1():  # 0.1 counted from zero after a pause
         state = history.calls.run_state
     if state is not None:
-        run.account.go_on_from(state, run.team.spec.model)
-        run.team.restore_extension_states(state.extension_states)
-        run.team.active.restore_instructions(state.instructions)
+        _restore_state(run, state)
 
     async def steps() -> Ending:
         ending = await take_turns(run, prompts, decisions, tool_choice)
-        if not prompts or run.account.state.turn:  # else the pause is still an earlier prompt's
-            await run.writer.add(*late_counts(run))
+        # If a new prompt never had a turn, a pause and its counts are still the earlier prompt's.
+        if not prompts or run.account.state.turn:
+            await run.writer.add(*records_of_new_counts(run))
         return ending
 
     return steps
@@ -156,13 +155,13 @@ async def prepare_compaction(run: Run, done: Callable[[Compaction], object]) -> 
     async def steps() -> Ending:
         if event := await compact_now(run):
             done(event)
-        await run.writer.add(*late_counts(run))
+        await run.writer.add(*records_of_new_counts(run))
         return Ending()
 
     if not await _load(run):
         return _do_nothing
     if run.history.calls.is_paused:  # a summary is paid for by the prompt that is waiting
-        run.account.go_on_from(run.history.calls.run_state, run.team.spec.model)
+        run.account.restore(run.history.calls.run_state, run.team.spec.model)
     return steps
 
 
@@ -179,7 +178,7 @@ async def drive(run: Run, steps: Steps) -> RunResult[Any]:
     withdraw_timer()
 
     await run.events.finish_listeners()
-    await run.writer.add()
+    await run.writer.add()  # stores and announces the records that hooks have made
     result = run.conclude(ending, history.messages[first_new:])
     run.events.end(_agent_end(result, run.stop.failure))
     await run.events.finish_listeners()
@@ -212,6 +211,12 @@ async def _load(run: Run) -> bool:
     run.team.warn_if_unknown(history.agent_name)
     run.team.activate(history.agent_name)
     return True
+
+
+def _restore_state(run: Run, state: RunState) -> None:
+    run.account.restore(state, run.team.spec.model)
+    run.team.restore_extension_states(state.extension_states)
+    run.team.active.restore_instructions(state.instructions)
 
 
 async def _do_nothing() -> Ending:

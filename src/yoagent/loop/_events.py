@@ -35,7 +35,7 @@ class EventQueue:
             more.set_result(None)
 
     def more(self) -> asyncio.Future[None]:
-        """What the consumer awaits when it has read everything."""
+        """A future that the consumer awaits, once it has read everything, for the next event."""
         if self._caught_up:
             self._caught_up.set()
             self._caught_up = None
@@ -75,7 +75,7 @@ class Events:
         self._sink = consumer.put if isinstance(consumer, EventQueue) else consumer
         self._listeners: Sequence[Hook] = ()
         self.emit: Callable[[Event], None] = self._emit_to_all
-        """Look it up again after a hand-off, which may bring other listeners."""
+        """Emits an event. Look it up again after a hand-off, which may bring other listeners."""
         self._started: dict[int, Hook] | None = None
         """Once the run has begun: the listeners that have had `agent_start`, by their context."""
         self._nested: list[Event] | None = None
@@ -85,14 +85,14 @@ class Events:
         self._task: asyncio.Task[None] | None = None
 
     def listen(self, listeners: Sequence[Hook]) -> None:
-        """Tell these of what follows. One that joins after a hand-off first gets `agent_start`."""
+        """Send later events to these. One that joins after a hand-off first gets `agent_start`."""
         self._set_listeners(listeners)
         if self._started is None:
             return
         for listener in listeners:
             if id(listener.context) not in self._started:
                 self._started[id(listener.context)] = listener
-                self._tell(listener, AgentStart())
+                self._notify(listener, AgentStart())
 
     def start(self) -> None:
         """Emit `agent_start`."""
@@ -105,7 +105,7 @@ class Events:
         self.emit(event)
 
     def close(self) -> None:
-        """Let go of those who watch. Nothing follows `agent_end`."""
+        """Drop the consumer and the listeners. Nothing follows `agent_end`."""
         self._sink, self._listeners, self._started = None, (), None
         self.emit = _discard
 
@@ -120,18 +120,18 @@ class Events:
             except (Exception, SystemExit) as error:
                 self._stop.fail(error)
         if self._listeners:
-            self._tell_listeners(event)
+            self._notify_listeners(event)
 
     @property
     def is_behind(self) -> bool:
-        """Whether the run should wait for those who watch it."""
+        """Whether the run should wait for its consumer or its listeners to catch up."""
         if self._task or (self._queue and len(self._queue.events) >= _MAX_BEHIND):
             return True
         return self._parent is not None and self._parent.is_behind
 
     @property
     def is_flooded(self) -> bool:
-        """Whether they are so far behind that progress should be left out."""
+        """Whether the consumer or the listeners are so far behind that progress is left out."""
         if self._queue and len(self._queue.events) >= _FLOODED:
             return True
         return self._awaited is not None and len(self._awaited) >= _FLOODED
@@ -146,7 +146,7 @@ class Events:
             await self._parent.drain()
 
     async def let_others_react(self) -> None:
-        """Called before a decision, so that whoever watches the events can steer or abort."""
+        """Yield before a decision, so that the consumer and the listeners can steer or abort."""
         if self.is_behind:
             with self._stop.guard(), self._stop.token.scope():
                 await self.drain()
@@ -156,7 +156,7 @@ class Events:
         if self._task:
             await self._stop.wait_with_grace(self._task, group="listeners")
 
-    def _tell_listeners(self, event: Event) -> None:
+    def _notify_listeners(self, event: Event) -> None:
         if self._nested is not None:  # so that every listener gets events in the same order
             self._nested.append(event)
             return
@@ -164,11 +164,11 @@ class Events:
         try:
             for next_event in events:
                 for listener in self._listeners:
-                    self._tell(listener, next_event)
+                    self._notify(listener, next_event)
         finally:
             self._nested = None
 
-    def _tell(self, listener: Hook, event: Event) -> None:
+    def _notify(self, listener: Hook, event: Event) -> None:
         try:
             outcome = listener.method(listener.context, event)
         except (Exception, SystemExit) as error:

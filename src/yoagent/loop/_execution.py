@@ -60,7 +60,7 @@ class Execution:
         self._task = start_task(self._work)
 
     async def wait(self) -> None:
-        """Returns when there is a result. If the run stops and the tool will not, one is made."""
+        """Wait for the result. A tool that ignores a stop for too long is given an error result."""
         if self.result is None:
             await self._run.stop.wait_with_grace(self._task, group="tools")
         if self.result is None:
@@ -101,13 +101,13 @@ class Execution:
 
     async def _call_tool(self, step: Execute) -> ToolResult:
         run, call = self._run, self.call
-        as_parent = ParentCall(
+        parent_call = ParentCall(
             run, call.id, run.team.context, run.hooks, call.sub_agent, step.sub_agent_decisions
         )
         if not run.hooks.withholds_progress:
             self._progress = Progress(run.events, call.made)
         on_progress = self._progress.report if self._progress else None
-        context = CallContext(as_parent, step.tool, on_progress)
+        context = CallContext(parent_call, step.tool, on_progress)
         arguments = to_plain(step.arguments.source)  # a copy, so the tool cannot change the history
         with run.stop.token.scope():
             return await run.agent_runtime.call_tool(step.tool, arguments, context)
@@ -125,7 +125,7 @@ class Execution:
                 arguments = result.arguments if changed.arguments is None else changed.arguments
                 result = replace(changed, tool_call_id=self.call.id, arguments=arguments)
                 check_storable(result)
-            storable(result.metadata, "this result's metadata")  # which may be edited in place
+            storable(result.metadata, "this result's metadata")  # a hook may edit it in place
         return result
 
     def _message(self, outcome: ToolResult) -> ToolResultMessage:
@@ -171,7 +171,7 @@ def as_result(value: object) -> ToolResult:
     if not value.metadata:
         return value
     metadata = to_plain(dict(value.metadata))
-    encode(metadata)  # which refuses more, such as a number of over 4,300 digits
+    encode(metadata)  # encoding refuses more than `to_plain`, such as a 4,301-digit number
     return ToolResult(value.content or None, metadata=metadata, is_error=value.is_error)
 
 

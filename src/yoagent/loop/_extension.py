@@ -41,7 +41,7 @@ class Extension(Generic[Deps]):
     """The hooks that apply inside sub-agents too, so that delegating cannot get round a rule."""
 
     allows_streaming: bool = False
-    """True promises that it hides nothing.
+    """Set this to True if the extension hides nothing, so that replies and progress can stream.
 
     Otherwise a reply's deltas wait for its `after_model`, and its `after_tool` withholds progress.
     """
@@ -108,12 +108,12 @@ def check_extension(extension: object) -> object:
     if isinstance(extension, type):
         raise ConfigError(f"{extension!r} is no extension. Pass an instance of it.")
     hooks, label = Extension.hooks_of(extension), type(extension).__name__
-    strays = [name for name in _method_names(extension) if _is_meant_as_hook(name, hooks)]
+    misnamed = [name for name in _method_names(extension) if _is_meant_as_hook(name, hooks)]
     shared = getattr(extension, "sub_agent_hooks", ())
-    strays += [name for name in shared if name not in HOOK_RETURNS]
-    if strays:
+    misnamed += [name for name in shared if name not in HOOK_RETURNS]
+    if misnamed:
         raise ConfigError(
-            f"{label}.{strays[0]} is no hook. Did you mean {_nearest_hook(strays[0], 0)}? "
+            f"{label}.{misnamed[0]} is no hook. Did you mean {_nearest_hook(misnamed[0], 0)}? "
             "If it is a helper, start its name with an underscore."
         )
     if not hooks:
@@ -122,7 +122,7 @@ def check_extension(extension: object) -> object:
 
 
 def _method_names(extension: object) -> list[str]:
-    """Those that are public and no hook. Properties are not evaluated."""
+    """The names of its public methods that are not hooks. Properties are not evaluated."""
     members: dict[str, object] = {}
     for owner in (*reversed(type(extension).__mro__[:-1]), extension):
         if owner is not Extension:
@@ -136,15 +136,16 @@ def _method_names(extension: object) -> list[str]:
 
 
 def _is_meant_as_hook(name: str, hooks: Sequence[str]) -> bool:
+    """Whether a method's name looks like a misspelt hook, or like another library's."""
     if re.match(r"(before|after|around|pre|post)(_|[A-Z])", name):
         return True
-    if name.startswith("on_") and "on_event" not in hooks:  # else it may be what that calls
+    if name.startswith("on_") and "on_event" not in hooks:  # `on_event` may dispatch to it
         return True
     return _nearest_hook(name, 0.85) is not None
 
 
-def _nearest_hook(name: str, least_likeness: float) -> str | None:
+def _nearest_hook(name: str, min_similarity: float) -> str | None:
     from difflib import get_close_matches
 
     name = name.lower().replace("pre_", "before_").replace("post_", "after_")
-    return next(iter(get_close_matches(name, HOOK_RETURNS, 1, least_likeness)), None)
+    return next(iter(get_close_matches(name, HOOK_RETURNS, 1, min_similarity)), None)

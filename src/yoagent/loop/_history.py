@@ -46,17 +46,17 @@ class History:
         """The history that `store` holds, or that starts with `given` if it holds none."""
         for message in given:
             check_storable(message)
-        new_cursor = getattr(store, "new_cursor", None)  # so that two agents cannot share a place
+        new_cursor = getattr(store, "new_cursor", None)  # so that each agent has its own position
         history = cls(given, new_cursor() if new_cursor else store, [])
         history.is_loaded = False
         if load_now := getattr(history._store, "load_now", None):  # a `Session`
-            history._adopt(load_now())
+            history._start_from_stored(load_now())
         return history
 
     async def load(self) -> None:
         if not self.is_loaded:
             with exit_as_error():
-                self._adopt(await self._store.load())
+                self._start_from_stored(await self._store.load())
 
     def append(self, message: Message) -> None:
         self.messages.append(message)
@@ -66,7 +66,7 @@ class History:
 
     async def save(self) -> None:
         """Offer the store all that is unsaved, as one append. Give this a task of its own."""
-        # A reset's, or one that was given up on, may be under way, and in another event loop.
+        # Another save may be under way, even in another event loop: a reset's, or an abandoned one.
         while not self._saving.acquire(blocking=False):  # noqa: ASYNC110
             await asyncio.sleep(0.002)
         try:
@@ -77,7 +77,7 @@ class History:
             self._saving.release()
 
     def reset(self) -> None:
-        """Start a new conversation. A store that can only be awaited has yet to be told."""
+        """Start a new conversation. An async store gets the record of that with the next save."""
         record = ExtensionMessage(RESET, None)
         if append_now := getattr(self._store, "append_now", None):
             append_now([*self._unsaved_batch(), record])
@@ -119,7 +119,7 @@ class History:
             self._view = None
 
     def drop_caches(self) -> None:
-        """Free them, so that the next run sees any change that was made to its model.
+        """Free the caches, so that the next run sees any change that was made to its model.
 
         A paused history keeps them, or each approval would read all of it again.
         """
@@ -143,7 +143,7 @@ class History:
             _drop_unstorable_metadata(message)
         return list(self.unsaved)
 
-    def _adopt(self, stored: Sequence[Message]) -> None:
+    def _start_from_stored(self, stored: Sequence[Message]) -> None:
         if self.is_loaded:  # by another task, or by a reset, while the store was being read
             return
         stored = _without_rewound(_since_reset(stored))
@@ -159,9 +159,9 @@ class History:
         self.call_ids, self.citations = CallIdIndex(messages), CitationIndex(messages)
         self.calls = CallTable()
         self.reply_position = start = last_exchange_start(messages)
-        """Where the latest reply is, for as long as it has calls to answer."""
+        """The position of the latest reply, valid for as long as it has calls to answer."""
         self.agent_name = self.replying_agent_name = _agent_before(messages, start)
-        """Whom the last hand-off named, now and when that reply was made."""
+        """The agent that the last hand-off named: now, and when the latest reply was made."""
         self.drop_caches()
         for position in range(start, len(messages)):
             self._read(position)
@@ -184,7 +184,7 @@ def check_record(record: ExtensionMessage) -> None:
 
 
 def _drop_unstorable_metadata(message: Message) -> None:
-    """Metadata can be edited after its check. A bad value would hold up every later message."""
+    """Remove values that were edited in after the check. One would block every later message."""
     for key, value in list(message.metadata.items()):
         try:
             storable({key: value}, f"the metadata key {key!r:.80}")

@@ -12,9 +12,9 @@ class Inbox:
 
     def __init__(self) -> None:
         self.steering: deque[Message] = deque()
-        """All are delivered at the next turn boundary."""
+        """Messages that are all delivered at the next turn boundary."""
         self.follow_ups: deque[Message] = deque()
-        """One is delivered each time that the run would end."""
+        """Messages of which one is delivered each time that the run would end."""
 
     def steer(self, *messages: Message) -> None:
         """Add to `steering`."""

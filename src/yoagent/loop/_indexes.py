@@ -1,4 +1,4 @@
-"""Answers about a history that would otherwise take a pass over all of it, each time.
+"""Indexes over a history, for look-ups that would otherwise read all of it each time.
 
 An index is built when it is first needed, and from then on reads only the messages that are new.
 """
@@ -6,7 +6,7 @@ An index is built when it is first needed, and from then on reads only the messa
 from collections.abc import Mapping, Sequence
 
 from yoagent._records import REWOUND_CALLS
-from yoagent.context._view import is_users
+from yoagent.context._view import is_from_user
 from yoagent.messages import AssistantMessage, ExtensionMessage, Message
 
 
@@ -41,9 +41,9 @@ class CitationIndex:
         self._read = 0
 
     def replies(self) -> Mapping[int, AssistantMessage]:
-        """By their position in the history."""
+        """The replies, by their position in the history."""
         start = end = len(self._messages)
-        while start > self._read and not is_users(self._messages[start - 1]):
+        while start > self._read and not is_from_user(self._messages[start - 1]):
             start -= 1
         if start > self._read:  # there has been a new prompt
             self._replies = {}

@@ -1,4 +1,4 @@
-"""Takes in what the user says: past the `on_input` hooks, and into the history."""
+"""Passes the user's messages through the `on_input` hooks, and adds them to the history."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from yoagent.loop._stop import is_interruption
 from yoagent.messages import Message, Text, UserMessage
 
 
-async def screen(run: Run, messages: Sequence[Message]) -> list[Message]:
+async def apply_on_input(run: Run, messages: Sequence[Message]) -> list[Message]:
     """The messages as `on_input` leaves them. If it refuses one, this raises."""
     screened = list(messages)
     for hook in run.hooks.on_input:
@@ -45,7 +45,7 @@ async def _deliver_next(run: Run, queue: deque[Message]) -> bool:
     if (message := take_next(queue)) is None:
         return False
     try:
-        screened = await screen(run, [message])
+        screened = await apply_on_input(run, [message])
     except BaseException as error:
         if is_interruption(error):  # it was not refused, so it waits for the next run
             queue.appendleft(message)

@@ -21,13 +21,13 @@ class Keyring(Struct, frozen=True):
     """The keys that an agent was given."""
 
     bound: Mapping[tuple[str, str], ApiKey] = {}
-    """By provider and origin."""
+    """The keys that belong to an origin, by provider and origin."""
     unbound: Mapping[str, ApiKey] = {}
-    """By provider, for those of which the agent has had no model yet."""
+    """The keys with no origin yet, by provider. The provider's first model will give them one."""
 
     @classmethod
     def of(cls, keys: ApiKeys | None, provider: str = "") -> "Keyring":
-        """A lone key is taken to be `provider`'s."""
+        """The keyring for an `api_key` option. A lone key is taken to be `provider`'s."""
         if keys is None:
             return cls()
         named = keys if isinstance(keys, Mapping) else {provider: keys}

@@ -16,13 +16,13 @@ from yoagent.errors import ApiError, FailureCause, OutputError
 from yoagent.events import Compaction, TurnEnd, TurnStart
 from yoagent.loop._calls import answer_new_calls, answer_paused_calls
 from yoagent.loop._decisions import Decisions, Retry
-from yoagent.loop._input import deliver_queued, screen
+from yoagent.loop._input import apply_on_input, deliver_queued
 from yoagent.loop._output import check_answer
 from yoagent.loop._reply import get_reply
 from yoagent.loop._run import Ending, Run
 from yoagent.loop._stop import exit_as_error
 from yoagent.loop._toolbox import ToolChoice
-from yoagent.loop._turn import compact_now, make_turn
+from yoagent.loop._turn import compact_now, remake_paused_turn
 from yoagent.messages import AssistantMessage, Message, StopReason, ToolResultMessage, UserMessage
 from yoagent.providers._repair import final_reply
 from yoagent.providers._server_blocks import is_paused
@@ -33,14 +33,14 @@ _MAX_PAUSES = 10  # in a row. Each stands for up to ten rounds of the vendor's o
 async def take_turns(
     run: Run, prompts: Sequence[Message], decisions: Decisions, tool_choice: ToolChoice
 ) -> Ending:
-    """Go on until the model has its last word, a call is held, or the run is stopped."""
-    # With no prompt, the history may already end in an answer. Then the model need not speak.
+    """Take turns until the model gives its final answer, a call is held, or the run is stopped."""
+    # With no prompt, the history may already end in an answer. Then no request is needed.
     reply = None if prompts else final_reply(run.history.messages)
     answer = reply  # None for as long as the model has something to reply to
     incoming: list[Message] = []
 
     with run.stop.guard():
-        incoming = await screen(run, prompts)
+        incoming = await apply_on_input(run, prompts)
         if run.history.calls.is_paused:
             await _resume_turn(run, decisions, has_new_prompt=bool(prompts))
 
@@ -71,7 +71,7 @@ def _may_go_on(run: Run) -> bool:
 async def _take_turn(
     run: Run, incoming: Sequence[Message], tool_choice: ToolChoice, answer: AssistantMessage | None
 ) -> tuple[AssistantMessage | None, AssistantMessage | None]:
-    """One reply and its calls. Returns the reply, and the answer that the run may end with."""
+    """Get one reply and answer its calls. Returns it, and the answer that the run may end with."""
     number = run.account.state.turn + 1
     run.account.set_turn(number)
     run.events.emit(TurnStart(turn=number))
@@ -83,12 +83,12 @@ async def _take_turn(
         if await deliver_queued(run, is_reply_due=answer is None):
             turn, reply, retry = await get_reply(run, tool_choice)
             if retry:
-                await run.writer.add(_from_library(run, retry.reason))
+                await run.writer.add(_library_message(run, retry.reason))
             else:
                 results = await answer_new_calls(run, turn, reply)
             has_results = results and reply.stop_reason is StopReason.TOOL_USE
-            must_speak_again = retry or has_results or _goes_on_after_pause(run, reply)
-            answer = None if must_speak_again else reply
+            needs_another_reply = retry or has_results or _goes_on_after_pause(run, reply)
+            answer = None if needs_another_reply else reply
 
     await _end_turn(run, reply, results)
     return reply, answer
@@ -98,8 +98,8 @@ def _goes_on_after_pause(run: Run, reply: AssistantMessage) -> bool:
     """Whether the vendor paused this reply. Raises if it keeps on pausing."""
     if reply.stop_reason is not StopReason.PAUSED:
         return False
-    spoken = (it for it in reversed(run.history.messages) if it.role != "extension")
-    pauses = sum(1 for _ in takewhile(is_paused, spoken))
+    newest_first = (it for it in reversed(run.history.messages) if it.role != "extension")
+    pauses = sum(1 for _ in takewhile(is_paused, newest_first))
     if pauses and pauses % _MAX_PAUSES == 0:
         raise ApiError(
             f"The reply is still unfinished after {pauses} pauses (pause_turn). "
@@ -113,8 +113,8 @@ async def _resume_turn(run: Run, decisions: Decisions, *, has_new_prompt: bool) 
     """Go on with the turn that paused. A new prompt denies what is still undecided."""
     history, calls = run.history, run.history.calls
     if calls.waiting and not (decisions or has_new_prompt):
-        if run.runtime.replays_0_1():  # it listed the tools all the same
-            await make_turn(run, is_resumed=True)
+        if run.runtime.replays_0_1():  # 0.1 listed the tools even when no call could go on
+            await remake_paused_turn(run)
         return
     reply = history.messages[history.reply_position]
     assert isinstance(reply, AssistantMessage)
@@ -124,13 +124,13 @@ async def _resume_turn(run: Run, decisions: Decisions, *, has_new_prompt: bool) 
     results: list[ToolResultMessage] = []
 
     with run.stop.guard():
-        turn = await make_turn(run, is_resumed=True)
+        turn = await remake_paused_turn(run)
         results = await answer_paused_calls(run, turn, decisions, is_superseded=has_new_prompt)
 
     await _end_turn(run, reply, results)
-    if has_new_prompt or run.runtime.replays_0_1():  # which counted anew after any pause
+    if has_new_prompt or run.runtime.replays_0_1():  # 0.1 counted turns anew after any pause
         run.account.set_turn(0)
-        run.team.active.forget_instructions()  # they were written without it
+        run.team.active.forget_instructions()  # they were written before the new prompt
 
 
 async def _end_turn(
@@ -154,7 +154,7 @@ async def _review_answer(run: Run, reply: AssistantMessage) -> Ending | UserMess
             check_storable(objection)
             return replace(objection, source="library")
         if objection:
-            return _from_library(run, objection)
+            return _library_message(run, objection)
 
     if (output := run.output) is None:
         return Ending(reply)
@@ -168,10 +168,10 @@ async def _review_answer(run: Run, reply: AssistantMessage) -> Ending | UserMess
         problem = f"The output is still invalid after {tries} tries: {checked.reason}"
         raise OutputError(problem, text=reply.text)
     advice = "Reply with only the corrected JSON object."
-    return _from_library(run, f"That answer is not valid: {checked.reason}\n{advice}")
+    return _library_message(run, f"That answer is not valid: {checked.reason}\n{advice}")
 
 
-def _from_library(run: Run, text: str) -> UserMessage:
+def _library_message(run: Run, text: str) -> UserMessage:
     return UserMessage(text.strip() or "Try again.", source="library", timestamp=run.timestamp())
 
 

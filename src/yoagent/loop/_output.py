@@ -64,25 +64,27 @@ class Output(Generic[OutputT]):
 
     def parse(self, text: str) -> OutputT:
         """The value that a reply's text holds. Raises `ValueError`. It does not call `validate`."""
-        data = find_json(text)
-        if self._is_wrapped and not (isinstance(data, dict) and "value" in data):
-            data = {"value": data}
+        data = self._wrapped(find_json(text))
         try:
-            return self._mended_if_need_be(data)
+            return self._converted_or_mended(data)
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
 
     def _parse_as_0_1(self, text: str) -> OutputT:
-        """For a replay. That version sent back all but bare or fenced JSON, and mended nothing."""
+        """`parse` for a replay of 0.1, which took only bare or fenced JSON, and mended nothing."""
         fenced = [] if text.lstrip().startswith(("{", "[")) else re.findall(_FENCED_IN_0_1, text)
         try:
             data = msgspec.json.decode(fenced[0] if len(fenced) == 1 else text)
-            is_bare = self._is_wrapped and not (isinstance(data, dict) and "value" in data)
-            return self._converted({"value": data} if is_bare else data)
+            return self._converted(self._wrapped(data))
         except RecursionError as error:
             raise ValueError(str(error)) from None
 
-    def _mended_if_need_be(self, data: Any) -> OutputT:
+    def _wrapped(self, data: Any) -> Any:
+        """`data` inside the `value` object that the schema asks for, if the model left that out."""
+        has_wrapper = isinstance(data, dict) and "value" in data
+        return {"value": data} if self._is_wrapped and not has_wrapper else data
+
+    def _converted_or_mended(self, data: Any) -> OutputT:
         try:
             return self._converted(data)
         except ValueError:
@@ -97,7 +99,7 @@ class Output(Generic[OutputT]):
 
 
 def _adapter_for(kind: Any) -> TypeAdapter:
-    """`output=` is given for each run, and a type's schema costs more to make than a run does."""
+    """The type's adapter, cached: `output=` is given for each run, and costs more than the run."""
     try:
         hash(kind)
     except TypeError:
@@ -107,7 +109,7 @@ def _adapter_for(kind: Any) -> TypeAdapter:
 
 @functools.lru_cache(maxsize=128)
 def _cached_adapter(kind: Any, _spelling: str) -> TypeAdapter:
-    """Unions are equal in any order, but their schemas are not. So the spelling is in the key."""
+    # Unions are equal in any order, but their schemas are not. So the spelling is in the key.
     return TypeAdapter(kind)
 
 

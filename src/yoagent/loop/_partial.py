@@ -74,7 +74,7 @@ class PartialOutput:
         return bool(self.value != before)
 
     def _read_whole(self, text: str) -> None:
-        """Finds the value where the run's result does, such as in the middle of a sentence."""
+        """Read the whole text as the run's result does, which finds JSON even inside a sentence."""
         try:
             value = find_json(text)
         except ValueError:  # it was cut short, so there is only a start to show
@@ -105,7 +105,7 @@ class PartialOutput:
         return True
 
     def _from_json_start(self, text: str) -> str:
-        """A model that is only asked for JSON may write some words first, and then fence it."""
+        """The text from where its JSON starts, or "". A model may write words, and then a fence."""
         text = self._lead + text
         is_citation = text.lstrip().startswith("[") and not self._is_wrapped  # "[1] says"
         start = None if self._has_prose or is_citation else _AT_THE_START.match(text)
@@ -162,5 +162,5 @@ def _rules_out_reply(event: Event) -> bool:
 
 
 def _can_grow(value: object) -> bool:
-    """A number or a literal has no empty form, so it waits for the end of its reply."""
+    """Whether a value has an empty form. A number or a literal waits for the end of its reply."""
     return isinstance(value, dict | list | str)

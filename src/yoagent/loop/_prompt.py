@@ -1,4 +1,4 @@
-"""From what a caller gives as a prompt to messages."""
+"""Turns what a caller gives as a prompt into messages."""
 
 import time
 from collections.abc import Sequence
@@ -26,7 +26,8 @@ def as_messages(
     timestamp = time.time_ns() // 1_000_000 if timestamp is None else timestamp
     messages: list[Message] = []
     blocks: list[Text | Image | File] = []
-    for item in [*(prompt if isinstance(prompt, list | tuple) else [prompt]), None]:
+    items = prompt if isinstance(prompt, list | tuple) else [prompt]
+    for item in [*items, None]:  # the None ends the last group of blocks
         if isinstance(item, str | Text | Image | File):
             if not isinstance(item, str) and item.provider_metadata:
                 storable(item.provider_metadata, "this block's provider_metadata")

@@ -26,8 +26,8 @@ from yoagent.loop._toolbox import ToolChoice
 from yoagent.loop._turn import Turn, make_trial_turn, make_turn
 from yoagent.messages import AssistantMessage, StopReason
 
-_OVERFLOWS_IN_0_1 = 10
-_MAY_BE_THE_REQUEST = REFUSALS | {FailureCause.UNAVAILABLE}
+_OVERFLOWS_IN_0_1 = 10  # the most that version 0.1 answered with a compaction, for one turn
+_CAUSES_WORTH_A_SEARCH = REFUSALS | {FailureCause.UNAVAILABLE}
 
 
 class _Outcome(Struct, frozen=True):
@@ -42,12 +42,12 @@ class _Outcome(Struct, frozen=True):
 async def get_reply(
     run: Run, tool_choice: ToolChoice
 ) -> tuple[Turn, AssistantMessage, Retry | None]:
-    """The reply as it was stored, the turn that it answers, and a hook's wish for another.
+    """The reply as it was stored, the turn that it answers, and a hook's `Retry`, if any.
 
     If the reply is a failed one, the run has been stopped.
     """
     outcome = await _ask_model(run, tool_choice)
-    while _is_turned_away(outcome.attempt) and not run.stop.is_stopped:
+    while _needs_fallback(outcome.attempt) and not run.stop.is_stopped:
         if not run.account.fall_back(outcome.turn.spec):
             break
         _announce_fallback(run, outcome.turn, outcome.attempt)
@@ -82,7 +82,9 @@ async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:
     first = _Outcome(turn, await retries.attempt(turn.request))
     if run.runtime.replays_0_1():
         first = await _recover_as_0_1(run, tool_choice, first, retries)
-    if run.stop.is_stopped or not is_refused(first.attempt) or run.runtime.replays_0_1():
+    if run.stop.is_stopped or not is_refused(first.attempt):
+        return first
+    if run.runtime.replays_0_1():  # asked again, since the replay may have ended meanwhile
         return first
     return await _try_smaller_requests(run, tool_choice, first, retries.attempts)
 
@@ -90,10 +92,10 @@ async def _ask_model(run: Run, tool_choice: ToolChoice) -> _Outcome:
 async def _try_smaller_requests(
     run: Run, tool_choice: ToolChoice, first: _Outcome, attempts: int
 ) -> _Outcome:
-    """The outcome of the first one that is not refused again, or else `first`."""
+    """The outcome of the first smaller request that is not refused too, or else `first`."""
     turn, attempt, refusal = first.turn, first.attempt, first.attempt.error
     assert isinstance(refusal, ProviderError)
-    if refusal.cause not in _MAY_BE_THE_REQUEST:
+    if refusal.cause not in _CAUSES_WORTH_A_SEARCH:
         return first
     from yoagent.loop._search import MAX_REQUESTS, Search  # most processes never need it
 
@@ -126,8 +128,8 @@ def _over_published_limit(turn: Turn) -> ApiError | None:
     sent = View(request.messages, request.model, view.config)
     if not (limit := broken_limit(sent)):
         return None
-    words = f"Not sent: {request.model.id} takes {limit}. Send smaller or fewer attachments."
-    return ApiError(words, cause=FailureCause.ATTACHMENT)
+    message = f"Not sent: {request.model.id} takes {limit}. Send smaller or fewer attachments."
+    return ApiError(message, cause=FailureCause.ATTACHMENT)
 
 
 def _add_advice(error: ProviderError) -> None:
@@ -138,7 +140,7 @@ def _add_advice(error: ProviderError) -> None:
         )
 
 
-def _is_turned_away(attempt: Attempt) -> bool:
+def _needs_fallback(attempt: Attempt) -> bool:
     """Whether another model might answer: this one is unreachable, rate-limited or refusing."""
     return isinstance(attempt.error, TRANSIENT) or attempt.reply.stop_reason is StopReason.REFUSAL
 
@@ -158,7 +160,7 @@ def _announce_fallback(run: Run, turn: Turn, failed: Attempt) -> None:
 async def _recover_as_0_1(
     run: Run, tool_choice: ToolChoice, first: _Outcome, retries: Retries
 ) -> _Outcome:
-    """For a replay. Version 0.1 compacted after each overflow, and stored no cause of a failure."""
+    """Recovery for a replay of 0.1, which compacted after each overflow and stored no cause."""
     turn, attempt = first.turn, first.attempt
     for number in range(1, _OVERFLOWS_IN_0_1 + 1):
         if not (plan := _plan_of_0_1(run, turn, attempt)):

@@ -13,7 +13,7 @@ from yoagent.loop._attempt import Attempt, attempt_reply
 from yoagent.loop._options import RetryConfig
 from yoagent.loop._review import without_unreviewed
 from yoagent.loop._run import Run
-from yoagent.loop._truncation import unless_truncated
+from yoagent.loop._truncation import fail_if_truncated
 from yoagent.messages import AssistantMessage, StopReason, Text, Thinking, ToolResultMessage
 from yoagent.providers import StreamConfig
 
@@ -21,7 +21,7 @@ TRANSIENT = (RateLimitedError, NetworkError)
 
 
 class Retries:
-    """An allowance of retries. In a search, the `refusal` that began it is not retried."""
+    """The retries that a turn has left. In a search, the `refusal` that began it is not retried."""
 
     def __init__(self, run: Run, policy: RetryConfig, refusal: ProviderError | None = None) -> None:
         self._run, self._policy, self._refusal = run, policy, refusal
@@ -37,7 +37,7 @@ class Retries:
         while True:
             attempt = await attempt_reply(run, request)
             if not run.runtime.replays_0_1():
-                attempt = unless_truncated(request, attempt)
+                attempt = fail_if_truncated(request, attempt)
             self.attempts += 1
             if run.stop.is_stopped or self._used >= policy.max_retries:
                 return attempt
@@ -76,8 +76,10 @@ def _is_empty_after_result(request: StreamConfig, reply: AssistantMessage) -> bo
         return False
     if not all(isinstance(block, Text | Thinking) for block in reply.content):
         return False
-    said = (message for message in reversed(request.messages) if message.role != "extension")
-    return isinstance(next(said, None), ToolResultMessage)
+    newest_first = (
+        message for message in reversed(request.messages) if message.role != "extension"
+    )
+    return isinstance(next(newest_first, None), ToolResultMessage)
 
 
 def is_refused(attempt: Attempt) -> bool:
@@ -102,6 +104,7 @@ def _delay(policy: RetryConfig, retry: int, retry_after: float | None, random: f
 
 
 def announce_retry(run: Run, failed: Attempt, number: int, attempts: int, delay: float) -> None:
+    """End the failed attempt's reply, and emit `provider_retry`."""
     failed = without_unreviewed(run, failed)
     run.writer.discard_reply(failed.reply)
     error = str(failed.error) if failed.error else "The reply was empty."

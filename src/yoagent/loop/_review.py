@@ -15,7 +15,7 @@ _UNUSABLE = "The reply is unusable. The reason may quote it, so after_model with
 
 
 async def review_reply(run: Run, reply: AssistantMessage) -> tuple[AssistantMessage, Retry | None]:
-    """The reply to store, and a hook's wish for another. Held deltas are emitted.
+    """The reply to store, and a hook's `Retry`, if any. Held deltas are emitted.
 
     A reply that a hook turns down is stored empty, with what it cost. This never raises.
     """
@@ -62,7 +62,7 @@ async def _ask_hooks(run: Run, reply: AssistantMessage) -> AssistantMessage | Re
 
 
 def _with_content_of(run: Run, reply: AssistantMessage, new: AssistantMessage) -> AssistantMessage:
-    """A hook changes what was said. What it cost, and how it ended, stay as they were."""
+    """`reply` with a hook's new content. What it cost, and how it ended, stay as they were."""
     content = without_stale_copies(reply.content, new.content)
     changed = replace(reply, content=content, metadata=new.metadata or reply.metadata)
     if reply.error_message and new.content != reply.content:  # a refusal may quote its words

@@ -41,11 +41,11 @@ class ParentCall(Struct, frozen=True):
     call_id: str
     context: RunContext[Any]
     hooks: Hooks
-    """Those of the agent that made the call. A tool may go on after its run has let go of both."""
+    """The calling agent's hooks. A tool may outlive its run, which drops them and `context`."""
     paused: PausedSubAgent | None = None
     """The sub-agent to go on with, if the call is being resumed."""
     decisions: Decisions = {}
-    """For that sub-agent's pending calls."""
+    """The decisions on that sub-agent's pending calls."""
 
 
 class Ending(Struct, frozen=True):
@@ -57,7 +57,7 @@ class Ending(Struct, frozen=True):
 
 
 class Run:
-    """Holds the parts together, for the steps of the loop to use. No step assigns to it."""
+    """The parts of one run, held together for the steps of the loop. No step assigns to it."""
 
     def __init__(
         self,
@@ -75,14 +75,14 @@ class Run:
         self.stop = Stop(runtime.now)
         self.events: Events = Events(self.stop, consumer, parent.run.events if parent else None)
         self.account: Account = Account(runtime.now, parent.run.account if parent else None)
-        above = parent.run.writer if parent else None
-        self.writer: Writer = Writer(history, self.stop, self.events, above)
+        parent_writer = parent.run.writer if parent else None
+        self.writer: Writer = Writer(history, self.stop, self.events, parent_writer)
         self.team: Team = Team(self)
         self.result: RunResult[Any] | None = None
-        """Ready by `agent_end`."""
+        """The run's result, which is set before `agent_end`."""
         self._output = as_output(output)
         self._settings = checked_settings(settings)
-        self._runtime_for: tuple[object, Runtime] = None, runtime  # made again when a spec changes
+        self._cached_runtime: tuple[object, Runtime] = None, runtime  # (specs, their runtime)
 
     @property
     def hooks(self) -> Hooks:
@@ -95,17 +95,17 @@ class Run:
 
     @property
     def output(self) -> Output[Any] | None:
-        """The type of answer that this run asked for, else the active agent, else the first."""
+        """The type of the answer: this run's, or else the active agent's, or else the first's."""
         return self._output or self.team.spec.output or self.config.spec.output
 
     @property
     def agent_runtime(self) -> Runtime:
         """The runtime, with the active agent's provider and keys in front of the first one's."""
         specs = first, active = self.config.spec, self.team.spec
-        if self._runtime_for[0] != specs:
+        if self._cached_runtime[0] != specs:
             runtime = self.runtime.for_agent(first)
-            self._runtime_for = specs, runtime if active is first else runtime.for_agent(active)
-        return self._runtime_for[1]
+            self._cached_runtime = specs, runtime if active is first else runtime.for_agent(active)
+        return self._cached_runtime[1]
 
     @property
     def depth(self) -> int:
@@ -130,11 +130,11 @@ class Run:
             return lambda: None
         seconds_left = max(limits.max_duration - self.account.snapshot().seconds, 0.001)
         self.account.start_clock()
-        too_late = limit_reached(limits, "max_duration")
-        return self.runtime.call_later(seconds_left, lambda: self.stop.fail(too_late))
+        error = limit_reached(limits, "max_duration")
+        return self.runtime.call_later(seconds_left, lambda: self.stop.fail(error))
 
     def conclude(self, ending: Ending, messages: list[Message]) -> RunResult[Any]:
-        """Settle the result. `messages` are those that the run added."""
+        """Build and keep the result. `messages` are those that the run added."""
         pending = self.history.calls.pending()
         stop_reason = self._stop_reason(ending.reply, is_pending=bool(pending))
         text = ending.reply.text if ending.reply else ""
@@ -150,7 +150,7 @@ class Run:
             pending=pending,
             agent_name=self.team.active.name,
             outputs=typed_outputs if self.output else (text,),
-            _earlier_citations=self._cited_before(messages, ending.reply),
+            _earlier_citations=self._earlier_citations(messages, ending.reply),
         )
         return self.result
 
@@ -162,10 +162,10 @@ class Run:
         self.events.close()
         self.team.close()
 
-    def _cited_before(
+    def _earlier_citations(
         self, added: Sequence[Message], answer: AssistantMessage | None
     ) -> tuple[Citation, ...]:
-        """What earlier runs cited for the prompt that this one goes on with, if it had none."""
+        """The citations that earlier runs made for the same prompt, if this run resumes one."""
         first_added = len(self.history.messages) - len(added)
         return tuple(
             citation if reply is answer else replace(citation, start=None, end=None)

@@ -80,10 +80,7 @@ class Runtime:
         runtime._pacer = pacer
         if spec.provider is not None:
             runtime._provider = spec.provider
-        runtime._keys = self._keys.bound_to(spec.models) | spec._keys if self._keys else spec._keys
-        if runtime._keys.unbound:  # or each agent that it hands off to would take them for its host
-            later = (model for target in spec.team.values() for model in target.models)
-            runtime._keys = runtime._keys.bound_to(later)
+        runtime._keys = self._keyring_for(spec)
         return runtime
 
     def for_sub_agent(self, tool: Tool) -> "Runtime":
@@ -142,7 +139,7 @@ class Runtime:
     async def call_model(
         self, config: StreamConfig, emit: Emit, cancel: CancellationToken
     ) -> AssistantMessage:
-        """One attempt. The key is chosen last, for the model that the request really goes to."""
+        """Send one request. The key is chosen last, for the model that it really goes to."""
         if config.api_key is None:
             config = config.replace(api_key=await self._key_for(config.model))
         with exit_as_error():
@@ -169,6 +166,13 @@ class Runtime:
 
     async def between_turns(self, checkpoint: Checkpoint) -> None:
         """Called wherever the run could be moved to another process."""
+
+    def _keyring_for(self, spec: AgentSpec) -> Keyring:
+        """This runtime's keys with the agent's over them, bound to their models' origins."""
+        keys = self._keys.bound_to(spec.models) | spec._keys if self._keys else spec._keys
+        if keys.unbound:  # bind them now, or each hand-off would bind them to its own host
+            keys = keys.bound_to(model for target in spec.team.values() for model in target.models)
+        return keys
 
     async def _key_for(self, model: ModelConfig) -> str | None:
         source = self._keys.key_for(model)
@@ -201,6 +205,6 @@ class exits_contained:
 
 
 def _ctrl_c_raises_here() -> bool:
-    """Under `asyncio.run` it cancels the main task instead."""
+    """Whether Ctrl-C raises in this thread. Under `asyncio.run` it cancels the main task."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     return is_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler

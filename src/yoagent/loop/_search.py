@@ -15,16 +15,16 @@ from yoagent.context._view import View
 from yoagent.errors import FailureCause, ProviderError
 from yoagent.loop._compaction import (
     ask_strategy,
+    configured_token_limit,
     current_view,
     default_output,
     overhead_of,
-    own_token_limit,
 )
 from yoagent.loop._run import Run
 from yoagent.providers import StreamConfig
 
 MAX_REQUESTS = 8
-"""For one refusal, with the retries that came before the search."""
+"""The most requests for one refusal, counting the retries that came before the search."""
 _LEAST_TRIES = 3  # however many retries the user asked for
 _LAST_RESORTS = (Step.BARE, Step.NO_ATTACHMENTS)
 
@@ -33,7 +33,7 @@ class Try(Struct, frozen=True):
     """The next request to send."""
 
     plan: Plan | None
-    """None for the refused request, unchanged."""
+    """What to leave out. None sends the refused request again, unchanged."""
 
 
 class Search:
@@ -46,7 +46,7 @@ class Search:
         refusal = Refusal(
             cause=FailureCause(error.cause),
             stated_window=error.window,
-            is_own_limit=is_over_rate and (error.window or 0) == own_token_limit(run),
+            is_configured_limit=is_over_rate and (error.window or 0) == configured_token_limit(run),
             was_repeated=refusals > 1,
             default_output=default_output(run, view),
             tools_may_shrink=bool(run.team.active.toolsets),
@@ -54,7 +54,7 @@ class Search:
         self._run, self._view = run, view
         self._tries = Tries(view, overhead_of(run, request), refusal)
         self._steps = deque(self._tries.order)
-        self._left = max(MAX_REQUESTS - refusals, _LEAST_TRIES)
+        self._tries_left = max(MAX_REQUESTS - refusals, _LEAST_TRIES)
         self._latest: tuple[Step, Record | None] | None = None
 
     @classmethod
@@ -67,16 +67,16 @@ class Search:
         may_be_attachment = error.cause == FailureCause.UNAVAILABLE and holds_new_attachment(view)
         if error.cause in REFUSALS or may_be_attachment:
             # A view of its own: records that hooks add meanwhile must not move its positions.
-            fixed = View(list(view.history), view.model, view.config)
-            return cls(run, fixed, request, error, refusals)
+            snapshot = View(list(view.history), view.model, view.config)
+            return cls(run, snapshot, request, error, refusals)
         return None
 
     async def next_try(self) -> Try | None:
         """What to send now that the last request was refused. None if nothing is left."""
         if self._latest:
             self._tries.note_refusal(*self._latest)
-        self._latest = await self._next_step() if self._left else None
-        self._left = max(self._left - 1, 0)
+        self._latest = await self._next_step() if self._tries_left else None
+        self._tries_left = max(self._tries_left - 1, 0)
 
         chosen: Json | None = None
         if self._latest:
@@ -89,7 +89,7 @@ class Search:
         return Try(load_plan(self._view, recorded["plan"]) if recorded["plan"] else None)
 
     async def _next_step(self) -> tuple[Step, Record | None] | None:
-        if self._left == 1:  # the last try is the one most likely to work
+        if self._tries_left == 1:  # the last try is the one most likely to work
             self._steps.extendleft([step for step in self._steps if step in _LAST_RESORTS])
         while self._steps:
             step = self._steps.popleft()
@@ -100,7 +100,7 @@ class Search:
         return None
 
     async def _by_strategy(self, step: Step) -> Record | None:
-        """A strategy has the first say. If that is not enough, the later steps do without it."""
+        """The application's strategy's way to halve the history. Later steps do without it."""
         if step is not Step.HALF_HISTORY or not self._view.config.strategy:
             return None
         view, base, room = self._tries.start_of_halving()

@@ -146,7 +146,7 @@ class AgentSpec:
         self.provider = provider
         self._keys = Keyring.of(api_key, self.model.provider).bound_to(self.models)
         self._handoffs = handoffs if callable(handoffs) else self._checked_handoffs(handoffs)
-        self._identity = object()  # shared with its `replace`d namesakes: they are one agent
+        self._identity = object()  # copies that `replace` makes share it, unless they are renamed
         self._check_listed_names()
         self._is_frozen = True
 
@@ -185,11 +185,11 @@ class AgentSpec:
 
     @cached_property
     def _transfer_tool(self) -> TransferTool:
-        """The tool that hands over to it. Made once: a new object has a history encoded again."""
+        """The tool that hands over to it. It is cached, as a new one voids the encoder's cache."""
         return TransferTool(self.name, self.description)
 
     def _check_listed_names(self) -> None:
-        """Refuse a clash now, as far as lists reach. A function may name what is not yet made."""
+        """Refuse two agents of one name now. A `handoffs` function cannot be called this early."""
 
         def listed(spec: AgentSpec) -> Sequence[AgentSpec]:
             targets = () if callable(spec._handoffs) else spec._handoffs

@@ -90,9 +90,9 @@ class _Guard:
 
 
 class exit_as_error:
-    """Goes round the application's callbacks, so that `sys.exit` in one ends only its own run.
+    """A block in which `sys.exit` raises an ordinary error, so that a callback ends only its run.
 
-    It is no `@contextmanager`, since that writes to each exception, and one may be frozen.
+    It does not use `@contextmanager`, which writes to each exception, and one may be frozen.
     """
 
     def __enter__(self) -> None:

@@ -83,7 +83,7 @@ class RunStream(Generic[OutputT]):
         if cancelled:
             raise cancelled
         if error is None:
-            self._raise_once()
+            self._raise_error_once()
 
     def __aiter__(self) -> Self:
         if self._run is None:
@@ -94,7 +94,7 @@ class RunStream(Generic[OutputT]):
         events = self._queue.events
         while not events:
             if self._has_ended:
-                self._raise_once()
+                self._raise_error_once()
                 raise StopAsyncIteration
             await self._queue.more()
         return events.popleft()
@@ -112,7 +112,7 @@ class RunStream(Generic[OutputT]):
         self._has_ended = True
         self._queue.wake_consumer()
 
-    def _raise_once(self) -> None:
+    def _raise_error_once(self) -> None:
         error, self._error = self._error, None
         if error:
             raise error

@@ -29,7 +29,7 @@ class SubAgentResult(Struct, frozen=True, kw_only=True):
     cost_usd: float | None
     stop_reason: StopReason
     outputs: tuple[Any, ...]
-    """Its typed output alone, if it was asked for one and gave it."""
+    """Its typed output as a tuple of one. Empty if it was asked for none, or gave none."""
     failure: Exception | None
 
 
@@ -47,7 +47,7 @@ async def run_sub_agent(
     Where the model called not `tool` but code that wraps it, and would run twice, the sub-agent
     ends as PENDING instead.
     """
-    parent = context._as_parent if isinstance(context, CallContext) else None
+    parent = context._parent_call if isinstance(context, CallContext) else None
     may_pause = isinstance(context, CallContext) and context.tool is tool
     paused = parent.paused if parent and may_pause else None
     history = History([], None, [])
@@ -74,15 +74,17 @@ async def run_sub_agent(
             raise
     except Exception as error:
         failure = error
+        # If the error ends the parent's run too, it must carry the parent's result instead.
         if getattr(error, "result", None) is run.result:
-            with suppress(AttributeError):  # if it ends the parent too, it gets that result
+            with suppress(AttributeError):
                 del error.result  # type: ignore[attr-defined]
     finally:
         withdraw()
 
     result, spend = run.result, run.account.state.spend
     assert result is not None
-    if result.stop_reason is StopReason.PENDING and parent and may_pause and failure is None:
+    is_pending = result.stop_reason is StopReason.PENDING and failure is None
+    if is_pending and parent and may_pause:
         parent.run.history.keep_sub_agent(parent.call_id, history)
         raise SubAgentPaused([call.name for call in result.pending], run.history.messages)
     return SubAgentResult(

@@ -47,7 +47,7 @@ class ActiveAgent:
         self.toolsets = [source for source in spec.tools if isinstance(source, Toolset)]
         self.server_tools = [source for source in spec.tools if isinstance(source, ServerTool)]
         self.known_instructions: ResolvedPrompt | None = None
-        """None until `instructions` has been awaited."""
+        """Its system prompt. None until `instructions` has been awaited."""
 
     async def instructions(self, spec: AgentSpec, context: RunContext[Any]) -> ResolvedPrompt:
         if self.known_instructions is None:
@@ -55,7 +55,7 @@ class ActiveAgent:
         return self.known_instructions
 
     def written_instructions(self, spec: AgentSpec) -> tuple[str, str] | None:
-        """What its functions have written, if it has any and they have been called."""
+        """The system prompt to save: its text and static prefix, if functions have written it."""
         if self.known_instructions is None or isinstance(spec.system_prompt, str):
             return None
         return self.known_instructions.text, self.known_instructions.static_prefix
@@ -76,17 +76,17 @@ class Team:
         self.context: RunContext[Any] = RunContext(run, parent.context if parent else None)
         """The one context that toolsets, instructions, approval rules and validators share."""
         self.offered_tools: Mapping[str, Tool] = {}
-        """Those of the current turn."""
+        """The tools of the current turn, by name."""
         self._contexts: dict[int, RunContext[Any]] = {}  # by the id of each extension
         self._inherited = list(self._parents_hooks())
         self._sized_tools: tuple[Sequence[Tool] | None, int] = None, 0
         self._open_toolsets: set[int] = set()
-        self._closing: AsyncExitStack | None = None
+        self._exit_stack: AsyncExitStack | None = None
         self._start(run.config.spec)
 
     @property
     def spec(self) -> AgentSpec:
-        """The active agent's, as it is now: its model may be changed at any moment."""
+        """The active agent's spec, as it is now: its model may be changed at any moment."""
         return self._config.spec_named(self.active.name)
 
     def activate(self, name: str | None) -> None:
@@ -103,7 +103,7 @@ class Team:
         self.offered_tools = tools
 
     def tool_tokens(self, tools: Sequence[Tool]) -> int:
-        """Their estimated size, which is worked out again only when they change."""
+        """The tools' estimated size, which is worked out again only when they change."""
         if self._sized_tools[0] != tools:
             self._sized_tools = tools, tool_tokens(tools)
         return self._sized_tools[1]
@@ -111,14 +111,14 @@ class Team:
     async def open_toolsets(self) -> None:
         for toolset in self.active.toolsets:
             if id(toolset) not in self._open_toolsets:
-                self._closing = self._closing or AsyncExitStack()
+                self._exit_stack = self._exit_stack or AsyncExitStack()
                 opening = self._run.agent_runtime.open_toolset(toolset)
-                await self._closing.enter_async_context(opening)
+                await self._exit_stack.enter_async_context(opening)
                 self._open_toolsets.add(id(toolset))
 
     async def close_toolsets(self) -> None:
-        if self._closing:
-            await self._closing.aclose()
+        if self._exit_stack:
+            await self._exit_stack.aclose()
 
     def close(self) -> None:
         """Let go of the run and its contexts. The active agent and its tools can still be read."""
@@ -133,21 +133,23 @@ class Team:
         return {key: state for key, state in states.items() if state}
 
     def restore_extension_states(self, states: Mapping[str, Json]) -> None:
-        for key, context in self._keyed_contexts() if states else ():
+        if not states:
+            return
+        for key, context in self._keyed_contexts():
             context.state.update(states.get(key, {}))
 
     def _start(self, spec: AgentSpec) -> None:
         first = self._config.spec
-        # The first agent's come after the active one's, and a parent's last, so that each judges
-        # a call as those below it have left it.
+        # The active agent's hooks run first, then the first agent's, and a parent's last. So the
+        # higher authority judges a call as the lower ones have left it.
         shared = {id(extension) for extension in first.extensions}
         extensions = [*(e for e in spec.extensions if id(e) not in shared), *first.extensions]
-        own = [
+        hooks = [
             Hook(extension, name, self._context_of(extension))
             for extension in extensions
             for name in Extension.hooks_of(extension)
         ]
-        self.active = ActiveAgent(spec, Hooks([*own, *self._inherited]))
+        self.active = ActiveAgent(spec, Hooks([*hooks, *self._inherited]))
         self._run.events.listen(self.active.hooks.on_event)
 
     def _context_of(self, extension: object) -> RunContext[Any]:
@@ -165,8 +167,10 @@ class Team:
                 yield Hook(outer.extension, outer.name, contexts.setdefault(id(outer.context), new))
 
     def _keyed_contexts(self) -> Iterator[tuple[str, RunContext[Any]]]:
+        """Each extension's context, with the key under which its state is saved."""
         first = self._config.spec
-        for prefix, spec in ("", first), *((f"{name}/", it) for name, it in first.team.items()):
+        specs = {"": first} | {f"{name}/": spec for name, spec in first.team.items()}
+        for prefix, spec in specs.items():
             for number, extension in enumerate(spec.extensions):
                 yield f"{prefix}{number}", self._context_of(extension)
 

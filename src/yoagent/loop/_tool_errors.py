@@ -16,7 +16,7 @@ logger = logging.getLogger("yoagent")
 def report_failure(run: Run, turn: Turn, tool: Tool, error: Exception) -> str:
     """Log the exception, apply `tool_errors`, and return the text of the error result."""
     if isinstance(error, ToolError):
-        return _words(error) or "The tool failed."
+        return _message_of(error) or "The tool failed."
     logger.error("Tool %s raised an exception.", tool.name, exc_info=error)
     if turn.spec.tool_errors == "raise":
         run.stop.fail(error)
@@ -25,7 +25,7 @@ def report_failure(run: Run, turn: Turn, tool: Tool, error: Exception) -> str:
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """A group's own message says only how many exceptions it holds."""
+    """The error itself, or the members of a group, whose own message gives only their number."""
     if isinstance(error, BaseExceptionGroup):
         for inner in error.exceptions:
             yield from _causes(inner)
@@ -34,11 +34,11 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def _line(error: BaseException, *, show: bool) -> str:
-    words = _words(error) if show or isinstance(error, ToolError) else ""
-    return f"{type(error).__name__}: {words}" if words else type(error).__name__
+    message = _message_of(error) if show or isinstance(error, ToolError) else ""
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
-def _words(error: BaseException) -> str:
+def _message_of(error: BaseException) -> str:
     try:
         return str(error)
     except Exception:  # its `__str__` is broken, and the call still needs a result

@@ -25,7 +25,7 @@ class Toolset:
     """
 
     async def list_tools(self, ctx: RunContext[Any]) -> Sequence[Tool]:
-        """Return the same objects while nothing changes, so that the request's prefix holds."""
+        """This turn's tools. Return the same objects while nothing changes, so that caches hit."""
         raise NotImplementedError
 
     async def instructions(self, ctx: RunContext[Any]) -> str:

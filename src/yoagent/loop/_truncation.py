@@ -3,7 +3,7 @@
 import re
 
 from yoagent.errors import ContextOverflowError
-from yoagent.loop._attempt import Attempt, turned_down
+from yoagent.loop._attempt import Attempt, as_failed
 from yoagent.models._quirks.capacity import may_cut_prompts
 from yoagent.providers import StreamConfig
 from yoagent.providers._repair import Repair
@@ -12,7 +12,7 @@ _LEAST_COUNT = 1_000  # no server has a smaller window, so a lower count is not 
 _WORD = r"\w{1,12}"
 
 
-def unless_truncated(request: StreamConfig, attempt: Attempt) -> Attempt:
+def fail_if_truncated(request: StreamConfig, attempt: Attempt) -> Attempt:
     """The attempt as a failed one, if the server counted fewer tokens than there were words."""
     usage = attempt.reply.usage
     counted = usage.total_tokens - usage.output
@@ -29,4 +29,4 @@ def unless_truncated(request: StreamConfig, attempt: Attempt) -> Attempt:
         usage=usage,
         window=counted,
     )
-    return turned_down(attempt, error)
+    return as_failed(attempt, error)

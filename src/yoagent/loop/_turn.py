@@ -11,7 +11,7 @@ from yoagent.loop._attempt import apply_before_model
 from yoagent.loop._compaction import (
     compact,
     current_view,
-    forget_if_limit_lifted,
+    forget_limits_if_lifted,
     plan_if_full,
     plan_to_halve,
     plan_trim,
@@ -32,39 +32,46 @@ class Turn(Struct, frozen=True):
     spec: AgentSpec
     request: StreamConfig
     tools: Mapping[str, Tool]
-    """Those in the request, by name. What is not offered cannot run."""
+    """The request's tools, by name. What is not offered cannot run."""
     stand_ins: frozenset[str]
-    """The names of those that a `before_model` hook put there."""
+    """The names of the tools that a `before_model` hook put there."""
     view: View | None
-    """What its messages were taken from. None if compaction is off."""
+    """The view that its messages were taken from. None if compaction is off."""
 
 
-async def make_turn(
-    run: Run, tool_choice: ToolChoice = "auto", *, is_resumed: bool = False
-) -> Turn:
-    """Build the next turn, compacting first if the window is full.
-
-    With `is_resumed`, rebuild the turn that paused. Nothing is sent: its calls need its tools.
-    """
+async def make_turn(run: Run, tool_choice: ToolChoice) -> Turn:
+    """Build the next turn, compacting first if the window is full."""
     spec = run.team.spec
-    if is_resumed:
-        with run.history.as_before_reply():
-            draft = await _draft(run, spec, tool_choice)
-            own, view = _with_history(run, draft, end=run.history.reply_position)
-            request = own if run.runtime.replays_0_1() else await apply_before_model(run, own)
-    else:
-        draft = await _draft(run, spec, tool_choice)
-        if draft.server_tools:
-            _check_fallbacks(run, spec, draft)
-        own, view = _with_history(run, draft)
-        if view and view.learnt.own_limit and await forget_if_limit_lifted(run, view, own):
-            own, view = _with_history(run, draft)
-        for make_plan in plan_trim, plan_if_full:
-            if view and (plan := await make_plan(run, view, own)):
-                await compact(run, plan, own)
-                own, view = _with_history(run, draft)
-        request = await apply_before_model(run, own)
-    return await _turn_of(run, spec, view, own, request)
+    draft = await _draft(run, spec, tool_choice)
+    if draft.server_tools:
+        _check_fallbacks(run, spec, draft)
+    original, view = await _with_fitted_history(run, draft)
+    request = await apply_before_model(run, original)
+    return await _turn_of(run, spec, view, original, request)
+
+
+async def remake_paused_turn(run: Run) -> Turn:
+    """Build the turn that paused again. Nothing is sent, but its calls need its tools."""
+    spec = run.team.spec
+    with run.history.as_before_reply():
+        draft = await _draft(run, spec, "auto")
+        original, view = _with_history(run, draft, end=run.history.reply_position)
+        request = original
+        if not run.runtime.replays_0_1():  # 0.1 did not call `before_model` again
+            request = await apply_before_model(run, original)
+    return await _turn_of(run, spec, view, original, request)
+
+
+async def _with_fitted_history(run: Run, draft: StreamConfig) -> tuple[StreamConfig, View | None]:
+    """As `_with_history`, after any compaction that the model's limits call for."""
+    request, view = _with_history(run, draft)
+    if view and view.learnt.own_limit and await forget_limits_if_lifted(run, view, request):
+        request, view = _with_history(run, draft)
+    for make_plan in plan_trim, plan_if_full:
+        if view and (plan := await make_plan(run, view, request)):
+            await compact(run, plan, request)
+            request, view = _with_history(run, draft)
+    return request, view
 
 
 def _check_fallbacks(run: Run, spec: AgentSpec, draft: StreamConfig) -> None:
@@ -86,20 +93,20 @@ async def make_trial_turn(run: Run, tool_choice: ToolChoice, plan: Plan) -> Turn
         return await make_turn(run, tool_choice)
     record = plan.record.moved(len(run.history.messages) - plan.history_length)
     with run.history.as_if_compacted(view.under(record)):
-        own, view = _with_history(run, await _draft(run, spec, tool_choice))
-        request = await apply_before_model(run, own)
-    return await _turn_of(run, spec, view, own, request)
+        original, view = _with_history(run, await _draft(run, spec, tool_choice))
+        request = await apply_before_model(run, original)
+    return await _turn_of(run, spec, view, original, request)
 
 
 async def _turn_of(
-    run: Run, spec: AgentSpec, view: View | None, own: StreamConfig, request: StreamConfig
+    run: Run, spec: AgentSpec, view: View | None, original: StreamConfig, request: StreamConfig
 ) -> Turn:
-    """`request` is `own` as the hooks left it."""
-    tools = own_tools = run.team.offered_tools
+    """The turn for `request`, which is `original` as the `before_model` hooks left it."""
+    tools = agents_tools = run.team.offered_tools
     stand_ins: frozenset[str] = frozenset()
-    if request is not own:
+    if request is not original:
         tools = {tool.name: tool for tool in request.tools}
-        stand_ins = frozenset(name for name in tools if tools[name] is not own_tools.get(name))
+        stand_ins = frozenset(name for name in tools if tools[name] is not agents_tools.get(name))
         run.team.offer(tools)
     await run.writer.flush()
     run.stop.token.raise_if_cancelled()
@@ -157,13 +164,13 @@ async def _ask_for_tools_and_instructions(
     return tools, instructions
 
 
-async def _with_toolset_instructions(run: Run, own: ResolvedPrompt) -> ResolvedPrompt:
-    texts = [own.text]
+async def _with_toolset_instructions(run: Run, prompt: ResolvedPrompt) -> ResolvedPrompt:
+    texts = [prompt.text]
     for toolset in _with_parts(run.team.active.toolsets):
         text = await run.agent_runtime.toolset_instructions(toolset, run.team.context)
-        if not any(text in earlier for earlier in texts[1:]):  # a whole may repeat its parts
+        if not any(text in earlier for earlier in texts[1:]):  # a toolset may quote its parts
             texts.append(text)
-    return ResolvedPrompt(join_paragraphs(texts), own.static_prefix)
+    return ResolvedPrompt(join_paragraphs(texts), prompt.static_prefix)
 
 
 def _with_parts(sources: Sequence[Tool | Toolset]) -> Iterator[Toolset]:

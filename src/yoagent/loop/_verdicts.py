@@ -40,7 +40,7 @@ _ABSENT = object()
 
 
 class Execute(Struct, frozen=True):
-    """Run the call."""
+    """The verdict to run the call."""
 
     tool: Tool
     arguments: Arguments
@@ -48,13 +48,13 @@ class Execute(Struct, frozen=True):
 
 
 class Refuse(Struct, frozen=True):
-    """Do not run it. The model is given the reason as an error result."""
+    """The verdict not to run the call. The model is given the reason as an error result."""
 
     reason: str
 
 
 class Hold(Struct, frozen=True):
-    """Wait for a person's approval, or with `is_outside` for the application's answer."""
+    """The verdict to wait for approval, or with `is_outside` for the application's answer."""
 
     arguments: Arguments
     is_outside: bool = False
@@ -92,13 +92,13 @@ def judge_paused(run: Run, turn: Turn, call: Call, decisions: Decisions) -> Verd
 
 async def _judge_new(run: Run, turn: Turn, call: Call, tool: Tool, arguments: Arguments) -> Verdict:
     arguments, asks = await _consult_hooks(run, turn, call, tool, arguments, may_edit=True)
-    if not asks and not await _tool_asks(run, tool, arguments):
-        return _go_ahead(tool, arguments)
+    if not asks and not await _tool_requires_approval(run, tool, arguments):
+        return _allowed(tool, arguments)
     decide = next((ask.decide for ask in asks if ask.decide), None)
     if decide is None:
         return Hold(arguments)
 
-    shown = _as_seen(call, arguments)
+    shown = _as_shown(call, arguments)
     run.events.emit(
         ApprovalRequested(tool_call_id=call.id, tool_name=tool.name, arguments=arguments.shown)
     )
@@ -109,7 +109,7 @@ async def _judge_new(run: Run, turn: Turn, call: Call, tool: Tool, arguments: Ar
     if not isinstance(decision, Allow):
         raise ConfigError(f"A decision is Allow() or Deny(reason), not {decision!r:.80}.")
     if decision.arguments is None:
-        return _go_ahead(tool, arguments)
+        return _allowed(tool, arguments)
     return await _judge_approved(run, turn, call, tool, arguments, decision)
 
 
@@ -120,16 +120,16 @@ async def _judge_approved(
     if decision.arguments is not None:
         arguments = _edited(run, turn, tool, arguments, decision.arguments)
         arguments, _ = await _consult_hooks(run, turn, call, tool, arguments, may_edit=True)
-        return _go_ahead(tool, arguments)
+        return _allowed(tool, arguments)
 
     may_edit = not arguments.is_edited  # else the hooks made their edits before the person saw it
     arguments, _ = await _consult_hooks(run, turn, call, tool, arguments, may_edit=may_edit)
     if call.held is None or are_as_approved(tool, arguments, call.shown.arguments):
-        return _go_ahead(tool, arguments)
+        return _allowed(tool, arguments)
     return Hold(arguments)
 
 
-def _go_ahead(tool: Tool, arguments: Arguments) -> Verdict:
+def _allowed(tool: Tool, arguments: Arguments) -> Verdict:
     """The verdict on an allowed call: run it, or wait for its answer from outside."""
     return Hold(arguments, is_outside=True) if tool.is_outside else Execute(tool, arguments)
 
@@ -137,7 +137,7 @@ def _go_ahead(tool: Tool, arguments: Arguments) -> Verdict:
 async def _consult_hooks(
     run: Run, turn: Turn, call: Call, tool: Tool, arguments: Arguments, *, may_edit: bool
 ) -> tuple[Arguments, list[Ask]]:
-    """The arguments as the `before_tool` hooks leave them, and each hook's wish to ask.
+    """The arguments as the `before_tool` hooks leave them, and each `Ask` that they gave.
 
     A hook that has not seen the latest edit is asked again. If it has edited before, only its
     rules apply again. Rules that keep undoing each other refuse the call.
@@ -153,19 +153,21 @@ async def _consult_hooks(
         if not may_edit or is_same(wanted, arguments.shown):
             continue
         if hook in edits:
-            wanted = await _ruled_by(run, hook, call, arguments, wanted)
+            wanted = await _idempotent_edits(run, hook, call, arguments, wanted)
         edited = _edited(run, turn, tool, arguments, wanted)
         if hook in edits and is_same(edited.shown, arguments.shown):
             continue
         arguments, edits[hook] = edited, edits.get(hook, 0) + 1
         if edits[hook] > _MAX_EDITS:
             raise _Refused("Not run: the application's rules disagree about these arguments.")
-        if not run.runtime.replays_0_1():  # which asked each hook once
+        if not run.runtime.replays_0_1():  # 0.1 asked each hook once
             to_ask += [other for other in hooks if other is not hook and other not in to_ask]
     return arguments, [answer for answer in answers.values() if isinstance(answer, Ask)]
 
 
-async def _ruled_by(run: Run, hook: Hook, call: Call, arguments: Arguments, wanted: Json) -> Json:
+async def _idempotent_edits(
+    run: Run, hook: Hook, call: Call, arguments: Arguments, wanted: Json
+) -> Json:
     """The arguments with those of a hook's edits that are rules, such as a cap.
 
     A rule leaves its own result alone. Any other edit, such as a prefix, must not be made twice.
@@ -193,7 +195,7 @@ async def _ask_hook(
     run: Run, hook: Hook, call: Call, arguments: Arguments
 ) -> tuple[Allow | Ask | None, Json]:
     """A hook's answer, and the arguments that it wants, which it may have edited in place."""
-    seen = _as_seen(call, arguments)
+    seen = _as_shown(call, arguments)
     with run.stop.token.scope():
         answer = await hook(seen)
     if isinstance(answer, Deny):
@@ -203,14 +205,14 @@ async def _ask_hook(
     return answer, seen.arguments
 
 
-async def _tool_asks(run: Run, tool: Tool, arguments: Arguments) -> bool:
+async def _tool_requires_approval(run: Run, tool: Tool, arguments: Arguments) -> bool:
     if not tool.needs_approval:
         return False
     with run.stop.token.scope(), exit_as_error():
         return await tool.requires_approval(run.team.context, to_plain(arguments.shown))
 
 
-def _as_seen(call: Call, arguments: Arguments) -> ToolCall:
+def _as_shown(call: Call, arguments: Arguments) -> ToolCall:
     return replace(call.made, arguments=to_plain(arguments.shown))
 
 
@@ -231,7 +233,7 @@ def _find_tool(turn: Turn, call: Call) -> Tool:
 def _validated(run: Run, turn: Turn, tool: Tool, call: Call) -> Arguments:
     held = call.held or HeldCall()
     given = call.made.arguments if held.source is None else held.source
-    if run.runtime.replays_0_1():  # which left validation to the tool
+    if run.runtime.replays_0_1():  # 0.1 left validation to the tool
         return Arguments(given, given, held.is_edited)
     try:
         arguments = validate(tool, given)

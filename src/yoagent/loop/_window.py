@@ -20,7 +20,7 @@ def estimate_tokens(request: StreamConfig) -> int:
 def context_usage(history: Sequence[Message], spec: AgentSpec) -> tuple[int, int]:
     """About how many tokens the next request will have, and how many the window holds.
 
-    Toolsets and functions are not asked. Once there has been a reply, its usage accounts for them.
+    Toolsets and prompt functions are not called. After a reply, its usage accounts for them.
     """
     view = View(history, spec.model, spec.compaction or CompactionConfig())
     tools = [source for source in spec.tools if isinstance(source, Tool)]

@@ -14,65 +14,65 @@ class Writer:
     """Appends, stores and announces a run's messages. A store that fails stops the run."""
 
     __slots__ = (
-        "_after_reply",
+        "_deferred_records",
         "_events",
         "_history",
         "_is_store_stuck",
+        "_root",
         "_stop",
-        "_top",
         "_unannounced",
     )
 
     def __init__(
-        self, history: History, stop: Stop, events: Events, above: "Writer | None"
+        self, history: History, stop: Stop, events: Events, parent: "Writer | None"
     ) -> None:
         self._history, self._stop, self._events = history, stop, events
         self._unannounced: list[Message] = []
-        self._after_reply: list[Message] | None = None
+        self._deferred_records: list[Message] | None = None
         """While a reply streams: the records that were made meanwhile."""
         self._is_store_stuck = False
-        self._top: Writer | None = above and (above._top or above)
+        self._root: Writer | None = (parent._root or parent) if parent else None
         """In a sub-agent: the writer of the application's own run, which has the store."""
 
     async def add(self, *messages: Message) -> None:
         """Add whole messages, in one append to the store, with any that `add_later` was given."""
         for message in messages:
-            self._join(message)
+            self._append(message)
         announced, self._unannounced = self._unannounced, []
         if self._history.unsaved:
             await self.save()
-        elif self._top and self._top._history.unsaved:
-            await self._save_above(self._top)
+        elif self._root and self._root._history.unsaved:
+            await self._save_root(self._root)
         for message in announced:
             self._events.emit(MessageStart(message=message))
             self._events.emit(MessageEnd(message=message))
 
     def add_later(self, record: ExtensionMessage) -> None:
         """Add a record from code that cannot wait. The next `add` stores and announces it."""
-        if self._after_reply is not None:
-            self._after_reply.append(record)
+        if self._deferred_records is not None:
+            self._deferred_records.append(record)
         elif self._history.is_loaded:
-            self._join(record)
+            self._append(record)
 
     async def flush(self) -> None:
         """Store and announce what `add_later` was given."""
-        if self._unannounced or self._top:
+        if self._unannounced or self._root:
             await self.add()
 
     def start_reply(self, empty: AssistantMessage) -> None:
-        self._after_reply = []
+        self._deferred_records = []
         self._events.emit(MessageStart(message=empty))
 
     async def store_reply(self, reply: AssistantMessage) -> None:
         self._history.append(reply)
-        self._join_records_after_reply()
+        self._append_deferred_records()
         if self._history.unsaved:
             await self.save()
         self._events.emit(MessageEnd(message=reply))
 
     def discard_reply(self, reply: AssistantMessage) -> None:
         """End an attempt that another will replace."""
-        self._join_records_after_reply()
+        self._append_deferred_records()
         self._events.emit(MessageEnd(message=reply))
 
     async def save(self) -> None:
@@ -80,7 +80,7 @@ class Writer:
         if not self._history.unsaved or self._is_store_stuck:
             return
         task = asyncio.ensure_future(self._save_or_fail())
-        # Each append has a grace of its own, so a store that is slow but works loses nothing.
+        # Each append has its own grace period, so a store that is slow but works loses nothing.
         ended_in_time = await self._stop.wait_with_grace(task, group=task)
         if self._history.unsaved and (task.cancelled() or not ended_in_time):
             self._is_store_stuck = True
@@ -91,10 +91,10 @@ class Writer:
                 )
             )
 
-    async def _save_above(self, top: "Writer") -> None:
+    async def _save_root(self, root: "Writer") -> None:
         """Store what a parent's extension has recorded from inside this sub-agent."""
         # A task of its own, or the parent's abort of this call would look like its cancellation.
-        task = asyncio.ensure_future(top.save())
+        task = asyncio.ensure_future(root.save())
         while not task.done():  # `save` has a deadline once the parent has stopped
             with self._stop.guard():
                 await asyncio.shield(task)
@@ -109,11 +109,11 @@ class Writer:
         except (Exception, SystemExit) as error:
             self._stop.fail(error)
 
-    def _join(self, message: Message) -> None:
+    def _append(self, message: Message) -> None:
         self._history.append(message)
         self._unannounced.append(message)
 
-    def _join_records_after_reply(self) -> None:
-        records, self._after_reply = self._after_reply or [], None
+    def _append_deferred_records(self) -> None:
+        records, self._deferred_records = self._deferred_records or [], None
         for record in records:
-            self._join(record)
+            self._append(record)
