@@ -83,7 +83,18 @@ async def test_a_rule_sees_the_values_that_the_tool_would_get(sent, rule, asker)
 @pytest.mark.parametrize("number", ["inf", "-inf", "nan", "Infinity"])
 async def test_a_number_that_json_cannot_show_does_not_slip_past_a_rule(number):
     ran = []
-    deploy = deployer(ran, lambda a: bool(a["share"]) and not abs(a["share"]) <= 1)
+
+    async def execute(arguments, context):
+        ran.append(arguments)
+
+    deploy = Tool(
+        "deploy",
+        "",
+        {"type": "object"},
+        execute,
+        validate=lambda a: {"share": float(a["share"])},  # a typed function refuses such strings
+        needs_approval=lambda a: bool(a["share"]) and not abs(a["share"]) <= 1,
+    )
     agent = scripted(call("deploy", share=number), "Done.", tools=[deploy])
     result = await agent.run("Go.")
     assert not ran
