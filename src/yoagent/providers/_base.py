@@ -46,7 +46,7 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     messages: Sequence[Message] = ()
     tools: Sequence[Tool] = ()
     server_tools: Sequence[ServerTool] = ()
-    """Those that the vendor runs. A provider that cannot offer one raises `ConfigError`."""
+    """The tools that the vendor runs. A provider that cannot offer one raises `ConfigError`."""
     tool_choice: Literal["auto", "none", "required"] | Tool = "auto"
     output_schema: Json | None = None
     """JSON Schema, with an object at its root, that the final text must match."""
@@ -57,15 +57,15 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     thinking_level: ThinkingLevel = ThinkingLevel.OFF
     cache: CacheConfig = CacheConfig()
     purpose: Literal["turn", "summary"] = "turn"
-    """A summary is a request that compaction makes on the side."""
+    """What the request is for. A summary is one that compaction makes on the side."""
     drain: Callable[[], Awaitable[object]] = _never_behind
-    """Await this between network reads. It waits only while the consumer is behind."""
+    """Back-pressure: await it between network reads. It waits only if the consumer is behind."""
     encoder_cache: EncoderCache = field(default_factory=EncoderCache)
-    """Lasts for a run, so that a turn need not encode the earlier ones again. Pass it on."""
+    """The run's encoded messages, so that a turn need not encode them again. Pass it on."""
     on_response: Callable[[int, Mapping[str, str]], object] | None = None
     """Call it with an HTTP response's status and headers, from which pacing learns the limits."""
     on_wait: Callable[[RateLimitWait], object] | None = None
-    """Told when the request has to wait its turn."""
+    """Called when the request has to wait for a rate limit."""
 
     def __post_init__(self) -> None:
         if type(self.thinking_level) is not ThinkingLevel:
@@ -92,9 +92,9 @@ class StreamProvider:
     """Turns one request into one reply. Subclass it, or just write a class with `stream`."""
 
     protocol: str | None = None
-    """If set, a model of another protocol is refused."""
+    """The protocol that it speaks. If this is set, a model of another protocol is refused."""
     repairs_history: bool = False
-    """True takes the history as it is stored. False takes it repaired, ready to send."""
+    """Whether it is given the history as stored. If not, it gets one that is ready to send."""
     runs_server_tools: bool = False
     """True promises to offer each of `config.server_tools`, or to refuse it."""
 

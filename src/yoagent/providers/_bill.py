@@ -47,12 +47,12 @@ class Bill:
         return self.has_unpriced_use or (is_summed and is_in_tier)
 
     def note_tier(self, name: object) -> None:
-        """The tier that served the request, which need not be the one that was asked for."""
+        """Record the tier that served the request, which need not be the one that was asked for."""
         if name and isinstance(name, str):
             self._tier = name.lower().removeprefix("on_demand_")  # Vertex: ON_DEMAND_FLEX
 
     def note_stated_cost(self, usage: dict[str, Any]) -> None:
-        """OpenRouter, Perplexity and xAI put what they charged among the token counts."""
+        """Record the charge that OpenRouter, Perplexity and xAI put among the token counts."""
         if ticks := _amount(usage.get("cost_in_usd_ticks")):  # zero comes with paid replies too
             self._stated_usd = ticks / _TICKS_PER_USD
         elif isinstance(itemised := usage.get("cost"), dict):  # zero until the last chunk
@@ -64,7 +64,7 @@ class Bill:
             self._stated_usd = charged
 
     def cost_usd(self, usage: Usage) -> float | None:
-        """None if the price is not known."""
+        """What the reply cost, with its server tools' fees. None if the price is not known."""
         if self._stated_usd is not None:
             return self._stated_usd
         prices = self._prices()
@@ -74,10 +74,10 @@ class Bill:
         if hour_long is None:
             was_asked_for = self._config.cache.ttl == "1h" and is_claude(self._config.model.id)
             hour_long = usage.cache_write if was_asked_for else 0
-        tokens = prices.cost_usd(usage, cache_write_1h=min(hour_long, usage.cache_write))
+        token_cost = prices.cost_usd(usage, cache_write_1h=min(hour_long, usage.cache_write))
         if not (self.web_searches or self.file_searches):
-            return tokens
-        return tokens + search_fees(self._config.model, self.web_searches, self.file_searches)
+            return token_cost
+        return token_cost + search_fees(self._config.model, self.web_searches, self.file_searches)
 
     def _prices(self) -> CostConfig | None:
         standard, settings = self._config.model.cost, self._config.settings

@@ -30,9 +30,9 @@ class Decoder:
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
         self.whole = False
-        """The protocol's end marker has come: the reply stands even if the link now drops."""
+        """Whether the end marker has come. The reply then stands even if the connection drops."""
         self.done = False
-        """Nothing more is expected, not even usage."""
+        """Whether nothing more is expected, not even usage."""
 
     def feed(self, chunk: bytes) -> bool:
         """Decode a chunk. Returns whether it completed a real event, not just a keep-alive."""
@@ -64,7 +64,7 @@ class SseDecoder(Decoder):
         raise NotImplementedError
 
     def handle_done(self) -> None:
-        """`data: [DONE]`, which gateways add to protocols that do not have it."""
+        """Handle `data: [DONE]`, which gateways add to protocols that do not have it."""
 
     def is_ignorable(self, event: dict[str, Any]) -> bool:
         """Whether an event that did not fit `parser` is of a kind that we would skip anyway."""
@@ -94,7 +94,7 @@ class SseDecoder(Decoder):
         except (ValueError, _FieldTypeError):
             return
         if events:
-            self._sse = SseParser()  # to forget the same bytes
+            self._sse = SseParser()  # the old one holds the same bytes, as stray lines
             self._dispatch([(b"", jsonio.encode(event)) for event in events])
             self.handle_done()
 
@@ -131,24 +131,13 @@ class SseDecoder(Decoder):
                 self._unreadable = data
 
     def end_of_body(self) -> None:
-        """All events have been handled. For protocols that have no end marker."""
+        """Called once all events have been handled, such as for a protocol with no end marker."""
 
     def finish(self) -> AssistantMessage:
         if self._unstreamed:
             self._read_unstreamed(bytes(self._unstreamed))
-        # Some servers leave out the last blank line. An event that was cut does not parse.
-        for name, data in self._sse.flush():
-            if data.strip() == b"[DONE]" or object_or_none(data) is not None:
-                self._dispatch([(name, data)])
-            else:
-                self.ended_mid_event = True
-        stray = bytes(self._sse.stray).strip()
-        if not self.whole and stray.startswith((b"{", b"[", b"<")):
-            event = object_or_none(stray)
-            if event and not event.keys() & {"error", "message", "detail", "base_resp"}:
-                start = excerpt(stray, self.reply.redact)
-                raise ApiError(f"The server did not stream its answer: {start}")
-            raise stream_error(stray, self.reply.redact)
+        self._dispatch_last_event()
+        self._raise_if_not_a_stream()
         self.end_of_body()
         message = super().finish()
         if self._unreadable and message.stop_reason is not StopReason.ERROR:
@@ -156,6 +145,25 @@ class SseDecoder(Decoder):
             start = excerpt(self._unreadable, self.reply.redact)
             raise NetworkError(f"An event could not be read: {start}")
         return message
+
+    def _dispatch_last_event(self) -> None:
+        """Handle an event that lacks its closing blank line. One that was cut does not parse."""
+        for name, data in self._sse.flush():
+            if data.strip() == b"[DONE]" or object_or_none(data) is not None:
+                self._dispatch([(name, data)])
+            else:
+                self.ended_mid_event = True
+
+    def _raise_if_not_a_stream(self) -> None:
+        """Report JSON or HTML that came in place of events, unless the reply is whole anyway."""
+        stray = bytes(self._sse.stray).strip()
+        if self.whole or not stray.startswith((b"{", b"[", b"<")):
+            return
+        document = object_or_none(stray)
+        if document and not document.keys() & {"error", "message", "detail", "base_resp"}:
+            start = excerpt(stray, self.reply.redact)
+            raise ApiError(f"The server did not stream its answer: {start}")
+        raise stream_error(stray, self.reply.redact)
 
 
 def expect(kind: type[_T], value: object) -> _T:

@@ -19,14 +19,14 @@ MAX_QUOTED = 2_000
 class Draft:
     """A block that is still growing. As strings, its fragments would take ten times the memory."""
 
-    __slots__ = ("_emit", "_half", "index", "metadata", "received")
+    __slots__ = ("_emit", "_high_surrogate", "index", "metadata", "received")
 
     def __init__(self, index: int, emit: Emit) -> None:
         self.index = index
         self.received = bytearray()
         self.metadata: Json | None = None
         self._emit = emit
-        self._half = ""
+        self._high_surrogate = ""
         """The first half of a surrogate pair, whose second may open the next fragment."""
 
     @property
@@ -35,28 +35,28 @@ class Draft:
 
     def add(self, fragment: str) -> None:
         try:
-            self.received += (self._half + fragment).encode()
+            self.received += (self._high_surrogate + fragment).encode()
         except UnicodeEncodeError:
-            fragment = self._whole_characters(self._half + fragment)
+            fragment = self._whole_characters(self._high_surrogate + fragment)
             self.received += fragment.encode()
         if fragment:
             self._emit(self._delta(fragment, self.index))
 
     def catch_up(self, whole: str) -> None:
         """Add what the fragments so far lack of `whole`, if they are its start."""
-        self._half = ""
+        self._high_surrogate = ""
         if whole.startswith(streamed := self.text):
             self.add(whole[len(streamed) :])
 
     def flush(self) -> None:
-        """No more comes, so half a character stays half."""
-        if self._half:
-            self._half = ""
+        """End the block. Half a character that is left over becomes U+FFFD."""
+        if self._high_surrogate:
+            self._high_surrogate = ""
             self.add("\N{REPLACEMENT CHARACTER}")
 
     def _whole_characters(self, text: str) -> str:
-        self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
-        return jsonio.well_formed(text.removesuffix(self._half))
+        self._high_surrogate = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+        return jsonio.well_formed(text.removesuffix(self._high_surrogate))
 
     def _delta(self, fragment: str, index: int, /) -> Delta:
         raise NotImplementedError
@@ -74,7 +74,7 @@ class TextDraft(Draft):
     def __init__(self, index: int, emit: Emit) -> None:
         super().__init__(index, emit)
         self.citations: list[Citation] = []
-        """With offsets into this block. A span that is out of range is dropped at the end."""
+        """Citations with offsets into this block. A span out of range is dropped at the end."""
         self.sources: list[Citation] = []
         """Citations whose span is the whole block, however long it gets."""
 
@@ -98,7 +98,7 @@ class ThinkingDraft(Draft):
         self.signature = self.redacted = ""
         self.more_signature: list[str] = []
         self.more_redacted: list[str] = []
-        """Where either comes in fragments, append those here. They are joined once, at the end."""
+        """Fragments of `signature` and of `redacted`. They are joined once, at the end."""
 
     def build(self) -> Thinking:
         return Thinking(
@@ -133,9 +133,9 @@ class CallDraft(Draft):
         return self.text.strip() or self.initial
 
     def build(self) -> ToolCall:
-        """Raises `ValueError` if the arguments are unusable. Nothing missing is ever made up."""
+        """The call. Raises `ValueError` for unusable arguments: nothing missing is made up."""
         text = self.input
-        arguments = _mended(text) if self.may_mend else jsonio.decode(text)
+        arguments = _decode_leniently(text) if self.may_mend else jsonio.decode(text)
         if not (self.closed and self.name) or jsonio.is_too_deep(text, arguments):
             raise ValueError("unfinished, nameless or nested too deeply")
         metadata = self.metadata
@@ -202,8 +202,8 @@ class WholeBlock(Draft):
         return self.block
 
 
-def _mended(text: str) -> object:
-    """Arguments with a raw line break, behind a gateway's `{}`, or encoded twice."""
+def _decode_leniently(text: str) -> object:
+    """Decode arguments that may have a raw line break, follow a `{}`, or be encoded twice."""
     if text.startswith("{}") and text[2:].lstrip().startswith("{"):
         text = text[2:]
     arguments = jsonio.decode(text, allow_line_breaks=True)

@@ -14,7 +14,7 @@ from yoagent.models._catalog import nearest_ids
 from yoagent.models._keys import KEY_VARIABLES, key_for_model
 from yoagent.providers._base import Emit, Json, StreamConfig, StreamProvider
 from yoagent.providers._bill import Bill
-from yoagent.providers._containers import without_what_lapsed
+from yoagent.providers._containers import send_without_lost_state
 from yoagent.providers._decoder import Decoder
 from yoagent.providers._extra_body import with_extra_body
 from yoagent.providers._failures import MAX_ERROR_BYTES, http_error
@@ -29,11 +29,11 @@ from yoagent.transport import AiohttpTransport, Request, Response, Transport, de
 from yoagent.transport._override import overrides
 
 MAX_BODY_BYTES = 128 * 2**20
-"""Of one response, once it is unzipped. Each token comes wrapped in some 300 bytes."""
+"""The most bytes of one response, unzipped. Each token comes wrapped in some 300 bytes."""
 _SLICE_BYTES = 64 * 2**10  # decoded before other tasks get a turn
 _PING_TIMEOUTS = 6  # how many idle timeouts a server may fill with pings: by default, an hour
 _WAIT_FOR_TRAILERS = 10.0  # seconds, for the usage or the error text that should come at once
-_WAIT_FOR_CLOSE = 0.5  # for the end of the body, without which the connection cannot be reused
+_WAIT_FOR_CLOSE = 0.5  # seconds, for the body's end, without which the connection is not reused
 
 
 class WireProvider(StreamProvider):
@@ -45,7 +45,7 @@ class WireProvider(StreamProvider):
 
     repairs_history = True
     decoder: ClassVar[type[Decoder]]
-    """Reads a response. One is made for each request."""
+    """The class that reads a response. One instance is made for each request."""
 
     def __init__(self, *, transport: Transport | None = None) -> None:
         self._given_transport = transport
@@ -95,7 +95,7 @@ class WireProvider(StreamProvider):
     ) -> AssistantMessage:
         """Make one request and decode its reply. A reply that is not whole raises."""
         send = functools.partial(self._send, emit=emit, cancel=cancel)
-        return await without_what_lapsed(with_original_history(config), send)
+        return await send_without_lost_state(with_original_history(config), send)
 
     async def _send(
         self, config: StreamConfig, *, emit: Emit, cancel: CancellationToken
@@ -123,7 +123,7 @@ class WireProvider(StreamProvider):
         except ProviderError as error:
             error.usage = reply.usage
             error.request_id = reply.trace.request_id
-            error.args = (redact(str(error)) + _advice(error, config.model),)
+            error.args = (redact(str(error)) + _unknown_model_advice(error, config.model),)
             raise
         except asyncio.CancelledError as error:
             vars(error)["usage"] = reply.usage  # it is billed all the same
@@ -230,7 +230,7 @@ def _check_pings(seconds: float, idle_timeout: float) -> None:
         )
 
 
-def _advice(error: ProviderError, model: ModelConfig) -> str:
+def _unknown_model_advice(error: ProviderError, model: ModelConfig) -> str:
     """What to add to a server's words about a model that it does not know."""
     if error.cause is not FailureCause.UNKNOWN_MODEL:
         return ""

@@ -14,18 +14,21 @@ _TOOL_LISTS = (("tools",), ("toolConfig", "tools"))
 
 def with_extra_body(body: Json, extra: Json) -> Json:
     """The body with `extra` merged in. Tools in `extra` are added to the request's own."""
-    whole = merged(body, extra)
+    result = merged(body, extra)
     for path in _TOOL_LISTS:
-        own, given = _at(body, path), _at(whole, path)
-        if own is None or given is own:
+        tools, extra_tools = _at(body, path), _at(result, path)
+        if tools is None or extra_tools is tools:
             continue
-        if not (given and isinstance(given, list | tuple)):
+        if not (extra_tools and isinstance(extra_tools, list | tuple)):
             raise ConfigError(
                 f"`extra_body` would remove the agent's tools ({'.'.join(path)}). "
                 'Leave that key out. To have no tool called, pass tool_choice="none".'
             )
-        _at(whole, path[:-1])[path[-1]] = [*msgspec.json.decode(jsonio.encode(own)), *given]
-    return whole
+        _at(result, path[:-1])[path[-1]] = [
+            *msgspec.json.decode(jsonio.encode(tools)),
+            *extra_tools,
+        ]
+    return result
 
 
 def merged(body: Json, extra: Mapping[str, Any]) -> Json:

@@ -102,7 +102,7 @@ def _parse(body: bytes, redact: Redact, advice: str = _WRONG_ADDRESS) -> object:
 def _error_from(
     report: object, http_status: int | None, headers: Mapping[str, str], redact: Redact
 ) -> ProviderError:
-    objects = list(_objects_in(report))
+    objects = list(_nested_objects(report))
     codes = [str(node[key]) for node in objects for key in _CODE_KEYS if node.get(key)]
     codes.append(headers.get("x-amzn-errortype", "").partition(":")[0])
     status = http_status or next((int(c) for c in codes if re.fullmatch(r"[45]\d\d", c)), None)
@@ -127,37 +127,47 @@ def _classify(
     status: int | None, codes: list[str], explanation: str, should_retry: str | None
 ) -> tuple[type[ProviderError], FailureCause | None]:
     """An error's class, and its cause unless the status gives that. The first test decides."""
-    known = {re.sub(r"[^a-z]|(error|exception)$", "", code.lower()) for code in codes}
+    normal_codes = {re.sub(r"[^a-z]|(error|exception)$", "", code.lower()) for code in codes}
     transient = ApiError if should_retry == "false" else RateLimitedError
-    is_busy = status in (429, 503, 529) or bool(known & _BUSY)
+    is_busy = status in (429, 503, 529) or bool(normal_codes & _BUSY)
     hint = hinted_cause(f"{explanation} {' '.join(codes)}", is_rate_limit=is_busy)
-    if status == 402 or known & _OUT_OF_QUOTA or hint is FailureCause.QUOTA:
-        return ApiError, FailureCause.QUOTA
-    if status == 429 and any(re.fullmatch(_ZAI_OUT_OF_QUOTA, code) for code in codes):
-        return ApiError, FailureCause.QUOTA
-    if any("perday" in code for code in known):  # Google's daily quota will not be back soon
+    if hint is FailureCause.QUOTA or _is_out_of_quota(status, codes, normal_codes):
         return ApiError, FailureCause.QUOTA
     if is_busy and status != 413:  # a 413 is one request that is over the quota by itself
         return transient, hint or FailureCause.UNAVAILABLE
-    if status in (401, 403) or known & _BAD_KEY or re.search(_BAD_KEY_WORDS, explanation):
+    if _is_bad_key(status, normal_codes, explanation):
         return AuthError, None
     if hint is FailureCause.CONTEXT_OVERFLOW:
         return ContextOverflowError, hint
     if should_retry == "true":
         return transient, hint
-    if status is None and known & _FAILING:
+    if status is None and normal_codes & _FAILING:
         return transient, hint or FailureCause.UNAVAILABLE
     if status is None:
         return ApiError, hint or FailureCause.REJECTED
     return (transient if status == 408 or status >= 500 else ApiError), hint
 
 
-def _objects_in(value: object, depth: int = 6) -> Iterator[dict[str, Any]]:
+def _is_out_of_quota(status: int | None, codes: list[str], normal_codes: set[str]) -> bool:
+    if status == 402 or normal_codes & _OUT_OF_QUOTA:
+        return True
+    if status == 429 and any(re.fullmatch(_ZAI_OUT_OF_QUOTA, code) for code in codes):
+        return True
+    return any("perday" in code for code in normal_codes)  # Google's daily quota is not back soon
+
+
+def _is_bad_key(status: int | None, normal_codes: set[str], explanation: str) -> bool:
+    if status in (401, 403) or normal_codes & _BAD_KEY:
+        return True
+    return re.search(_BAD_KEY_WORDS, explanation) is not None
+
+
+def _nested_objects(value: object, depth: int = 6) -> Iterator[dict[str, Any]]:
     if depth and isinstance(value, dict | list):
         if isinstance(value, dict):
             yield value
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _objects_in(item, depth - 1)
+            yield from _nested_objects(item, depth - 1)
 
 
 def _explanation(value: object, depth: int = 6) -> str:

@@ -44,7 +44,8 @@ class RepairedHistory:
         if len(config.messages) == count:
             return True
         # An exchange is repaired as a whole, so what is added must open a new one.
-        if self.repair.awaits_server or (self.messages and self.messages[-1].role == "assistant"):
+        ends_with_reply = self.messages and self.messages[-1].role == "assistant"
+        if self.repair.awaits_server or ends_with_reply:
             return False
         return says_something(config.messages[count])
 
@@ -58,7 +59,7 @@ class RepairedHistory:
 
 
 def _as_list(messages: Sequence[Message]) -> list[Message]:
-    """A copy touches every message, which in a long history costs more than comparing them."""
+    """`messages` as a list, not copied: in a long history a copy costs more than a comparison."""
     return messages if isinstance(messages, list) else list(messages)
 
 

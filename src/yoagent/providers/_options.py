@@ -63,7 +63,7 @@ def check_forcing(config: StreamConfig, *, supported: bool, while_thinking: bool
 
 
 def offers_tools(config: StreamConfig, compat: OpenAiCompat) -> bool:
-    """Whether the request lists its tools. Not if the server cannot be told to leave them be."""
+    """Whether the request lists its tools. Not for a "none" that the server does not take."""
     has_tools = bool(config.tools or config.server_tools)
     return has_tools and (config.tool_choice != "none" or compat.supports_tool_choice_none)
 

@@ -54,7 +54,7 @@ class ProviderRegistry:
 
     @property
     def protocols(self) -> list[str]:
-        """Those that have a provider."""
+        """The protocols that have a provider."""
         return list(self._providers)
 
     async def stream(

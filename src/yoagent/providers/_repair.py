@@ -45,8 +45,8 @@ M = TypeVar("M", bound=Sendable)
 INTERRUPTED = "The call was interrupted. It may have partly run: check before you repeat it."
 _ILLEGAL_IN_NAME = r"[^A-Za-z0-9_-]"
 _UNFINISHED = (StopReason.ERROR, StopReason.ABORTED)
-_MADE = "[Made an attachment.]"
-_MOVED = "[The attachment that you made:]"
+_MADE_ATTACHMENT = "[Made an attachment.]"
+_MOVED_ATTACHMENT = "[The attachment that you made:]"
 _NO_OUTPUT = (Text("(no output)"),)
 
 
@@ -76,8 +76,8 @@ def _is_visible(block: Content) -> bool:
     return type(block) is Text and bool(block.text) and not block.text.isspace()
 
 
-def _is_draft(block: Image | File) -> bool:
-    """Whether Gemini made it while thinking."""
+def _is_thinking_draft(block: Image | File) -> bool:
+    """Whether Gemini made this picture or file while thinking."""
     return bool((block.provider_metadata or {}).get("thought"))
 
 
@@ -125,8 +125,8 @@ class Repair:
         chains = Chains(exchanges, self._is_own)
         self.awaits_server = bool(chains.waiting)
         for position, (reply, following) in enumerate(exchanges):
-            own = reply is not None and self._is_own(reply) and position not in chains.broken
-            for message in self._repair_exchange(reply, following, own=own):
+            is_own = reply is not None and self._is_own(reply) and position not in chains.broken
+            for message in self._repair_exchange(reply, following, is_own=is_own):
                 repaired.append(message)
                 self._started = True
                 if self._hash:
@@ -134,45 +134,45 @@ class Repair:
         return repaired
 
     def _is_own(self, reply: AssistantMessage) -> bool:
+        """Whether the model that the request is for made this reply, over the same protocol."""
         model = self._model
         is_same_model = (reply.provider, reply.model) == (model.provider, model.id)
         return is_same_model and reply.api in (None, model.api)
 
     def _repair_exchange(
-        self, reply: AssistantMessage | None, following: list[Message], *, own: bool
+        self, reply: AssistantMessage | None, following: list[Message], *, is_own: bool
     ) -> Iterator[Sendable]:
         if len(following) > 1:
             following = self._without_refused_attachments(following)
         if reply:
             if not self._started:
                 yield UserMessage((Text("(The conversation so far follows.)"),))
-            sent = self._repair_reply(reply, own=own)
+            sent = self._repair_reply(reply, is_own=is_own)
             yield sent
             if calls := reply.tool_calls:
-                yield from self._answer(
-                    calls, calls if sent is reply else sent.tool_calls, following
-                )
+                sent_calls = calls if sent is reply else sent.tool_calls
+                yield from self._results_for(calls, sent_calls, following)
             if sent is not reply or is_paused(reply):
-                yield from self._after(reply, sent, following)
-        stopped: list[Content] = []
+                yield from self._carried_by_user(reply, sent, following)
+        aborted_text: list[Content] = []
         for message in following:
             if type(message) is UserMessage and (content := self._readable(message.content)):
                 # The user read what an aborted reply had said, and may be answering it.
-                if stopped and self._started:
-                    yield AssistantMessage(stopped)
+                if aborted_text and self._started:
+                    yield AssistantMessage(aborted_text)
                     self._in_exchange = self.in_foreign_exchange = False
-                stopped = []
+                aborted_text = []
                 yield _with_content(message, content)
             elif type(message) is AssistantMessage and message.stop_reason is StopReason.ABORTED:
-                stopped = [Text(message.text)] if message.text.strip() else []
+                aborted_text = [Text(message.text)] if message.text.strip() else []
 
-    def _after(
+    def _carried_by_user(
         self, reply: AssistantMessage, sent: AssistantMessage, following: list[Message]
     ) -> Iterator[UserMessage]:
-        """What the user's role must carry, because the reply could not."""
+        """A user message for what the reply cannot carry: its attachments, or a call to go on."""
         made = [it for it in reply.content if isinstance(it, Image | File)]
-        if moved := [it for it in made if it not in sent.content and not _is_draft(it)]:
-            yield UserMessage(self._readable([Text(_MOVED), *moved]))
+        if moved := [it for it in made if it not in sent.content and not _is_thinking_draft(it)]:
+            yield UserMessage(self._readable([Text(_MOVED_ATTACHMENT), *moved]))
             return
         can_be_continued = any(isinstance(block, SERVER_BLOCKS) for block in sent.content)
         if is_paused(reply) and not (can_be_continued or UserMessage in map(type, following)):
@@ -190,29 +190,31 @@ class Repair:
                 return [*map(_without_attachments, following[:end]), *following[end:]]
         return following
 
-    def _repair_reply(self, reply: AssistantMessage, *, own: bool) -> AssistantMessage:
+    def _repair_reply(self, reply: AssistantMessage, *, is_own: bool) -> AssistantMessage:
         # Bound thinking is valid only after the very prefix that it was made for.
-        signed = own and (self._hash is None or reply.prefix_digest == self.digest)
+        keeps_signatures = is_own and (self._hash is None or reply.prefix_digest == self.digest)
         content: list[Content] = []
-        for block in reply.content if own else in_words(reply.content):
-            if block.provider_metadata is not None and not own:
+        for block in reply.content if is_own else in_words(reply.content):
+            if block.provider_metadata is not None and not is_own:
                 block = replace(block, provider_metadata=None)
             if type(block) is ToolCall:
-                content.append(self._legal(block, trusted=own and reply.api is not None))
+                content.append(
+                    self._with_legal_id_and_name(block, trusted=is_own and reply.api is not None)
+                )
             elif type(block) is Thinking:
-                if signed or block.thinking:
-                    content.append(block if signed else Thinking(block.thinking))
+                if keeps_signatures or block.thinking:
+                    content.append(block if keeps_signatures else Thinking(block.thinking))
             elif isinstance(block, Image | File):  # few vendors take one in a reply
-                content.append(block if block.provider_metadata else Text(_MADE))
+                content.append(block if block.provider_metadata else Text(_MADE_ATTACHMENT))
             elif type(block) is not Text or _is_visible(block):
                 content.append(block)
-        calls = ToolCall in map(type, content) or is_paused(reply)
-        if not (calls and self._in_exchange):
-            self.in_foreign_exchange = calls and not own
-        self._in_exchange = calls
+        expects_more = ToolCall in map(type, content) or is_paused(reply)
+        if not (expects_more and self._in_exchange):
+            self.in_foreign_exchange = expects_more and not is_own
+        self._in_exchange = expects_more
         return _with_content(reply, tuple(content))
 
-    def _legal(self, call: ToolCall, *, trusted: bool) -> ToolCall:
+    def _with_legal_id_and_name(self, call: ToolCall, *, trusted: bool) -> ToolCall:
         call_id, attempt = call.id, len(self.call_ids)
         legal = trusted or self._is_legal_id(call_id)
         while not legal or call_id in self.call_ids:
@@ -220,16 +222,17 @@ class Repair:
             attempt += 1
         self.call_ids.add(call_id)
         name = re.sub(_ILLEGAL_IN_NAME, "_", call.name)[:64] or "_"  # a model may make one up
-        return (
-            call
-            if (call_id, name) == (call.id, call.name)
-            else replace(call, id=call_id, name=name)
-        )
+        if (call_id, name) == (call.id, call.name):
+            return call
+        return replace(call, id=call_id, name=name)
 
-    def _answer(
+    def _results_for(
         self, calls: list[ToolCall], sent: list[ToolCall], following: list[Message]
     ) -> Iterator[ToolResultMessage]:
-        """Pairs by occurrence, because some servers give every call the same id."""
+        """A result for each call, in order. A call that has none is said to be interrupted.
+
+        They are paired by occurrence, because some servers give every call the same id.
+        """
         results: dict[str, list[ToolResultMessage]] = {}
         for message in reversed(following):
             if type(message) is ToolResultMessage:
@@ -240,7 +243,7 @@ class Repair:
                 if (result.tool_call_id, result.tool_name) != (wire.id, wire.name):
                     result = replace(result, tool_call_id=wire.id, tool_name=wire.name)
                 result = _with_content(result, self._readable(result.content) or _NO_OUTPUT)
-                yield result if result.arguments is None else _with_edit_told(result)
+                yield result if result.arguments is None else _with_edit_note(result)
             else:
                 yield ToolResultMessage(
                     (Text(INTERRUPTED),), tool_call_id=wire.id, tool_name=wire.name, is_error=True
@@ -274,12 +277,15 @@ class Repair:
 
 
 def _with_content(message: M, content: tuple[Content, ...]) -> M:
-    """Most messages need no repair, and so no copy."""
+    """`message` with this content. Most messages need no repair, and so no copy."""
     return message if content == message.content else replace(message, content=content)
 
 
-def _with_edit_told(result: ToolResultMessage) -> ToolResultMessage:
-    """The call itself goes back as the model wrote it, since a signature may cover it."""
+def _with_edit_note(result: ToolResultMessage) -> ToolResultMessage:
+    """The result, with a note that its call was edited.
+
+    The call itself goes back as the model wrote it, since a signature may cover it.
+    """
     arguments = jsonio.encode(result.arguments).decode()
     note = Text(f"\n[The call was edited, and ran with these arguments: {arguments}]")
     return replace(result, content=(*result.content, note), arguments=None)

@@ -39,7 +39,7 @@ from yoagent.providers._server_blocks import WIRE
 from yoagent.providers._trace import Trace
 
 MAX_CONTENT_BYTES = 16 * 2**20
-"""Of text, thinking and arguments in one reply: about four million tokens."""
+"""The most bytes of text, thinking and arguments in one reply: about four million tokens."""
 _BLOCK_BYTES = 256  # what a block counts for, so that empty ones are limited too
 _MOST_TOKENS = 10**10  # in one count
 
@@ -172,7 +172,7 @@ class Reply:
             draft.citations += cited
 
     def turn_into_thinking(self, text: TextDraft) -> None:
-        """For thinking that was streamed as text, because only its end was marked."""
+        """Make a text block a thinking one, for thinking of which only the end was marked."""
         self.blocks[text.index] = thinking = ThinkingDraft(text.index, self._emit)
         thinking.received = text.received
 
@@ -234,11 +234,7 @@ class Reply:
             except ValueError:
                 assert isinstance(draft, CallDraft)
                 content.append(_as_text(draft))
-                cause = (
-                    "cut off by the output limit" if self.stop_reason == "length" else "unusable"
-                )
-                quoted = self.redact(draft.text)[:MAX_QUOTED]
-                problems.append(f"The arguments of tool `{draft.name}` are {cause}: {quoted}")
+                problems.append(self._problem_with(draft))
                 stop = StopReason.ERROR
         if stop is StopReason.ERROR:
             pairs = zip(self.blocks, content, strict=True)
@@ -263,6 +259,11 @@ class Reply:
             is_usage_summed=self.is_usage_summed,
             provider_metadata={CONTAINER: self.container_id} if self.container_id else None,
         )
+
+    def _problem_with(self, call: CallDraft) -> str:
+        cause = "cut off by the output limit" if self.stop_reason == "length" else "unusable"
+        quoted = self.redact(call.text)[:MAX_QUOTED]
+        return f"The arguments of tool `{call.name}` are {cause}: {quoted}"
 
     def _cause_of_error(self) -> FailureCause:
         if self.failure_cause:

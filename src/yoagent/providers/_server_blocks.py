@@ -42,7 +42,7 @@ def is_paused(message: Message | None) -> bool:
 
 
 class Chains:
-    """The chains of some exchanges.
+    """Finds the chains of server calls in some exchanges, and which of them cannot go back.
 
     Args:
         is_own: Whether a reply is by the model that the request is for.
@@ -71,7 +71,7 @@ class Chains:
                 chain = []
 
     def _take(self, block: ServerToolCall | ServerToolResult) -> bool:
-        """Returns whether the block can go back."""
+        """Note a block as part of the chain. Returns whether it can go back as it came."""
         if block.provider_metadata is None:
             return False
         if STANDS_ALONE in block.provider_metadata:
@@ -151,7 +151,7 @@ def source_lines(citations: Iterable[Citation]) -> list[str]:
 
 
 def _joined(content: Sequence[Content]) -> Iterator[Content]:
-    """A cited answer comes in many pieces. Those that are blank would be lost on their own."""
+    """Join neighbouring texts and list their sources. A blank piece would be lost on its own."""
     for is_text, group in groupby(content, lambda block: type(block) is Text):
         blocks = list(group)
         if not is_text:

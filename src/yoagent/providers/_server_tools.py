@@ -44,8 +44,8 @@ def tool_entry(tool: ServerTool, /, **fields: object) -> Json:
     return entry
 
 
-def _keeps(whole: object, own: object) -> bool:
+def _keeps(whole: object, original: object) -> bool:
     """Whether merging left all of `own` as it was."""
-    if isinstance(whole, dict) and isinstance(own, dict):
-        return all(_keeps(whole.get(key), value) for key, value in own.items())
-    return jsonio.encode(whole) == jsonio.encode(own)
+    if isinstance(whole, dict) and isinstance(original, dict):
+        return all(_keeps(whole.get(key), value) for key, value in original.items())
+    return jsonio.encode(whole) == jsonio.encode(original)

@@ -29,7 +29,7 @@ def setting_fields(
     left_out = []
     for name, value in settings._given.items():
         is_sendable = name in names and name not in refused
-        if _asks_for_nothing(config, name, value, is_sendable=is_sendable):
+        if _has_no_effect(config, name, value, is_sendable=is_sendable):
             continue
         if is_sendable:
             fields[names[name]] = value
@@ -43,9 +43,10 @@ def setting_fields(
     return fields
 
 
-def _asks_for_nothing(config: StreamConfig, name: str, value: Any, *, is_sendable: bool) -> bool:
+def _has_no_effect(config: StreamConfig, name: str, value: Any, *, is_sendable: bool) -> bool:
     if name == "parallel_tool_calls":  # servers refuse it without tools, and True is the default
-        return not config.tools or config.tool_choice == "none" or (value and not is_sendable)
+        can_call_tools = config.tools and config.tool_choice != "none"
+        return not can_call_tools or (value and not is_sendable)
     return name == "stop" and not value
 
 
@@ -54,7 +55,10 @@ def service_tier(config: StreamConfig) -> str | None:
 
 
 def refused_by_claude(config: StreamConfig, *, is_thinking: bool) -> list[str]:
-    """Thinking rules out `top_k` and a low `top_p`. A temperature rules out any `top_p`."""
+    """The settings that Claude would refuse in this request.
+
+    Thinking rules out `top_k` and a low `top_p`. A temperature rules out any `top_p`.
+    """
     top_p = config.settings.top_p if config.settings else None
     if is_thinking:
         return ["top_k"] if top_p is None or top_p >= 0.95 else ["top_k", "top_p"]

@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 
 
 def _once_per_schema(function: Callable[[Json], _T]) -> Callable[[Json], _T]:
-    """Remembers results by the schema's JSON, which each request repeats. Do not change one."""
+    """Cache a function by the schema's JSON, which each request repeats. Results are shared."""
     cached = functools.lru_cache(maxsize=64)(lambda text: function(jsonio.decode(text)))
     return functools.wraps(function)(lambda schema: cached(jsonio.encode(schema)))
 
@@ -109,7 +109,7 @@ def _claude_schema(schema: Json) -> Json | None:
 
 
 @_once_per_schema
-def has_words_for_the_model(schema: Json) -> bool:
+def has_descriptions_or_defaults(schema: Json) -> bool:
     """Whether the schema says more than a grammar can: descriptions or defaults."""
     found: list[bool] = []
 

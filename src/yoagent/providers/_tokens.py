@@ -13,25 +13,29 @@ T = TypeVar("T")
 _MARGIN = 120.0  # seconds. A token must not run out between here and the server.
 
 
-class Refreshing(Generic[T]):
-    """Calls the blocking `fetch` for a value and its Unix expiry, when the last is nearly due."""
+class TokenCache(Generic[T]):
+    """Holds a credential, and gets a new one shortly before it expires.
+
+    Args:
+        fetch: A blocking function that returns the credential and its expiry, in Unix time.
+    """
 
     def __init__(self, fetch: Callable[[], tuple[T, float]]) -> None:
         self._fetch = fetch
         self._held: tuple[T, float] | None = None
         self._fetching = threading.Lock()
-        self._queues: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
+        self._loop_locks: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
 
     async def get(self) -> T:
         if held := self._fresh():
             return held[0]
         # A thousand conversations wait on their loop, not in a thousand threads.
         loop = asyncio.get_running_loop()
-        async with self._queues.setdefault(loop, asyncio.Lock()):
+        async with self._loop_locks.setdefault(loop, asyncio.Lock()):
             try:
                 return (self._fresh() or await run_blocking(self._refresh))[0]
             finally:
-                self._queues.pop(loop, None)
+                self._loop_locks.pop(loop, None)
 
     def _fresh(self) -> tuple[T, float] | None:
         held = self._held

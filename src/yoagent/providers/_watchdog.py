@@ -8,7 +8,7 @@ _LONGEST_TIMER = 1.0  # seconds
 class Watchdog:
     """Like `asyncio.timeout`, with a `deadline` that is moved by plain assignment.
 
-    A timer looks at it each second, so one that was brought forward may be a second late.
+    A timer checks it each second, so a deadline that was brought forward may fire a second late.
     """
 
     __slots__ = ("_cancelling", "_due", "_fired", "_loop", "_task", "_timer", "deadline")

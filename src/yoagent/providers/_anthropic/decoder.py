@@ -116,7 +116,9 @@ class MessagesDecoder(SseDecoder):
         super().__init__(reply)
         reply.broken_call_cause = FailureCause.UNUSABLE_REPLY  # on Messages it ends the run
         self._open: dict[int | None, Draft | None] = {}  # None: a block that is not for us
-        self._unfinished: dict[ServerCallDraft, Json] = {}  # each with its opening block
+        self._unfinished_server_calls: dict[
+            ServerCallDraft, Json
+        ] = {}  # each with its opening block
         self._has_search_count = False  # a gateway may leave it out of the usage
 
     def handle(self, event: _Event) -> bool:
@@ -210,10 +212,10 @@ class MessagesDecoder(SseDecoder):
             return call
         if block.type.endswith("_tool_use"):
             name = common_name(expect(str, block.name))
-            hosted = self.reply.open_server_call(expect(str, block.id), name)
-            hosted.arguments = expect(dict, block.input)
-            self._unfinished[hosted] = wire
-            return hosted
+            server_call = self.reply.open_server_call(expect(str, block.id), name)
+            server_call.arguments = expect(dict, block.input)
+            self._unfinished_server_calls[server_call] = wire
+            return server_call
         if block.type.endswith("_tool_result"):
             self._add_server_result(block.type.removesuffix("_tool_result"), wire)
         return None
@@ -221,8 +223,8 @@ class MessagesDecoder(SseDecoder):
     def _stop_block(self, draft: Draft | None) -> None:
         if isinstance(draft, CallDraft):
             draft.closed = True
-        elif isinstance(draft, ServerCallDraft) and draft in self._unfinished:
-            wire, is_whole = self._unfinished.pop(draft), draft.read_arguments()
+        elif isinstance(draft, ServerCallDraft) and draft in self._unfinished_server_calls:
+            wire, is_whole = self._unfinished_server_calls.pop(draft), draft.read_arguments()
             draft.start(wire | {"input": draft.arguments} if is_whole else None)
 
     def _add_server_result(self, name: str, wire: Json) -> None:
@@ -241,33 +243,34 @@ class MessagesDecoder(SseDecoder):
             self.reply.bill.has_unpriced_use = True
 
     def _start_unannounced(self, delta: _Delta) -> Draft | None:
-        """Some gateways leave out the start of a block."""
+        """Start a block from its first delta, since some gateways leave out the start event."""
         if delta.type == "input_json_delta":
             return self.reply.open_call(None, "")
         return self._start_block({"type": "text" if delta.type == "text_delta" else "thinking"})
 
     def _count(self, counts: _Usage | None) -> None:
-        """Counts are running totals: those that are present replace the earlier ones."""
-        if counts:
-            old = self.reply.usage
-            sent, written = counts.input_tokens, counts.output_tokens
-            read, stored = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
-            totals = Usage(
-                old.input if sent is None else sent,
-                old.output if written is None else written,
-                old.cache_read if read is None else read,
-                old.cache_write if stored is None else stored,
-            )
-            self.reply.count(totals)
-            bill = self.reply.bill
-            bill.note_tier(counts.service_tier)
-            if counts.cost is not None:
-                bill.note_stated_cost(msgspec.structs.asdict(counts))
-            for uses in objects_in(counts.server_tool_use):
-                if type(searches := uses.get("web_search_requests")) is int:
-                    bill.web_searches, self._has_search_count = max(searches, 0), True
-            if counts.cache_creation and stored:
-                bill.cache_write_1h = counts.cache_creation.ephemeral_1h_input_tokens
+        """Take running totals: the counts that are present replace the earlier ones."""
+        if not counts:
+            return
+        old = self.reply.usage
+        sent, written = counts.input_tokens, counts.output_tokens
+        read, stored = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
+        totals = Usage(
+            old.input if sent is None else sent,
+            old.output if written is None else written,
+            old.cache_read if read is None else read,
+            old.cache_write if stored is None else stored,
+        )
+        self.reply.count(totals)
+        bill = self.reply.bill
+        bill.note_tier(counts.service_tier)
+        if counts.cost is not None:
+            bill.note_stated_cost(msgspec.structs.asdict(counts))
+        for uses in objects_in(counts.server_tool_use):
+            if type(searches := uses.get("web_search_requests")) is int:
+                bill.web_searches, self._has_search_count = max(searches, 0), True
+        if counts.cache_creation and stored:
+            bill.cache_write_1h = counts.cache_creation.ephemeral_1h_input_tokens
 
 
 def _cite(draft: Draft | None, citations: object) -> None:

@@ -79,13 +79,8 @@ def build_body(config: StreamConfig, history: History) -> Json:
         body["container"] = container
     if config.tools or config.server_tools:
         body["tools"] = history.tools(lambda: _encode_tools(config))
-        choice = config.tool_choice
-        if isinstance(choice, Tool):
-            body["tool_choice"] = {"type": "tool", "name": choice.name}
-        elif choice != "auto":
-            body["tool_choice"] = {"type": "any" if choice == "required" else "none"}
-        if not is_parallel:
-            body.setdefault("tool_choice", {"type": "auto"})["disable_parallel_tool_use"] = True
+        if choice := _encode_tool_choice(config, is_parallel=is_parallel):
+            body["tool_choice"] = choice
 
     mark = {"cache_control": options.cache_control(config)} if config.cache.enabled else {}
     if parts := options.system_parts(config):
@@ -93,7 +88,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
     recent = list(history.recent)
     if mark:
         for position in options.turns_to_cache(config, len(recent)):
-            recent[position] = _marked(recent[position], mark)
+            recent[position] = _with_cache_mark(recent[position], mark)
     body["messages"] = [*history.settled, *recent]
     return body
 
@@ -108,7 +103,21 @@ def _setting_fields(config: StreamConfig, *, is_thinking: bool) -> Json:
     return fields
 
 
-def _marked(turn: Json, mark: Json) -> Json:
+def _encode_tool_choice(config: StreamConfig, *, is_parallel: bool) -> Json | None:
+    """The request's `tool_choice`. None if the server's default will do."""
+    choice = config.tool_choice
+    if isinstance(choice, Tool):
+        encoded: Json = {"type": "tool", "name": choice.name}
+    elif choice != "auto":
+        encoded = {"type": "any" if choice == "required" else "none"}
+    elif is_parallel:
+        return None
+    else:
+        encoded = {"type": "auto"}
+    return encoded if is_parallel else encoded | {"disable_parallel_tool_use": True}
+
+
+def _with_cache_mark(turn: Json, mark: Json) -> Json:
     """A copy, with the mark on the last block that can take one, if there is any."""
     blocks = list(turn["content"])
     for at in reversed(range(len(blocks))):
@@ -119,8 +128,8 @@ def _marked(turn: Json, mark: Json) -> Json:
 
 
 def _encode_tools(config: StreamConfig) -> list[Json]:
-    hosted = [encode_server_tool(tool, config.model) for tool in config.server_tools]
-    return [*map(_encode_tool, config.tools), *hosted]
+    server_tools = [encode_server_tool(tool, config.model) for tool in config.server_tools]
+    return [*map(_encode_tool, config.tools), *server_tools]
 
 
 def _encode_tool(tool: Tool) -> Json:
@@ -154,18 +163,18 @@ class MessageEncoder:
         return turns
 
     def _block(self, block: Content) -> Json | None:
-        notes = block.provider_metadata
+        metadata = block.provider_metadata
         match block:
             case Text():
                 text: Json = {"type": "text", "text": block.text}
-                cited = notes and list(filter(self._has_source, notes.get(CITATIONS, ())))
+                cited = metadata and list(filter(self._has_source, metadata.get(CITATIONS, ())))
                 return text | {"citations": cited} if cited else text
             case ToolCall():
                 call = {"type": "tool_use", "id": block.id, "name": block.name}
                 use: Json = {**call, "input": block.arguments}
-                return (
-                    self._without_lost_caller(use | notes[WIRE]) if notes and WIRE in notes else use
-                )
+                if metadata and WIRE in metadata:
+                    return self._without_lost_caller(use | metadata[WIRE])
+                return use
             case Thinking():
                 return _encode_thinking(block)
             case Image():
@@ -174,14 +183,14 @@ class MessageEncoder:
                 self._document_titles.append(title := block.name or None)
                 return without_none(type="document", source=_source_of(block), title=title)
             case ServerToolCall() | ServerToolResult():
-                if not (notes and WIRE in notes):
+                if not (metadata and WIRE in metadata):
                     return self._block(gist_of(block))
-                self._note(block)
-                return self._without_lost_caller(notes[WIRE])
+                self._remember(block)
+                return self._without_lost_caller(metadata[WIRE])
             case _:
                 assert_never(block)
 
-    def _note(self, block: ServerToolCall | ServerToolResult) -> None:
+    def _remember(self, block: ServerToolCall | ServerToolResult) -> None:
         if isinstance(block, ServerToolCall):
             self._server_calls.add(block.id)
         elif block.tool_name == WebFetch.name:

@@ -13,7 +13,7 @@ _READABLE = ("text", "stdout", "stderr", "content", "error_code", "error_message
 
 
 def encode_server_tool(tool: ServerTool, model: ModelConfig) -> Json:
-    """The versions are the oldest that every current model takes. Their results can be cited."""
+    """A tool's entry, in the oldest version that all current models take. Results can be cited."""
     if not tool.name:
         return tool_entry(tool)
     is_on_vertex = compat_of(model, AnthropicCompat).raw_predict
@@ -77,7 +77,7 @@ def sources_of(result: Json) -> list[Citation]:
 
 
 def as_citation(cited: Json) -> Citation:
-    """Its own offsets are into the source. The span of the reply is the whole of its block."""
+    """A citation with no span: the vendor's offsets are into the source, and not the reply."""
     return Citation(
         url=string_or_none(cited.get("url") or cited.get("source")),
         title=string_or_none(cited.get("title") or cited.get("document_title")),

@@ -41,9 +41,8 @@ class BedrockProvider(WireProvider):
 
     def has_native_output(self, config: StreamConfig) -> bool:
         when = family_of(config.model).native_output
-        native = when == "always" or (
-            when == "without_tools" and not (config.tools or config.server_tools)
-        )
+        has_tools = config.tools or config.server_tools
+        native = when == "always" or (when == "without_tools" and not has_tools)
         return native and claude_schema(config.output_schema) is not None
 
     async def authorize(self, config: StreamConfig, request: Request) -> None:

@@ -199,7 +199,7 @@ class ConverseDecoder(Decoder):
         )
 
     def _extend_block(self, index: int | None, delta: _Part) -> None:
-        """Text and thinking are not announced. They start with their first delta."""
+        """Add a delta to its block. Text and thinking have no start event: a delta opens them."""
         draft = self._open.get(index)
         if delta.text or delta.citation:
             if type(draft) is not TextDraft:
@@ -227,7 +227,7 @@ class ConverseDecoder(Decoder):
 
 
 def _as_citation(cited: Json) -> Citation:
-    """Its own offsets are into the source. The span of the reply is the whole of its block."""
+    """A citation with no span: the vendor's offsets are into the source, and not the reply."""
     places = [it.get("web") for it in objects_in(cited.get("location"))]
     web = next(iter(objects_in(places)), {})
     passages = [string_or_none(it.get("text")) for it in objects_in(cited.get("sourceContent"))]
@@ -248,7 +248,7 @@ def _parse(payload: bytearray) -> _Event:
 
 
 def _append_base64(fragments: list[str], fragment: str) -> None:
-    """Each fragment is encoded by itself, and padding cannot stand in the middle."""
+    """Append a fragment that was encoded by itself, so that no padding stands in the middle."""
     if fragments and fragments[-1].endswith("="):
         fragments[-1], padded = fragments[-1][:-4], fragments[-1][-4:]
         fragment = b64encode(b64decode(padded) + b64decode(fragment)).decode()

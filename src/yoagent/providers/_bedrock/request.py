@@ -37,8 +37,8 @@ def build_body(config: StreamConfig, history: History) -> Json:
         text_format = {"type": "json_schema", "structure": {"jsonSchema": described}}
         body["outputConfig"] = {"textFormat": text_format}
     if config.tools or config.server_tools:
-        hosted = [_encode_server_tool(tool, config.model) for tool in config.server_tools]
-        tools = history.tools(lambda: [*map(_encode_tool, config.tools), *hosted])
+        server_tools = [_encode_server_tool(tool, config.model) for tool in config.server_tools]
+        tools = history.tools(lambda: [*map(_encode_tool, config.tools), *server_tools])
         body["toolConfig"] = {"tools": tools}
         if isinstance(config.tool_choice, Tool):
             body["toolConfig"]["toolChoice"] = {"tool": {"name": config.tool_choice.name}}
@@ -52,7 +52,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
         point = {"cachePoint": without_none(type="default", ttl=ttl)}
         system = [block for part in system for block in (part, point)]
         for position in options.turns_to_cache(config, len(recent)):
-            recent[position] = _marked(recent[position], point, family)
+            recent[position] = _with_cache_point(recent[position], point, family)
     if system:
         body["system"] = system
     body["messages"] = [*history.settled, *recent]
@@ -94,7 +94,7 @@ def _generation_fields(config: StreamConfig, history: History, family: Family) -
     )
 
 
-def _marked(turn: Json, point: Json, family: Family) -> Json:
+def _with_cache_point(turn: Json, point: Json, family: Family) -> Json:
     """A copy, with a cache point after the last block that can take one."""
     blocks = list(turn["content"])
     if family.cache_points == "after_text" and not all("text" in block for block in blocks):

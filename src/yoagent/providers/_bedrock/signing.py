@@ -11,11 +11,11 @@ from yoagent._support.extras import require
 from yoagent._support.http import origin_of
 from yoagent.errors import AuthError, ConfigError, NetworkError, YoagentError
 from yoagent.providers._platform import require_ambient_credentials
-from yoagent.providers._tokens import Refreshing
+from yoagent.providers._tokens import TokenCache
 from yoagent.transport import Request
 
 _REGION_IN_HOST = r"(?:^|\.)bedrock-runtime(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\."
-_TRUSTED_FOR = 180  # seconds. Less the margin of `Refreshing`, the chain is asked once a minute.
+_TRUSTED_FOR = 180  # seconds. Less the margin of `TokenCache`, the chain is asked once a minute.
 _NOTHING_FOUND = (
     "No credentials for bedrock. Set AWS_BEARER_TOKEN_BEDROCK or pass `api_key`; or, with the "
     "`aws` extra, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
@@ -56,13 +56,13 @@ async def sign(request: Request, region: str | None = None) -> None:
 
 
 @functools.lru_cache(maxsize=1)
-def _chain_for(settings: frozenset[tuple[str, str]]) -> Refreshing[tuple[Any, str]]:
+def _chain_for(settings: frozenset[tuple[str, str]]) -> TokenCache[tuple[Any, str]]:
     """All agents share one chain, for as long as the AWS variables stay the same."""
-    return Refreshing(_Chain().fetch)
+    return TokenCache(_Chain().fetch)
 
 
 class _Chain:
-    """Blocking: it reads files, runs programs and asks servers."""
+    """AWS's credential chain. It blocks: it reads files, runs programs and asks servers."""
 
     def __init__(self) -> None:
         self._renewable: Any = None
@@ -97,9 +97,9 @@ class _Chain:
 
 
 def _explained(error: Exception) -> YoagentError:
-    known = require("botocore.exceptions", "aws")
+    exceptions = require("botocore.exceptions", "aws")
     message = f"The AWS credentials could not be loaded: {error}"
-    if isinstance(error, known.ConnectionError | known.HTTPClientError):
+    if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
         return NetworkError(message)
-    refused = (known.ClientError, known.SSOError, known.TokenRetrievalError)
+    refused = (exceptions.ClientError, exceptions.SSOError, exceptions.TokenRetrievalError)
     return AuthError(message) if isinstance(error, refused) else ConfigError(message)

@@ -45,7 +45,7 @@ class TurnEncoder:
             if is_reply:
                 self._add_reply(turns, [block for reply in group for block in reply.content])
             else:
-                self._add_answer(turns, list(group))
+                self._add_user_turns(turns, list(group))
         return turns
 
     def _add_reply(self, turns: list[Json], content: list[Content]) -> None:
@@ -54,7 +54,7 @@ class TurnEncoder:
             content = [_in_words(block) for block in content if not isinstance(block, Thinking)]
         add_turn(turns, "assistant", self._blocks(content))
 
-    def _add_answer(self, turns: list[Json], messages: list[Sendable]) -> None:
+    def _add_user_turns(self, turns: list[Json], messages: list[Sendable]) -> None:
         """Add what follows a reply: the results, all in one turn, and then the other content."""
         results: list[Json] = []
         others: list[Content] = []
@@ -121,7 +121,7 @@ class TurnEncoder:
         return {"document": media | {"name": self._document_name(block)}}
 
     def _document_name(self, file: File) -> str:
-        """A name may hold few characters, no dot among them, and may not repeat in a request."""
+        """A name that Converse takes: plain characters, no dot, and unique in the request."""
         stem = re.sub(r"(?i)\.pdf$", "", file.name or "")
         letters = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
         name = " ".join(re.findall(r"[a-zA-Z0-9()-]+", letters[:180])) or "document"

@@ -8,7 +8,7 @@ from yoagent.providers._chat.decoder import ChatDecoder
 from yoagent.providers._chat.request import build_body, encode_messages
 from yoagent.providers._openai_account import add_account_headers
 from yoagent.providers._options import with_schema_in_prompt
-from yoagent.providers._strict import has_words_for_the_model
+from yoagent.providers._strict import has_descriptions_or_defaults
 from yoagent.transport import Request
 from yoagent.wire import Encode, History, Json, StreamConfig, WireProvider, endpoint
 
@@ -27,18 +27,13 @@ class OpenAiCompletionsProvider(WireProvider):
         return compat_of(model, OpenAiCompat).call_id_pattern
 
     def prepare(self, config: StreamConfig) -> StreamConfig:
-        if config.tool_choice == "none":  # most are asked for outside `tools`
+        if config.tool_choice == "none":  # most server tools are asked for outside `tools`
             config = config.replace(server_tools=())
         schema = config.output_schema
-        is_unseen = compat_of(config.model, OpenAiCompat).hides_json_schema
-        if (
-            schema
-            and is_unseen
-            and self.has_native_output(config)
-            and has_words_for_the_model(schema)
-        ):
-            config = with_schema_in_prompt(config)
-        return config
+        is_hidden_from_model = compat_of(config.model, OpenAiCompat).hides_json_schema
+        if not (schema and is_hidden_from_model and self.has_native_output(config)):
+            return config
+        return with_schema_in_prompt(config) if has_descriptions_or_defaults(schema) else config
 
     async def authorize(self, config: StreamConfig, request: Request) -> None:
         add_account_headers(config.model, request)

@@ -29,7 +29,7 @@ class _Call(Struct):
     wire_id: str
     draft: CallDraft
     holds_placeholder: bool = False
-    """All that came is `{}`, which is held back because the real arguments may follow."""
+    """Whether only `{}` has come. It is held back, because the real arguments may follow."""
 
     def is_complete(self) -> bool:
         """Whether its arguments so far are a whole JSON value."""
@@ -76,7 +76,10 @@ class Calls:
             draft.add("" if call.holds_placeholder else arguments)
 
     def close(self, *, chose_to_stop: bool) -> None:
-        """Unless the model chose to stop, the last call may not have got to its arguments."""
+        """Mark the calls as complete.
+
+        Unless the model chose to stop, a last call with no arguments may have been cut off.
+        """
         for call in self._all:
             draft = call.draft
             if call.holds_placeholder:

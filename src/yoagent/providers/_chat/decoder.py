@@ -177,7 +177,7 @@ class ChatDecoder(SseDecoder):
                 self.reply.add_thinking("".join(expect(str, text) for text in pieces))
 
     def _add_detail(self, detail: Json) -> None:
-        """Pieces of one type and index make one entry, until it is signed."""
+        """Add a piece of `reasoning_details`. Those of one type and index join, until signed."""
         text = expect(str, detail.get("text") or detail.get("summary"))
         key = f"{detail.get('type')} {detail.get('index')}"
         draft = self._details.get(key)

@@ -56,10 +56,10 @@ def build_body(config: StreamConfig, history: History) -> Json:
     if config.output_schema is not None:
         described = openai_format(config.output_schema)
         body["response_format"] = {"type": "json_schema", "json_schema": described}
-    hosted, fields = encode_server_tools(config) if config.server_tools else ([], {})
+    server_tools, fields = encode_server_tools(config) if config.server_tools else ([], {})
     body |= fields
-    if (config.tools or hosted) and options.offers_tools(config, compat):
-        body["tools"] = history.tools(lambda: [*map(_encode_tool, config.tools), *hosted])
+    if (config.tools or server_tools) and options.offers_tools(config, compat):
+        body["tools"] = history.tools(lambda: [*map(_encode_tool, config.tools), *server_tools])
         choice = config.tool_choice
         if isinstance(choice, Tool):
             body["tool_choice"] = {"type": "function", "function": {"name": choice.name}}
@@ -70,7 +70,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
     mark = {"cache_control": options.cache_control(config)} if marks_cache else {}
     recent = history.recent
     if mark:
-        recent = [*recent[:-1], _marked(recent[-1], mark)]
+        recent = [*recent[:-1], _with_cache_mark(recent[-1], mark)]
     body["messages"] = [*_system_messages(config, compat, mark), *history.settled, *recent]
     return body
 
@@ -88,18 +88,18 @@ def _system_messages(config: StreamConfig, compat: OpenAiCompat, mark: Json) -> 
 
 def _thinking_fields(config: StreamConfig, compat: OpenAiCompat) -> Json:
     effort = options.openai_effort(config, compat)
-    on = config.thinking_level is not ThinkingLevel.OFF
+    is_thinking = config.thinking_level is not ThinkingLevel.OFF
     fields: Json = {"reasoning_effort": effort} if compat.supports_reasoning_effort else {}
     if compat.thinking_switch == "thinking":
-        fields["thinking"] = {"type": "enabled" if on else "disabled"}
-    elif compat.thinking_switch == "enable_thinking" and on:
+        fields["thinking"] = {"type": "enabled" if is_thinking else "disabled"}
+    elif compat.thinking_switch == "enable_thinking" and is_thinking:
         fields["enable_thinking"] = True
-    elif compat.thinking_switch == "reasoning" and on:
+    elif compat.thinking_switch == "reasoning" and is_thinking:
         fields["reasoning"] = {"effort": effort}
     return fields
 
 
-def _marked(message: Json, mark: Json) -> Json:
+def _with_cache_mark(message: Json, mark: Json) -> Json:
     """A copy, with the cache mark on its last part."""
     if not (content := message["content"]):
         return message

@@ -60,7 +60,7 @@ def _on_compound(tool: ServerTool, model: ModelConfig) -> Json:
 
 
 def _on_perplexity(tool: WebSearch, model: ModelConfig) -> Json:
-    """It always searches, so only the options are sent."""
+    """The fields for Perplexity, which always searches, so that only the options are sent."""
     check_restrictions(model, tool, kept=_DOMAINS)
     domains = [*(tool.allowed_domains or ()), *(f"-{it}" for it in tool.blocked_domains or ())]
     return tool_entry(tool, search_domain_filter=domains or None)

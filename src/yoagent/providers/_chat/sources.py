@@ -19,7 +19,7 @@ _MARKER = re.compile(r"\[(\d{1,3})\]")
 
 
 class Sources:
-    """Collects them for one reply. No server needs any of it back, so it goes back as words."""
+    """One reply's server calls, sources and pictures. No server needs them back as they came."""
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
@@ -63,11 +63,10 @@ class Sources:
 
     def add_images(self, images: object) -> None:
         """OpenRouter's form, for a model that makes pictures."""
-        for image in (
-            it for entry in objects_in(images) for it in objects_in(entry.get("image_url"))
-        ):
-            if inline := parse_data_url(string_or_none(image.get("url")) or ""):
-                self._reply.add_media(*inline)
+        for entry in objects_in(images):
+            for image in objects_in(entry.get("image_url")):
+                if inline := parse_data_url(string_or_none(image.get("url")) or ""):
+                    self._reply.add_media(*inline)
 
     def finish(self) -> None:
         """Tie the sources to the text, now that it is complete."""

@@ -20,7 +20,10 @@ class _State(enum.Enum):
 
 
 class ThinkTags:
-    """Only the first pair of tags counts. What may be half a tag is held back."""
+    """Splits a reply's streamed text into thinking and answer.
+
+    Only the first pair of tags counts. What may be half a tag is held back.
+    """
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
@@ -38,7 +41,7 @@ class ThinkTags:
         self._reply.add_text(text)
 
     def flush(self) -> None:
-        """The text has ended, or a call interrupts it."""
+        """Pass on what is held back, when the text has ended or a call interrupts it."""
         held, self._held = self._held, ""
         if self._state is _State.THINKING:
             self._reply.add_thinking(held)

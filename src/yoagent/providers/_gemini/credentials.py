@@ -8,7 +8,7 @@ from datetime import UTC
 from yoagent._support.extras import require
 from yoagent.errors import AuthError, ConfigError, NetworkError, RateLimitedError
 from yoagent.providers._platform import require_ambient_credentials
-from yoagent.providers._tokens import Refreshing
+from yoagent.providers._tokens import TokenCache
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_QUOTA_PROJECT", "CLOUDSDK_CONFIG")
@@ -26,8 +26,8 @@ async def default_headers() -> dict[str, str]:
 
 # One token serves every agent. The variables are arguments only so that a change is noticed.
 @functools.lru_cache(maxsize=8)
-def _shared(*_variables: str | None) -> Refreshing[dict[str, str]]:
-    return Refreshing(_fetch)
+def _shared(*_variables: str | None) -> TokenCache[dict[str, str]]:
+    return TokenCache(_fetch)
 
 
 def _fetch() -> tuple[dict[str, str], float]:

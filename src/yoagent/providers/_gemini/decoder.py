@@ -103,7 +103,10 @@ class _Event(Struct, rename="camel", gc=False):
 
 
 class GeminiDecoder(SseDecoder):
-    """There is no end marker, and more may follow a finish reason: only the body's end decides."""
+    """Decodes a Gemini stream.
+
+    There is no end marker, and more may follow a finish reason: only the body's end decides.
+    """
 
     parser = msgspec.json.Decoder(_Event)
 
@@ -171,19 +174,19 @@ class GeminiDecoder(SseDecoder):
             self._server_is_working = False
             self._add_call(part.function_call, signature)
         elif media := part.inline_data:
-            notes = without_none(**{SIGNATURE: signature}) | {IS_THOUGHT: bool(part.thought)}
+            metadata = without_none(**{SIGNATURE: signature}) | {IS_THOUGHT: bool(part.thought)}
             mime_type = expect(str, media.get("mimeType")) or "application/octet-stream"
-            self.reply.add_media(expect(str, media.get("data")), mime_type, notes)
+            self.reply.add_media(expect(str, media.get("data")), mime_type, metadata)
             self.reply.bill.has_unpriced_use = True  # its tokens cost more than those of text
-        elif hosted := without_none(
+        elif server_part := without_none(
             executableCode=part.executable_code,
             codeExecutionResult=part.code_execution_result,
             toolCall=part.tool_call,
             toolResponse=part.tool_response,
         ):
-            kind, fields = next(iter(hosted.items()))
+            kind, fields = next(iter(server_part.items()))
             self._server_is_working = kind in ("executableCode", "toolCall")
-            wire = hosted | without_none(thought=part.thought, thoughtSignature=signature)
+            wire = server_part | without_none(thought=part.thought, thoughtSignature=signature)
             add = self._server.add_call if self._server_is_working else self._server.add_result
             add(kind, fields, {WIRE: wire})
         elif signature:
@@ -196,7 +199,7 @@ class GeminiDecoder(SseDecoder):
         self.reply.add_thinking(text)
 
     def _add_signed(self, text: str, signature: str, *, thought: bool) -> None:
-        """A signature belongs to the text that it opens or closes. A block holds one at most."""
+        """Add text with the signature that opens or closes it. A block holds one at most."""
         reply = self.reply
         draft = reply.blocks[-1] if reply.blocks else None
         if type(draft) is not (ThinkingDraft if thought else TextDraft) or draft.metadata:
@@ -215,7 +218,7 @@ class GeminiDecoder(SseDecoder):
         draft.metadata = without_none(**{SIGNATURE: signature, CALL_ID: call.id or None}) or None
 
     def _count(self, counts: _Usage) -> None:
-        """Counts are running totals. Vertex sends the object without them until the end."""
+        """Take running totals. Vertex sends the object without them until the end."""
         cached = counts.cached_content_token_count or 0
         prompt = (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0)
         output = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)

@@ -35,10 +35,10 @@ class ServerWork:
         self._recited: list[Json] = []
         self._queries: dict[str, None] = {}
         self._fetched: dict[str, str] = {}  # each URL's status
-        self._notes: Json = {STANDS_ALONE: True}
+        self._result_metadata: Json = {STANDS_ALONE: True}
 
-    def add_call(self, kind: str, call: Json, notes: Json) -> None:
-        """An `executableCode` or `toolCall` part. It goes back even if it gets no result."""
+    def add_call(self, kind: str, call: Json, metadata: Json) -> None:
+        """Add an `executableCode` or `toolCall` part. It goes back even if it gets no result."""
         if kind == "toolCall":
             name, arguments = _name_of(call), next(iter(objects_in(call.get("args"))), {})
             if name == "web_search":
@@ -49,12 +49,12 @@ class ServerWork:
             is_search = str(call.get("code")).startswith("print(file_search.query(")
             name = "file_search" if is_search else "code_execution"
         draft = self._reply.open_server_call(string_or_none(call.get("id")), name)
-        draft.arguments, draft.metadata = arguments, notes | {STANDS_ALONE: True}
+        draft.arguments, draft.metadata = arguments, metadata | {STANDS_ALONE: True}
         draft.start()
         self._waiting.append(draft)
 
-    def add_result(self, kind: str, result: Json, notes: Json) -> None:
-        """A `codeExecutionResult` or `toolResponse` part."""
+    def add_result(self, kind: str, result: Json, metadata: Json) -> None:
+        """Add a `codeExecutionResult` or `toolResponse` part."""
         name = _name_of(result) if kind == "toolResponse" else "code_execution"
         outcome = string_or_none(result.get("outcome")) or "OUTCOME_OK"
         has_failed = outcome != "OUTCOME_OK"
@@ -64,7 +64,7 @@ class ServerWork:
             string_or_none(result.get("output")) or (outcome if has_failed else ""),
             name=name,
             is_error=has_failed,
-            metadata=notes | {STANDS_ALONE: True},
+            metadata=metadata | {STANDS_ALONE: True},
         )
 
     def note_grounding(self, metadata: object) -> None:
@@ -75,14 +75,13 @@ class ServerWork:
             self._supports += objects_in(it.get("groundingSupports"))
             self._note_queries(it.get("webSearchQueries"))
             for entry_point in objects_in(it.get("searchEntryPoint")):
-                self._notes["search_entry_point"] = entry_point.get("renderedContent")
+                self._result_metadata["search_entry_point"] = entry_point.get("renderedContent")
 
     def note_fetches(self, metadata: object) -> None:
-        for page in (
-            page for it in objects_in(metadata) for page in objects_in(it.get("urlMetadata"))
-        ):
-            if url := string_or_none(page.get("retrievedUrl")):
-                self._fetched[url] = str(page.get("urlRetrievalStatus"))
+        for it in objects_in(metadata):
+            for page in objects_in(it.get("urlMetadata")):
+                if url := string_or_none(page.get("retrievedUrl")):
+                    self._fetched[url] = str(page.get("urlRetrievalStatus"))
 
     def note_recitations(self, metadata: object) -> None:
         """Passages that the model quoted at length from what it was trained on."""
@@ -97,11 +96,11 @@ class ServerWork:
         files = [_source_of(chunk) for chunk in self._chunks if "retrievedContext" in chunk]
         if self._queries:
             self._reply.bill.web_searches = len(self._queries)
-            self._report("web_search", {"queries": list(self._queries)}, pages)
+            self._complete_result("web_search", {"queries": list(self._queries)}, pages)
         if self._fetched:
-            self._report_fetches()
+            self._complete_fetch_result()
         if files:
-            self._report("file_search", {}, files)
+            self._complete_result("file_search", {}, files)
         self._reply.cite(dict.fromkeys(self._citations()))
 
     def _note_queries(self, queries: object) -> None:
@@ -111,25 +110,32 @@ class ServerWork:
 
     def _take_call(self, name: str, call_id: str | None = None) -> ServerCallDraft | None:
         for call in self._waiting:
-            if call.id == call_id if call_id else call.name == name:
+            is_match = call.id == call_id if call_id else call.name == name
+            if is_match:
                 self._waiting.remove(call)
                 return call
         return None
 
-    def _report_fetches(self) -> None:
+    def _complete_fetch_result(self) -> None:
         failed = {url: it for url, it in self._fetched.items() if not it.endswith("_SUCCESS")}
         pages = [Citation(url=url) for url in self._fetched if url not in failed]
         errors = "\n".join(f"{url}: {status}" for url, status in failed.items())
-        self._report("web_fetch", {"urls": list(self._fetched)}, pages, errors)
+        self._complete_result("web_fetch", {"urls": list(self._fetched)}, pages, errors)
 
-    def _report(self, name: str, arguments: Json, sources: list[Citation], error: str = "") -> None:
+    def _complete_result(
+        self, name: str, arguments: Json, sources: list[Citation], error: str = ""
+    ) -> None:
         """Complete the tool's result. If no part told of it or of its call, add those."""
         if name not in self._results:
             if (call := self._take_call(name)) is None:
                 call = self._reply.open_server_call(None, name)
                 call.arguments, call.metadata = arguments, {STANDS_ALONE: True}
             self._reply.add_server_result(
-                call.id, error, sources=sources, is_error=bool(error), metadata=self._notes
+                call.id,
+                error,
+                sources=sources,
+                is_error=bool(error),
+                metadata=self._result_metadata,
             )
         elif isinstance(result := self._results[name].block, ServerToolResult):
             self._results[name].block = replace(
@@ -137,7 +143,7 @@ class ServerWork:
                 text=error or result.text,
                 sources=tuple(sources),
                 is_error=bool(error) or result.is_error,
-                provider_metadata=self._notes | (result.provider_metadata or {}),
+                provider_metadata=self._result_metadata | (result.provider_metadata or {}),
             )
 
     def _citations(self) -> Iterator[Citation]:
@@ -162,7 +168,7 @@ def _name_of(part: Json) -> str:
 
 
 def _source_of(chunk: Json) -> Citation:
-    """A chunk has one key, such as `web` or `retrievedContext`, that names its kind."""
+    """A grounding chunk as a citation. Its one key, such as `web`, names its kind."""
     about = next(iter(objects_in(list(chunk.values()))), {})
     return Citation(
         url=string_or_none(about.get("uri")),
@@ -183,10 +189,8 @@ def _span(segment: Json, texts: list[bytearray]) -> tuple[int, int] | tuple[None
     whole, expected, base = b"".join(texts), segment.get("text"), 0
     for text in texts:
         try:
-            before, inside = (
-                whole[: base + start].decode(),
-                whole[base + start : base + end].decode(),
-            )
+            before = whole[: base + start].decode()
+            inside = whole[base + start : base + end].decode()
         except UnicodeDecodeError:  # an offset falls inside a character
             pass
         else:

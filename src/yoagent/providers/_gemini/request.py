@@ -58,9 +58,9 @@ def build_body(config: StreamConfig, history: History) -> Json:
     if config.system_prompt.strip():
         body["systemInstruction"] = {"parts": [{"text": config.system_prompt}]}
     calling = _calling_config(config)
-    hosted = encode_server_tools(config)
-    if config.tools or hosted:
-        body["tools"] = history.tools(lambda: [*_encode_tools(config.tools), *hosted])
+    server_tools = encode_server_tools(config)
+    if config.tools or server_tools:
+        body["tools"] = history.tools(lambda: [*_encode_tools(config.tools), *server_tools])
     if tool_config := without_none(
         functionCallingConfig=None if calling["mode"] == "AUTO" else calling,
         includeServerSideToolInvocations=shows_server_calls(config) or None,
@@ -84,7 +84,7 @@ def build_body(config: StreamConfig, history: History) -> Json:
 
 
 def _default_limit(model: ModelConfig, thinking: Json | None) -> int | None:
-    """Thinking counts against the limit, so a budget that fills it would leave no answer."""
+    """The model's output limit, raised if the thinking budget would fill it and leave no answer."""
     budget: int = (thinking or {}).get("thinkingBudget", 0)
     limit = model.max_tokens
     return limit + budget if limit and limit <= budget else limit
@@ -109,8 +109,9 @@ def _encode_tools(tools: Sequence[Tool]) -> list[Json]:
 def encode_messages(messages: Sequence[Sendable], model: ModelConfig) -> list[Json]:
     turns: list[Json] = []
     calls: list[ToolCall] = []
-    apart = compat_of(model, GoogleCompat).results_in_own_turn
-    apart = model.api is ApiProtocol.GOOGLE_VERTEX if apart is None else apart
+    results_stand_alone = compat_of(model, GoogleCompat).results_in_own_turn
+    if results_stand_alone is None:
+        results_stand_alone = model.api is ApiProtocol.GOOGLE_VERTEX
     for are_results, group in groupby(messages, lambda message: message.role == "tool_result"):
         if are_results:
             results = [message for message in group if isinstance(message, ToolResultMessage)]
@@ -121,7 +122,7 @@ def encode_messages(messages: Sequence[Sendable], model: ModelConfig) -> list[Js
                 calls = message.tool_calls
                 add_turn(turns, "model", _encode_reply(message, model), "parts")
                 continue
-            if apart and turns and "functionResponse" in turns[-1]["parts"][0]:
+            if results_stand_alone and turns and "functionResponse" in turns[-1]["parts"][0]:
                 add_turn(turns, "model", [{"text": "I have the tool results."}], "parts")
             add_turn(turns, "user", [_encode_part(block) for block in message.content], "parts")
     return turns
@@ -130,7 +131,7 @@ def encode_messages(messages: Sequence[Sendable], model: ModelConfig) -> list[Js
 def _encode_reply(reply: AssistantMessage, model: ModelConfig) -> list[Json]:
     parts = []
     for block in reply.content:
-        if part := _encode_own_part(block):
+        if part := _encode_reply_part(block):
             signature = (block.provider_metadata or {}).get(SIGNATURE)
             parts.append(part | {"thoughtSignature": signature} if signature else part)
     parts = parts or [_encode_part(it) for it in reply.content if not isinstance(it, Thinking)]
@@ -140,19 +141,19 @@ def _encode_reply(reply: AssistantMessage, model: ModelConfig) -> list[Json]:
     return parts
 
 
-def _encode_own_part(block: Content) -> Json | None:
+def _encode_reply_part(block: Content) -> Json | None:
     """A block of a reply, or None for one that has no place in a request."""
-    notes = block.provider_metadata or {}
+    metadata = block.provider_metadata or {}
     if isinstance(block, ServerToolCall | ServerToolResult):
-        return notes.get(WIRE)  # one that was made from grounding metadata has none
-    if _OLD_PART in notes:
-        return dict(notes[_OLD_PART])
-    if isinstance(block, Thinking) and SIGNATURE not in notes:
+        return metadata.get(WIRE)  # one that was made from grounding metadata has none
+    if _OLD_PART in metadata:
+        return dict(metadata[_OLD_PART])
+    if isinstance(block, Thinking) and SIGNATURE not in metadata:
         return None
-    if isinstance(block, Thinking) and notes.get(IS_THOUGHT) is False:
+    if isinstance(block, Thinking) and metadata.get(IS_THOUGHT) is False:
         return {"text": ""}
     part = _encode_part(block)
-    return part | {"thought": True} if notes.get(IS_THOUGHT) else part
+    return part | {"thought": True} if metadata.get(IS_THOUGHT) else part
 
 
 def _encode_results(

@@ -7,7 +7,7 @@ from yoagent._support.extras import require
 from yoagent.errors import ConfigError
 from yoagent.models import ModelConfig
 from yoagent.providers._platform import require_ambient_credentials
-from yoagent.providers._tokens import Refreshing
+from yoagent.providers._tokens import TokenCache
 
 _SCOPE = "https://cognitiveservices.azure.com/.default"
 _NO_KEY = "No API key for azure. Set AZURE_OPENAI_API_KEY, pass `api_key`, or sign in with Entra."
@@ -44,5 +44,5 @@ def _fetch_token() -> tuple[str, float]:
     return token.token, token.expires_on
 
 
-entra_token = Refreshing(_fetch_token)
-"""One for the process, as the sign-in is."""
+entra_token = TokenCache(_fetch_token)
+"""The Entra token. The whole process shares it, as it does the sign-in."""

@@ -15,7 +15,7 @@ from yoagent.providers._responses.items import (
     as_item,
     complete,
     is_refusal,
-    settle,
+    replace_with_whole,
 )
 from yoagent.providers._responses.server_tools import arguments_of, as_citation
 from yoagent.wire import (
@@ -154,13 +154,12 @@ class ResponsesDecoder(SseDecoder):
     def end_of_body(self) -> None:
         if self._failed:
             raise RateLimitedError("The server failed to finish the reply, and did not say why.")
-        self._items.keep_notes()
+        self._items.keep_metadata()
 
     def _slot(self, kind: str, event: _Event) -> Slot:
         index, item_id = event.output_index, event.item_id
-        return self._items.find(kind, index, item_id) or self._items.open(
-            Item(kind, item_id), index
-        )
+        slot = self._items.find(kind, index, item_id)
+        return slot or self._items.open(Item(kind, item_id), index)
 
     def _start_server_call(self, kind: str, event: _Event) -> None:
         slot = self._items.find(kind, event.output_index, event.item_id)
@@ -177,7 +176,7 @@ class ResponsesDecoder(SseDecoder):
         if slot.done:
             return
         if isinstance(slot.draft, CallDraft):
-            settle(slot.draft, event.arguments)
+            replace_with_whole(slot.draft, event.arguments)
             slot.draft.closed = True
         elif slot.draft and not slot.draft.received:
             slot.draft.add(event.text or event.refusal or "")
@@ -223,12 +222,9 @@ class ResponsesDecoder(SseDecoder):
 
 
 def _true_status(response: _Response) -> str:
-    """Some gateways end every stream as "completed", and only the details say otherwise."""
-    if (
-        response.status
-        and response.status != "completed"
-        and f"response.{response.status}" in _ENDS
-    ):
+    """The status by the details, since some gateways end every stream as "completed"."""
+    is_final = f"response.{response.status}" in _ENDS
+    if response.status and response.status != "completed" and is_final:
         return response.status
     has_reason = response.incomplete_details and response.incomplete_details.reason
     is_cut = response.output and response.output[-1].get("status") == "incomplete"

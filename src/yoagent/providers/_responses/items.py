@@ -75,12 +75,14 @@ class Slot(Struct):
     item: Item
     index: int | None
     draft: Draft | None
-    """None for an item of a kind that we do not know."""
+    """Its block in the reply. None for an item of a kind that we do not know."""
     summary_index: int | None = None
     done: bool = False
 
 
 class Items:
+    """The items of one response so far, each in a `Slot`."""
+
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
         self._slots: list[Slot] = []
@@ -124,7 +126,7 @@ class Items:
             queue = waiting[item.type, item.key] or waiting[item.type, None]
             yield queue.popleft() if queue else self.open(item, None), item
 
-    def keep_notes(self) -> None:
+    def keep_metadata(self) -> None:
         """Put on each block what is needed to send it back."""
         has_reasoned = False
         for slot, after in pairwise([*self._slots, None]):
@@ -136,15 +138,15 @@ class Items:
                     slot.draft.metadata |= {"id": slot.item.id, "reasoned": has_reasoned}
                 continue
             item = slot.item
-            notes = without_none(id=item.id or None, phase=item.phase)
+            metadata = without_none(id=item.id or None, phase=item.phase)
             if isinstance(slot.draft, ThinkingDraft):
-                notes |= without_none(
+                metadata |= without_none(
                     next_id=after and after.item.id,
                     format=item.format,
                     verbatim=bool(item.content) or None,
                     signed=bool(item.signature and not item.encrypted_content) or None,
                 )
-            slot.draft.metadata = notes or None
+            slot.draft.metadata = metadata or None
 
 
 def complete(slot: Slot, item: Item, reply: Reply) -> None:
@@ -161,19 +163,19 @@ def complete(slot: Slot, item: Item, reply: Reply) -> None:
         slot.item = item
         if isinstance(draft, CallDraft):
             draft.name = expect(str, item.name) or draft.name
-            settle(draft, item.arguments)
+            replace_with_whole(draft, item.arguments)
             draft.closed = item.status != "incomplete"
         elif isinstance(draft, ServerCallDraft):
             _complete_server_call(draft, item.wire, reply)
         elif isinstance(draft, TextDraft):
-            settle(draft, "".join(_texts(item.content)))
+            replace_with_whole(draft, "".join(_texts(item.content)))
     if isinstance(draft, TextDraft):  # some servers annotate only in the closing event
         draft.citations = list(_citations(item.content)) or draft.citations
     slot.done = True
 
 
 def _complete_server_call(call: ServerCallDraft, wire: Json, reply: Reply) -> None:
-    """One item holds the call and its result. A picture is kept once, in a block of its own."""
+    """Add the call and the result that one item holds. A picture gets a block of its own."""
     kind, picture = wire["type"], string_or_none(wire.get("result"))
     has_picture = picture and kind == "image_generation_call"
     call.name, call.arguments = name_of(wire), arguments_of(wire)
@@ -195,15 +197,15 @@ def _complete_server_call(call: ServerCallDraft, wire: Json, reply: Reply) -> No
 
 
 def _citations(content: object) -> Iterator[Citation]:
-    """An annotation's offsets count from the start of its own part."""
+    """A message's citations. The offsets of an annotation count from the start of its part."""
     offset = 0
     for part in _parts(content):
         yield from (as_citation(it, offset) for it in objects_in(part.get("annotations")))
         offset += len("".join(_texts(part)))
 
 
-def settle(draft: Draft, whole: object) -> None:
-    """Whole text or arguments outrank their fragments, of which a gateway may have lost some."""
+def replace_with_whole(draft: Draft, whole: object) -> None:
+    """Put whole text or arguments in place of the fragments, as a gateway may have lost some."""
     if whole:
         draft.catch_up(text := jsonio.well_formed(_json_text(whole)))
         draft.received[:] = text.encode()

@@ -106,17 +106,17 @@ def build_body(config: StreamConfig, history: History) -> Json:
 def _encode_tools(config: StreamConfig, history: History) -> object:
     if not config.server_tools:
         return history.tools(lambda: [_encode_tool(tool) for tool in config.tools])
-    hosted = encode_server_tools(config, _container_to_name(config, history))
-    return [*map(_encode_tool, config.tools), *hosted]
+    server_tools = encode_server_tools(config, _container_to_name(config, history))
+    return [*map(_encode_tool, config.tools), *server_tools]
 
 
 def _container_to_name(config: StreamConfig, history: History) -> str | None:
-    """The server finds a container by an item that names it, which keeps the tools unchanged."""
+    """The container to name in the tools. None if an item names it, so that they stay the same."""
     if container := container_of(config):
         compat = compat_for(config.model)
         for reply in history.repaired.messages:
-            notes = reply.provider_metadata if isinstance(reply, AssistantMessage) else None
-            if notes and container in notes.values():
+            metadata = reply.provider_metadata if isinstance(reply, AssistantMessage) else None
+            if metadata and container in metadata.values():
                 items = _encode_reply(reply.content, compat)
                 if any(item.get("container_id") == container for item in items):
                     return None
@@ -172,16 +172,17 @@ def _parts(blocks: Sequence[Content]) -> list[Json]:
 
 
 def _encode_reply(content: Sequence[Content], compat: OpenAiCompat) -> list[Json]:
-    """The server pairs a reasoning item with the next item by their ids, and refuses half a pair.
+    """A reply as input items.
 
+    The server pairs a reasoning item with the next item by their ids, and refuses half a pair.
     So a reply goes back with all its ids if every pair is intact, and otherwise with none.
     """
     blocks = _without_trailing_thinking(content)
     pairs = [(block, after) for block, after in pairwise(blocks) if isinstance(block, Thinking)]
     with_ids = bool(pairs) and all(
         _can_replay(thought, compat)
-        and _note(thought, "id")
-        and _note(thought, "next_id") in (None, _note(after, "id"))
+        and _metadata(thought, "id")
+        and _metadata(thought, "next_id") in (None, _metadata(after, "id"))
         for thought, after in pairs
     )
     if not with_ids:  # some servers take nothing between a call and its output but other calls
@@ -189,13 +190,13 @@ def _encode_reply(content: Sequence[Content], compat: OpenAiCompat) -> list[Json
     media = [block for block in blocks if isinstance(block, Image | File)]
     items: list[Json] = []
     # A server's item cannot do without its id, and that ties it to the reasoning before it.
-    if not with_ids and any(_note(block, "reasoned") for block in blocks):
+    if not with_ids and any(_metadata(block, "reasoned") for block in blocks):
         blocks = [gist_of(it) if isinstance(it, _SERVER_BLOCKS) else it for it in blocks]
         if media:
             shown = _parts([Text("[The picture that you made in the next reply:]"), *media])
             items.append({"type": "message", "role": "user", "content": shown})
     for block in blocks:
-        item_id = _note(block, "id") if with_ids else None
+        item_id = _metadata(block, "id") if with_ids else None
         match block:
             case Text():
                 items.append(_encode_text(block, item_id))
@@ -214,40 +215,47 @@ def _encode_reply(content: Sequence[Content], compat: OpenAiCompat) -> list[Json
 
 
 def _encode_server_call(call: ServerToolCall, media: Sequence[Image | File]) -> Json:
-    item = _note(call, WIRE)
+    item = _metadata(call, WIRE)
     if not isinstance(item, dict):
         return _encode_text(gist_of(call), None)
     if item.get("type") != "image_generation_call":
         return item
     # As input, it has only these four fields.
-    picture = next((it.data for it in media if _note(it, "of") == call.id), None)
+    picture = next((it.data for it in media if _metadata(it, "of") == call.id), None)
     return {key: item.get(key) for key in ("type", "id", "status")} | {"result": picture}
 
 
 def _without_trailing_thinking(content: Sequence[Content]) -> list[Content]:
-    """Reasoning may not come last. Gateways put a call's signature there, so that moves first."""
+    """A reply's blocks with no reasoning at the end, which the server would refuse.
+
+    Gateways put a call's signature there, so after a call it moves to the front instead.
+    """
     end = 1 + max(i for i, block in enumerate(content) if not isinstance(block, Thinking))
     signs_a_call = isinstance(content[end - 1], ToolCall)
     return [*content[end:], *content[:end]] if signs_a_call else list(content[:end])
 
 
-def _note(block: Content, key: str) -> object:
+def _metadata(block: Content, key: str) -> object:
     """What the decoder kept of the item that this block was made from."""
     return block.provider_metadata.get(key) if block.provider_metadata else None
 
 
 def _can_replay(thought: Thinking, compat: OpenAiCompat) -> bool:
-    """An item that does not hold its own reasoning would be looked up by id, and not found."""
+    """Whether it holds its own reasoning. If not, it would be looked up by id, and not found."""
     if thought.signature:
         return compat.encrypted_reasoning
-    return bool(_note(thought, "verbatim")) and compat.replays_reasoning_content
+    return bool(_metadata(thought, "verbatim")) and compat.replays_reasoning_content
 
 
 def _encode_reasoning(thought: Thinking, item_id: object) -> Json:
-    item = without_none(type="reasoning", id=item_id, summary=[], format=_note(thought, "format"))
+    item = without_none(
+        type="reasoning", id=item_id, summary=[], format=_metadata(thought, "format")
+    )
     if thought.signature:
-        item["signature" if _note(thought, "signed") else "encrypted_content"] = thought.signature
-    if _note(thought, "verbatim"):
+        item["signature" if _metadata(thought, "signed") else "encrypted_content"] = (
+            thought.signature
+        )
+    if _metadata(thought, "verbatim"):
         item["content"] = [{"type": "reasoning_text", "text": thought.thinking}]
     elif thought.thinking:
         item["summary"] = [{"type": "summary_text", "text": thought.thinking}]
@@ -255,7 +263,7 @@ def _encode_reasoning(thought: Thinking, item_id: object) -> Json:
 
 
 def _encode_text(text: Text, item_id: object) -> Json:
-    item = without_none(type="message", role="assistant", phase=_note(text, "phase"))
+    item = without_none(type="message", role="assistant", phase=_metadata(text, "phase"))
     if not item_id:
         return item | {"content": text.text}
     part = {"type": "output_text", "text": text.text, "annotations": [], "logprobs": []}

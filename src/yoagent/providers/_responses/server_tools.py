@@ -61,7 +61,7 @@ def encode_server_tools(config: StreamConfig, container: str | None) -> list[Jso
 
 
 def _check_fetch(config: StreamConfig, fetch: WebFetch) -> None:
-    """Pages are opened by the search tool, so they are limited to that tool's domains."""
+    """Refuse a `WebFetch` that the search tool, which is what opens pages, cannot stand in for."""
     search = next((it for it in config.server_tools if isinstance(it, WebSearch)), None)
     if search is None:
         raise ConfigError(
@@ -74,12 +74,12 @@ def _check_fetch(config: StreamConfig, fetch: WebFetch) -> None:
 
 
 def details_to_include(config: StreamConfig) -> list[str]:
-    """A result's sources and output come only if they are asked for."""
+    """The entries for `include`: a result's sources and output come only if they are asked for."""
     return [_DETAILS[tool.name] for tool in config.server_tools if tool.name in _DETAILS]
 
 
 def most_calls(config: StreamConfig) -> int | None:
-    """There is one cap for all server tools together, so the lowest `max_uses` holds for all."""
+    """The one cap on the calls of all server tools together: the lowest `max_uses`."""
     tools = [it for it in config.server_tools if isinstance(it, WebSearch | WebFetch)]
     return min((tool.max_uses for tool in tools if tool.max_uses), default=None)
 
