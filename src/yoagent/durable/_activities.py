@@ -118,7 +118,7 @@ class Activities:
 
     @activity.defn(name=_wire.RECORD)
     async def record(self, data: bytes) -> bytes:
-        """Does nothing, since a replay is given the result of an activity and not its input."""
+        """Returns its input, since a replay is given an activity's result and not its input."""
         return data
 
     async def _find(self, call: _wire.ToolRequest) -> Tool:
@@ -133,16 +133,18 @@ class Activities:
         """Asks the workflow for what is new since the last request that this worker has kept."""
         info = activity.info()
         id, execution = str(info.workflow_id), str(info.workflow_run_id)
-        known = self._requests.pop((id, call.agent), None) or IncomingRequest(
-            agent.models, agent.server_tools
-        )
-        self._cached_bytes -= known.size
+        cached = self._requests.pop((id, call.agent), None)
+        if cached is None:
+            cached = IncomingRequest(agent.models, agent.server_tools)
+        self._cached_bytes -= cached.size
         try:
-            request = await known.fetch(activity.client(), id, execution, call.request)
+            request = await cached.fetch(activity.client(), id, execution, call.request)
         except TemporalError as error:
             raise NetworkError(f"Could not get the request from its workflow: {error}") from None
-        if self._requests.setdefault((id, call.agent), known) is known:  # else a sibling's is
-            self._cached_bytes += known.size
+        if (
+            self._requests.setdefault((id, call.agent), cached) is cached
+        ):  # else a parallel call put one in
+            self._cached_bytes += cached.size
         while self._cached_bytes > _MAX_CACHED_BYTES:
             self._cached_bytes -= self._requests.popitem(last=False)[1].size
         return request

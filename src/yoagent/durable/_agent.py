@@ -121,7 +121,7 @@ class DurableAgent:
                 )
 
     async def _open_toolsets(self, stack: AsyncExitStack) -> set[str]:
-        """Returns the names of all the tools."""
+        """Open every toolset on `stack`. Returns the names of all the tools."""
         names: set[str] = set()
         for agent in self._registration.agents:
             names.update(agent.tools)

@@ -28,15 +28,15 @@ class Blueprint:
         """For a sub-agent, the agent by which it was first found."""
         self.models = spec.models
         self.extensions = [*spec.extensions, *(first.spec.extensions if first else ())]
-        """All that apply while it is active."""
+        """The extensions that apply while it is active."""
         self.server_tools = [tool for tool in spec.tools if isinstance(tool, ServerTool)]
         self.tools: dict[str, Tool] = {}
         self.toolsets: list[Toolset] = []
-        """Those that do I/O, and are asked in an activity."""
+        """The toolsets that do I/O, and so are asked in an activity."""
         self.neighbours: dict[str, Blueprint] = {}
         """Its sub-agents and the agents that hand-offs reach, by their step in a `Path`."""
         self._gather(spec.tools)
-        if reason := next(self._objections(), None):
+        if reason := next(self._reasons_to_refuse(), None):
             raise ConfigError(f"{self.title} cannot run on Temporal: {reason}")
 
     @property
@@ -57,7 +57,7 @@ class Blueprint:
         return runtime if self.first is self else runtime.for_agent(self.spec)
 
     def hiding_extensions(self, *hooks: str) -> list[object]:
-        """Those that have any of these hooks, and have not promised to hide nothing."""
+        """The extensions that have any of these hooks, and have not set `allows_streaming`."""
         return [
             extension
             for extension in self.extensions
@@ -75,7 +75,7 @@ class Blueprint:
             elif isinstance(source, Toolset):
                 self.toolsets.append(source)
 
-    def _objections(self) -> Iterator[str]:
+    def _reasons_to_refuse(self) -> Iterator[str]:
         is_sub_agent, max_turns = is_in_sub_agent(self.path), self.first.spec.limits.max_turns
         if self.spec.compaction is None and not is_sub_agent:
             yield "only compaction keeps a long history within Temporal's limits. Turn it on."
@@ -101,7 +101,7 @@ class Blueprint:
 
 
 def blueprints_of(spec: AgentSpec) -> list[Blueprint]:
-    """This agent's, and then those of every agent that it can lead to."""
+    """This agent's blueprint, and then those of every agent that it can lead to."""
     found: list[Blueprint] = []
     sub_agents: dict[int, Blueprint] = {}  # by the id of each tool, as they may form a cycle
 

@@ -15,15 +15,15 @@ from yoagent.durable._capacity import Capacity, Claim
 from yoagent.durable._requests import OutgoingRequest
 from yoagent.durable._wire import MAX_PAYLOAD, Outcome, Path, decode, is_in_sub_agent
 
-SAFE_ATTEMPTS = 5  # at what is safe to repeat, each lost with its worker
-UNTIL_IT_WORKS = 0  # attempts, to Temporal
+SAFE_ATTEMPTS = 5  # for an activity that is safe to repeat when its worker is lost
+UNTIL_IT_WORKS = 0  # Temporal's value for unlimited attempts
 
 
 class Ended(NamedTuple):
     """How an activity ended."""
 
     outcome: Outcome | None
-    """None if its worker was lost, or it was cancelled before it had one."""
+    """Its result. None if its worker was lost, or it was cancelled before it had one."""
     was_cancelled: bool
 
 
@@ -33,9 +33,9 @@ class Calls:
     def __init__(self, registration: Registration) -> None:
         self.registration = registration
         self.started = 0
-        """How many it has started."""
+        """How many activities it has started."""
         self.requests: dict[int, OutgoingRequest] = {}
-        """Those of the model calls that are under way, for their activities to read."""
+        """The requests of the model calls that are under way, for their activities to read."""
         self.request_numbers = count()
         self.next_event = 0
         """The number of the conversation's next event, which places a reply's live deltas."""
@@ -82,7 +82,7 @@ class Calls:
 
 
 async def _wait_for(activity: asyncio.Task[bytes]) -> Ended:
-    """If we are cancelled, the activity is too, and is still waited for: it may have an outcome."""
+    """Wait for an activity. A cancellation is passed on, and it may still have an outcome."""
     was_cancelled = False
     while True:
         try:

@@ -48,15 +48,15 @@ class Carry(Struct, kw_only=True, omit_defaults=True):
     """All that a conversation needs to go on."""
 
     length: int = 0
-    """Of the whole history."""
+    """The length of the whole history."""
     messages: dict[int, Json] = {}
-    """Those that are still needed, by position."""
+    """The messages that are still needed, by position."""
     queues: tuple[list[Json], list[Json], list[Json]] = msgspec.field(
         default_factory=lambda: ([], [], [])
     )
     """Prompts that version 0.1 had not yet stored, steering, and follow-ups."""
     events: int = 0
-    """How many there have been."""
+    """How many events there have been."""
     runs: list[RunRecord] = []
     progress: Progress | None = None
 

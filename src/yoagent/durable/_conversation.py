@@ -29,7 +29,7 @@ from yoagent._support.typevars import OutputT
 from yoagent.durable import _wire
 from yoagent.durable._carry import Carry
 from yoagent.durable._live import Merger, load_event, read_heartbeats
-from yoagent.durable._patience import unless_gone
+from yoagent.durable._patience import ignore_if_gone
 from yoagent.durable._reader import Reader
 from yoagent.durable._recovery import raw_messages
 from yoagent.durable._wire import Command, Decision, Json, RunRecord, encode
@@ -218,7 +218,7 @@ class Conversation:
             raise ConfigError(f"Conversation {self.id!r} is closed. Use another id.") from None
 
     async def _signal(self, command: Command) -> None:
-        with unless_gone():
+        with ignore_if_gone():
             await self._client.get_workflow_handle(self.id).signal(_wire.COMMAND, encode(command))
 
     async def _result(

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.client import Client
 
-from yoagent.durable._patience import needs_codec, patiently
+from yoagent.durable._patience import explain_missing_codec, with_retries
 from yoagent.durable._wire import PAGE, READ, decode, encode
 
 
@@ -66,8 +66,8 @@ def parse(document: bytes) -> tuple[Header, list[bytes]]:
 async def read_page(client: Client, id: str, execution: str | None, what: Read) -> bytes:
     handle = client.get_workflow_handle(id, run_id=execution)
     while True:
-        with needs_codec():
-            found: bytes | str | None = await patiently(
+        with explain_missing_codec():
+            found: bytes | str | None = await with_retries(
                 client, id, partial(handle.query, READ, encode(what))
             )
         if isinstance(found, bytes):

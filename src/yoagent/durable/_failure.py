@@ -51,7 +51,7 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
 
     @classmethod
     def of(cls, error: BaseException, *, hide: bool = False) -> "Failure":
-        """With `hide`, only its class is kept, unless it is a `ToolError`."""
+        """`error` as data. With `hide`, only its class is kept, unless it is a `ToolError`."""
         failure = cls(name=type(error).__name__)
         if isinstance(error, BaseExceptionGroup):
             failure.causes = [cls.of(it, hide=hide) for it in error.exceptions[:_MAX_CAUSES]]
@@ -76,9 +76,8 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
         vars(error).update(self.fields)
         if isinstance(error, ProviderError):
             error.usage = self.usage
-            error.cause = _CAUSES.get(
-                error.cause, FailureCause.OTHER
-            )  # a later version may add one
+            # A later version may have a cause that this one does not know.
+            error.cause = _CAUSES.get(error.cause, FailureCause.OTHER)
         return error
 
 

@@ -20,7 +20,7 @@ from yoagent import (
 from yoagent.durable._wire import MAX_PAYLOAD, Live, LiveKind, ModelCall, ToolRequest, encode
 
 PULSE = 0.2  # seconds between heartbeats while there is news
-_QUIET_PULSES = 5  # and without: a cancellation arrives only in answer to a heartbeat
+_QUIET_PULSES = 5  # between heartbeats with no news: only their answers bring a cancellation
 _MAX_REPLY_CHARS = 200_000
 _MAX_UPDATES, _MAX_UPDATE_CHARS = 100, 2_000
 

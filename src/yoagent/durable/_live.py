@@ -23,7 +23,7 @@ from yoagent import (
     Usage,
     to_data,
 )
-from yoagent.durable._patience import patiently
+from yoagent.durable._patience import with_retries
 from yoagent.durable._wire import Json, Live, decode, load_message
 
 _EVENTS: dict[str, Any] = {kind.type: kind for kind in get_args(Event)}
@@ -61,7 +61,7 @@ def _load_blocks(saved: list[Json]) -> Sequence[Content]:
 
 async def read_heartbeats(client: Client, id: str) -> list[Live]:
     """The latest heartbeat of each activity that is running."""
-    description = await patiently(client, id, client.get_workflow_handle(id).describe)
+    description = await with_retries(client, id, client.get_workflow_handle(id).describe)
     return [
         decode(data, Live)
         for activity in description.raw_description.pending_activities

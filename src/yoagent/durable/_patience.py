@@ -19,7 +19,7 @@ from yoagent import ConfigError
 
 T = TypeVar("T")
 
-_PASSING = (
+_TRANSIENT = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.DEADLINE_EXCEEDED,
     RPCStatusCode.FAILED_PRECONDITION,  # no worker has polled lately, or its tasks fail
@@ -30,13 +30,13 @@ _PASSING = (
 _NONDETERMINISM = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR
 
 
-async def patiently(client: Client, id: str, request: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(client: Client, id: str, request: Callable[[], Awaitable[T]]) -> T:
     """Repeats a request through a server's restart, or a time with no workers."""
     while True:
         try:
             return await request()
         except RPCError as error:
-            if error.status not in _PASSING:
+            if error.status not in _TRANSIENT:
                 raise
         except WorkflowUpdateRPCTimeoutOrCancelledError:
             if (task := asyncio.current_task()) and task.cancelling():  # the SDK converts those
@@ -70,7 +70,7 @@ async def _check_replays(client: Client, id: str) -> None:
 
 
 @contextmanager
-def unless_gone() -> Iterator[None]:
+def ignore_if_gone() -> Iterator[None]:
     """Passes over an execution that never was, has ended, or has been deleted."""
     try:
         yield
@@ -82,7 +82,7 @@ def unless_gone() -> Iterator[None]:
 
 
 @contextmanager
-def needs_codec() -> Iterator[None]:
+def explain_missing_codec() -> Iterator[None]:
     """Explains the `KeyError` that Temporal raises for a payload in an unknown encoding."""
     try:
         yield

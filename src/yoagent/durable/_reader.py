@@ -12,7 +12,7 @@ from yoagent import ConfigError, Message, messages_from_json
 from yoagent.durable import _wire
 from yoagent.durable._carry import DROPPED
 from yoagent.durable._documents import Header, Read, read
-from yoagent.durable._patience import cannot_replay, patiently, unless_gone
+from yoagent.durable._patience import cannot_replay, ignore_if_gone, with_retries
 from yoagent.durable._wire import RunRecord, Status, decode
 
 _ORDERLY = (
@@ -34,14 +34,14 @@ class Reader:
         while not (record := await self.record(run)).ended:
             run = record.id
             await self.check_open()
-            with unless_gone():  # all who wait share one id, as Temporal allows only ten at once
+            with ignore_if_gone():  # all who wait share one id, as Temporal allows only ten at once
                 wait = partial(handle.execute_update, _wire.WAIT, run, id=run)
-                await patiently(self._client, self.id, wait)
+                await with_retries(self._client, self.id, wait)
         return record
 
     async def check_open(self) -> None:
         handle = self._client.get_workflow_handle(self.id)
-        state = (await patiently(self._client, self.id, handle.describe)).status
+        state = (await with_retries(self._client, self.id, handle.describe)).status
         if state and state not in _ORDERLY:
             raise ConfigError(f"Conversation {self.id!r} was ended from outside: {state.name}.")
 
@@ -85,7 +85,7 @@ class Reader:
 
     async def _read(self, execution: str | None, what: Read) -> tuple[Header, list[bytes]] | None:
         try:
-            with unless_gone():
+            with ignore_if_gone():
                 return await read(self._client, self.id, execution, what)
         except WorkflowQueryFailedError as error:
             # An earlier execution that the workers can no longer replay is as good as deleted.

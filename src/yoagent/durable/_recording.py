@@ -42,7 +42,7 @@ class Recording:
 
     def __init__(self, calls: Calls) -> None:
         self._is_on = False
-        """False in an execution that version 0.1 began, until a later one takes over."""
+        """Whether it records. In an execution that 0.1 began, not until a later version goes on."""
         self._calls = calls
         self._has_started = False
         self._facts: dict[str, Json] = {}
@@ -110,7 +110,7 @@ class Recording:
 
 
 def _with_facts(model: ModelConfig, recorded: Json) -> ModelConfig:
-    """What was not recorded, by an earlier version or for another model, stays as it is."""
+    """`model` with the recorded facts. Any that were not recorded stay as they are."""
     if not recorded:
         return model
     facts = convert(to_builtins(_ModelFacts.of(model)) | recorded, _ModelFacts)

@@ -60,7 +60,7 @@ class _Transcript:
         self._agent_name: str | None = None
         self._results: list[tuple[ToolRequest, Outcome]] = []
         self._answers_by_tool: dict[str, list[str]] = {}
-        """Those of the tools that run in the workflow: sub-agents and hand-offs."""
+        """The answers of the tools that run in the workflow: sub-agents and hand-offs."""
 
     def take_over(self, carry: Carry) -> None:
         """Corrects the latest messages by those that were handed on."""
@@ -84,7 +84,7 @@ class _Transcript:
 
     def follow(self, step: Step) -> None:
         if isinstance(step, Signal):
-            self._obey(step)
+            self._apply_command(step)
         elif step.name == _wire.CALL_MODEL:
             answer = decode(step.result, Outcome) if step.result else Outcome()
             self._note_reply(decode(step.input, ModelCall), answer)
@@ -95,10 +95,10 @@ class _Transcript:
 
     def finish(self) -> list[Message]:
         """The messages, without the library's records: their positions are now different."""
-        self._answer_calls()
+        self._add_missing_results()
         return [message for message in self._messages if not _is_outdated_record(message)]
 
-    def _obey(self, signal: Signal) -> None:
+    def _apply_command(self, signal: Signal) -> None:
         command = signal.command
         messages = [load_message(saved) for saved in command.messages]
         if command.verb == "steer":
@@ -140,11 +140,11 @@ class _Transcript:
         self._has_replied, self._agent_name = True, agent_name
         if is_handoff:
             self._answers_by_tool[f"transfer_to_{agent_name}"] = ["Transferred."]
-        self._answer_calls()
+        self._add_missing_results()
         if is_handoff and agent_name:
             self._messages.append(ExtensionMessage(_HANDOFF, {"to": agent_name}))
-        said = (m for m in reversed(self._messages) if not isinstance(m, ExtensionMessage))
-        last = next(said, None)
+        newest_first = (m for m in reversed(self._messages) if not isinstance(m, ExtensionMessage))
+        last = next(newest_first, None)
         is_new_run, self._is_new_run = self._is_new_run, False
         if isinstance(last, AssistantMessage) and last.stop_reason in _NO_ANSWER:
             is_final = last.stop_reason is StopReason.REFUSAL and self._follow_ups
@@ -159,7 +159,7 @@ class _Transcript:
             incoming = [self._follow_ups.pop(0) if self._follow_ups else UserMessage(NO_PROMPT)]
         self._messages += incoming
 
-    def _answer_calls(self) -> None:
+    def _add_missing_results(self) -> None:
         """Gives each call of the last reply a result."""
         at = self._last_reply_before(len(self._messages))
         if at is not None:
@@ -194,7 +194,7 @@ class _Transcript:
         return ToolResultMessage([Text(NO_RESULT)], tool_call_id=id, tool_name=name, is_error=True)
 
     def _take_result(self, call: ToolCall) -> tuple[ToolRequest, Outcome] | None:
-        """By the call's id, or by its arguments if the loop had to give it another id."""
+        """Find a result by the call's id, or by its arguments if the loop gave it another id."""
         for index, (request, _) in enumerate(self._results):
             if request.call_id == call.id:
                 return self._results.pop(index)

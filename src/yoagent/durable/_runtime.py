@@ -51,13 +51,15 @@ class Host(Struct, frozen=True):
 class WorkflowRuntime(Runtime):
     """Serves one agent. Sleeps and timers are asyncio's, which Temporal provides."""
 
-    def __init__(self, host: Host, path: Path = (), above: "WorkflowRuntime | None" = None) -> None:
+    def __init__(
+        self, host: Host, path: Path = (), parent: "WorkflowRuntime | None" = None
+    ) -> None:
         super().__init__()
         self._host, self._path = host, path
         self._agent = host.calls.registration.agent_at(path)
         self._is_sub_agent = _wire.is_in_sub_agent(path)
         self._after_handoff: dict[str, Self] = {}
-        self.has_rules: bool = bool(above and above.has_rules) or any(
+        self.has_rules: bool = bool(parent and parent.has_rules) or any(
             "before_tool" in Extension.hooks_of(extension) for extension in self._agent.extensions
         )
         """Whether a hook may judge the arguments of its calls."""
@@ -100,7 +102,7 @@ class WorkflowRuntime(Runtime):
             await self._host.between_turns(checkpoint)
 
     def check_server_tools(self, config: StreamConfig) -> None:
-        """Left to the activity: what a model has may change, and a replay must not."""
+        """Does nothing: the activity checks, as what a model has may change between replays."""
 
     async def call_model(
         self, config: StreamConfig, emit: Callable[[Delta], object], cancel: CancellationToken
@@ -156,7 +158,7 @@ class WorkflowRuntime(Runtime):
             name=tool.name,
             arguments=tool.validate(arguments) if must_be_exact else arguments,  # as judged
             call_id=context.call_id,
-            key=f"{workflow.info().workflow_id}/{_place(context.run, context.call_id)}",
+            key=f"{workflow.info().workflow_id}/{_call_path(context.run, context.call_id)}",
             hide_errors=context.tool_errors == "hide",
             room=room_for_result(len(reply.tool_calls)),
             hide_progress=self._is_sub_agent or bool(self._agent.hiding_extensions("after_tool")),
@@ -247,9 +249,9 @@ def _latest_reply(run: RunContext[Any]) -> tuple[int, AssistantMessage]:
     raise AssertionError("A call has a reply.")
 
 
-def _place(run: RunContext[Any], call_id: str) -> str:
-    """Names a call. A model may use an id again once compaction hides it, but not a position."""
+def _call_path(run: RunContext[Any], call_id: str) -> str:
+    """A unique name for a call. It has the position, as an id may recur after compaction."""
     position, _ = _latest_reply(run)
     if run.parent and run.parent_call_id:
-        return f"{_place(run.parent, run.parent_call_id)}/{position}/{call_id}"
+        return f"{_call_path(run.parent, run.parent_call_id)}/{position}/{call_id}"
     return f"{position}/{call_id}"

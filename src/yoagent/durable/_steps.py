@@ -13,7 +13,7 @@ from yoagent import ConfigError
 from yoagent.durable import _wire
 from yoagent.durable._carry import Carry
 from yoagent.durable._documents import parse
-from yoagent.durable._patience import needs_codec, unless_gone
+from yoagent.durable._patience import explain_missing_codec, ignore_if_gone
 from yoagent.durable._wire import Command, decode
 
 
@@ -51,7 +51,7 @@ async def read_executions(client: Client, id: str) -> list[tuple[Carry, list[Ste
 async def _histories(client: Client, id: str) -> list[Sequence[HistoryEvent]]:
     histories: list[Sequence[HistoryEvent]] = []
     execution = None
-    with unless_gone():
+    with ignore_if_gone():
         while execution != "":
             history = await client.get_workflow_handle(id, run_id=execution).fetch_history()
             histories.insert(0, history.events)
@@ -89,7 +89,7 @@ async def _steps(client: Client, events: Sequence[HistoryEvent]) -> list[Step]:
 
 
 async def _value(client: Client, payloads: Payloads) -> Any:
-    with needs_codec():
+    with explain_missing_codec():
         values = await client.data_converter.decode(payloads.payloads)
     return values[0] if values else None
 

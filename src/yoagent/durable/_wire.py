@@ -75,11 +75,11 @@ class Decision(Struct, kw_only=True, omit_defaults=True):
     arguments: Json | None = None
     reason: str = ""
     answer: Json | None = None
-    """As a tool result."""
+    """An `Answer`'s result, as a saved tool result."""
 
     @classmethod
     def of(cls, given: object) -> "Decision":
-        """Raises `TypeError` for a value that JSON cannot hold."""
+        """A decision as data. Raises `TypeError` for a value that JSON cannot hold."""
         if isinstance(given, Allow):
             arguments = jsonio.to_plain(given.arguments)
             if not isinstance(arguments, dict | None):
@@ -157,7 +157,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True):
     cost_is_estimate: bool = False
     agent_name: str | None = None
     outputs: list[Any] | None = None
-    """As JSON data, if the agent has an output type that the client did not name."""
+    """The output as JSON data, if the agent has an output type that the client did not name."""
     failure: Failure | None = None
 
 

@@ -1,7 +1,8 @@
 """A conversation as a workflow. It runs the ordinary loop, and waits for commands in between.
 
 To keep its history short it moves, by continue-as-new, to a new execution. `_carry.py` has what it
-takes along.
+takes along. It also moves once it has been idle for long, which is called settling: it then has
+nothing left that new code must replay.
 """
 
 import asyncio
@@ -36,7 +37,7 @@ from yoagent.runtime import Checkpoint, pending_calls
 _MAX_EVENTS = 10_000
 _MAX_BYTES = 24_000_000  # leaves room for the largest turn
 _MAX_CARRY = 12_000_000  # bytes. An execution grows to twice its carry.
-_SETTLE_AFTER = 3_600.0  # seconds
+_SETTLE_AFTER = 3_600.0  # seconds with no run
 _RUNS_KEPT = 20
 
 logger = logging.getLogger("yoagent")
@@ -57,11 +58,11 @@ class ConversationWorkflow:
         self._current: CurrentRun | None = None
         self._first_event = self._carried_bytes = 0
         self._early_commands: list[bytes] = []
-        """Those that came before the carry was loaded."""
+        """The commands that came before the carry was loaded."""
         self._next_carry = b""
         self._real_place = ""
         self._settle_timer: asyncio.TimerHandle | None = None
-        self._has_taken_over = self._has_settled = self._is_moving = self._is_closed = False
+        self._has_taken_over = self._has_settled = self._is_continuing = self._is_closed = False
 
     @workflow.run
     async def run(self, carry: bytes | None) -> None:
@@ -70,7 +71,7 @@ class ConversationWorkflow:
             if self._current:
                 await self._work(self._current)
             elif self._has_settled:
-                await self._move()
+                await self._continue_as_new()
             else:
                 await workflow.wait_condition(self._has_work)
         self._unsettle()
@@ -83,7 +84,7 @@ class ConversationWorkflow:
             self._early_commands.append(data)
             return
         try:
-            self._obey(decode(data, Command))
+            self._apply_command(decode(data, Command))
         except (ValueError, ConfigError) as error:  # raising would stop the conversation for good
             logger.warning("Ignored a command that is not valid: %s", error)
 
@@ -92,7 +93,7 @@ class ConversationWorkflow:
         """Returns when it is worth asking about that run again."""
         self._note_place()
         await workflow.wait_condition(
-            lambda: self._has_taken_over and (self._is_moving or not self._is_running(run))
+            lambda: self._has_taken_over and (self._is_continuing or not self._is_running(run))
         )
 
     @workflow.query(name=_wire.READ)
@@ -109,7 +110,7 @@ class ConversationWorkflow:
         return page(header, lines, what.offset)
 
     def _note_place(self) -> None:
-        """Spares clients a second query. Only queries may depend on it."""
+        """Note that this place is real, to save clients a query. Only queries may depend on it."""
         if not workflow.unsafe.is_replaying():
             self._real_place = place()
 
@@ -147,7 +148,7 @@ class ConversationWorkflow:
     def _has_work(self) -> bool:
         return self._current is not None or self._is_closed or self._has_settled
 
-    def _obey(self, command: Command) -> None:
+    def _apply_command(self, command: Command) -> None:
         messages = [load_message(saved) for saved in command.messages]
         match command.verb:
             case "start":
@@ -188,12 +189,11 @@ class ConversationWorkflow:
         self._current = None
         if run.record.refused or self._is_closed:
             return
-        if self._is_long():
-            await self._move()
+        if self._is_history_long():
+            await self._continue_as_new()
         self._settle_timer = asyncio.get_running_loop().call_later(_SETTLE_AFTER, self._settle)
 
     def _settle(self) -> None:
-        """After a long wait it moves, so that it has nothing left that new code must replay."""
         self._has_settled, self._settle_timer = True, None
 
     def _unsettle(self) -> None:
@@ -207,7 +207,7 @@ class ConversationWorkflow:
         self._events.append(event)
         self._calls.next_event += 1
 
-    def _is_long(self) -> bool:
+    def _is_history_long(self) -> bool:
         info = workflow.info()
         size = info.get_current_history_size()
         if info.get_current_history_length() > _MAX_EVENTS:
@@ -218,18 +218,20 @@ class ConversationWorkflow:
         return size > _MAX_BYTES and workflow.patched("yoagent.large-carry")
 
     async def _between_turns(self, checkpoint: Checkpoint) -> None:
-        if not self._is_long():
+        if not self._is_history_long():
             return
         run = self._current
         assert run is not None
         while len(encode(still_needed(self._history))) > _MAX_CARRY and await checkpoint.compact():
             pass
         if not run.cancel.cancelled:  # a carry cannot hold an abort
-            await self._move(Progress(command=run.command.to_go_on(), state=checkpoint.state()))
+            await self._continue_as_new(
+                Progress(command=run.command.to_go_on(), state=checkpoint.state())
+            )
 
-    async def _move(self, progress: Progress | None = None) -> NoReturn:
-        """Nothing here waits for the server, so no command can come in between."""
-        self._is_moving = True
+    async def _continue_as_new(self, progress: Progress | None = None) -> NoReturn:
+        """Hand over the carry. Nothing here waits for the server, so no command comes between."""
+        self._is_continuing = True
         await workflow.wait_condition(workflow.all_handlers_finished)
         steering, follow_ups = list(self._inbox.steering), list(self._inbox.follow_ups)
         carry = Carry(
@@ -244,7 +246,7 @@ class ConversationWorkflow:
         workflow.continue_as_new(self._next_carry if len(self._next_carry) <= PAGE else None)
 
     async def _fetch_carry(self) -> bytes:
-        """One that was too large for a payload, from the previous execution."""
+        """Fetch from the previous execution a carry that was too large for a payload."""
         previous, document, size = workflow.info().continued_run_id, b"", PAGE
         while size == PAGE:
             part = await self._calls.start(
