@@ -60,7 +60,7 @@ class State(enum.Enum):
 _MOVES = {
     State.MADE: (State.QUEUED, State.HELD, State.PAUSED, State.ANSWERED),
     State.QUEUED: (State.HELD, State.STARTED, State.ANSWERED),
-    State.HELD: (State.HELD, State.STARTED, State.ANSWERED),  # again: edited, or an outside call
+    State.HELD: (State.HELD, State.STARTED, State.ANSWERED),  # held again if edited, or outside
     State.STARTED: (State.PAUSED, State.ANSWERED),
     State.PAUSED: (State.STARTED, State.ANSWERED),
     State.ANSWERED: (),
@@ -176,7 +176,7 @@ class CallTable:
         calls = reply.tool_calls if reply else ()
         self.by_id = {call.id: Call(call, position) for position, call in enumerate(calls)}
         self.waiting: dict[str, Call] = {}
-        """Those that are HELD or PAUSED."""
+        """The calls that are HELD or PAUSED."""
         self.queued: dict[str, Call] = {}
         self._reply = reply
         self._recorded_state: RunState | None = None

@@ -175,20 +175,20 @@ _STATED_WINDOW = (
 )
 
 
-def hinted_cause(words: str, *, is_rate_limit: bool = False) -> FailureCause | None:
+def hinted_cause(text: str, *, is_rate_limit: bool = False) -> FailureCause | None:
     """The cause that a server's message and codes point to, if they point to one."""
     for cause, patterns in _HINTS:
-        if _mentions(words, patterns):
+        if _mentions(text, patterns):
             is_one_request_over = is_rate_limit and cause is FailureCause.CONTEXT_OVERFLOW
             return FailureCause.TOKEN_RATE if is_one_request_over else cause
-    if not is_rate_limit and _mentions(words, _OVERFLOW_OR_RATE):
+    if not is_rate_limit and _mentions(text, _OVERFLOW_OR_RATE):
         return FailureCause.CONTEXT_OVERFLOW
     return None
 
 
-def stated_window(words: str) -> int | None:
+def stated_window(text: str) -> int | None:
     """The most tokens that a server says it takes, if it says."""
-    match = re.search(_STATED_WINDOW, words)
+    match = re.search(_STATED_WINDOW, text)
     digits = "".join(filter(None, match.groups())).replace(",", "") if match else ""
     return int(digits) if 0 < len(digits) < 10 and int(digits) >= 256 else None
 
@@ -211,5 +211,5 @@ def cause_in_text(error_message: str) -> FailureCause:
     return FailureCause.OTHER
 
 
-def _mentions(words: str, patterns: tuple[str, ...]) -> bool:
-    return re.search("|".join(patterns), words, re.IGNORECASE) is not None
+def _mentions(text: str, patterns: tuple[str, ...]) -> bool:
+    return re.search("|".join(patterns), text, re.IGNORECASE) is not None

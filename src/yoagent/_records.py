@@ -48,14 +48,14 @@ class RunState(_Data, frozen=True, kw_only=True):
 
     turn: int = 0
     spend: Spend = Spend()
-    """Since the prompt. Limits and budgets count this."""
+    """The spend since the prompt. Limits and budgets count this."""
     run_spend: Spend = Spend()
-    """Since the last pause. The run's result reports this."""
+    """The spend since the last pause. The run's result reports this."""
     seconds: float = 0.0
     """Time spent running, if `max_duration` counts it. A pause takes none."""
     fallbacks_used: int = 0
     fallback_from: str = ""
-    """The model that they stand in for, as `provider:id`."""
+    """The model that the fallbacks stand in for, as `provider:id`."""
     corrections: int = 0
     """How many invalid outputs went back to the model."""
     extension_states: dict[str, Json] = {}
@@ -65,7 +65,7 @@ class RunState(_Data, frozen=True, kw_only=True):
 
 
 class HeldCall(_Data, frozen=True, kw_only=True):
-    """What was settled about a call before it had to wait. None: as the model wrote them."""
+    """What was settled about a call before it had to wait. Arguments of None are the model's."""
 
     arguments: Json | None = None
     """The validated arguments, which the person is shown."""
@@ -73,9 +73,9 @@ class HeldCall(_Data, frozen=True, kw_only=True):
     """The arguments that validate to those."""
     is_edited: bool = False
     is_outside: bool = False
-    """It awaits an `Answer`, and not approval."""
+    """Whether it awaits an `Answer`, and not approval."""
     is_stand_in: bool = False
-    """A `before_model` hook supplied its tool, or its turn had none of that name."""
+    """Whether a `before_model` hook supplied its tool, or its turn had none of that name."""
 
 
 class CallsRecord(_Data, frozen=True, kw_only=True):

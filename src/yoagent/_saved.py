@@ -102,7 +102,7 @@ def _load_strictly(texts: Iterable[str | msgspec.Raw]) -> list[Message]:
 
 
 def _load_leniently(text: str | bytes) -> list[Message]:
-    """Takes one lone message, a byte order mark and lone surrogates too, and explains a failure."""
+    """Load a lone message, a byte order mark and lone surrogates too, or explain the failure."""
     try:
         data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
         decoded = jsonio.decode(data.decode("utf-8-sig", "surrogatepass"))
@@ -138,7 +138,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _present(**keys: Any) -> Json:
+def _without_none(**keys: Any) -> Json:
     return {key: value for key, value in keys.items() if value is not None}
 
 
@@ -153,7 +153,7 @@ def _dump_usage(usage: Usage) -> Json:
 
 
 def _dump_citation(it: Citation) -> Json:
-    known = _present(url=it.url, title=it.title, quote=it.quote, start=it.start, end=it.end)
+    known = _without_none(url=it.url, title=it.title, quote=it.quote, start=it.start, end=it.end)
     return known | (it._unknown or {})
 
 
@@ -165,18 +165,22 @@ def _dump_block(block: Content) -> Json:
             if block.citations:
                 saved["citations"] = [_dump_citation(it) for it in block.citations]
         case Image():
-            saved = _present(type="image", data=block.data, mimeType=block.mime_type, url=block.url)
+            saved = _without_none(
+                type="image", data=block.data, mimeType=block.mime_type, url=block.url
+            )
         case File():
             saved = {"type": "file", "data": block.data, "mimeType": block.mime_type}
-            saved |= _present(name=block.name, url=block.url)
+            saved |= _without_none(name=block.name, url=block.url)
         case Thinking():
             saved = {"type": "thinking", "thinking": block.thinking}
-            saved |= _present(signature=block.signature, redacted=block.redacted)
+            saved |= _without_none(signature=block.signature, redacted=block.redacted)
         case ToolCall() | ServerToolCall():
             kind = "toolCall" if isinstance(block, ToolCall) else "serverToolCall"
-            saved = _present(type=kind, id=block.id, name=block.name, arguments=block.arguments)
+            saved = _without_none(
+                type=kind, id=block.id, name=block.name, arguments=block.arguments
+            )
         case ServerToolResult():
-            saved = _present(
+            saved = _without_none(
                 type="serverToolResult",
                 toolCallId=block.tool_call_id,
                 toolName=block.tool_name,
@@ -186,7 +190,7 @@ def _dump_block(block: Content) -> Json:
             )
         case _:
             assert_never(block)
-    return saved | _present(providerMetadata=block.provider_metadata) | (block._unknown or {})
+    return saved | _without_none(providerMetadata=block.provider_metadata) | (block._unknown or {})
 
 
 def dump_message(message: Message) -> Json:
@@ -196,7 +200,7 @@ def dump_message(message: Message) -> Json:
         if message.kind == UNKNOWN_ROLE:
             return dict(message.data)
         saved = {"role": "extension", "kind": message.kind, "data": message.data}
-        saved |= _present(timestamp=message.timestamp or None)
+        saved |= _without_none(timestamp=message.timestamp or None)
     else:
         blocks = [_dump_block(block) for block in message.content]
         for position, block in unknown.pop("content", ()):
@@ -207,9 +211,9 @@ def dump_message(message: Message) -> Json:
     elif isinstance(message, ToolResultMessage):
         saved |= {"role": "toolResult", "toolCallId": message.tool_call_id}
         saved |= {"toolName": message.tool_name, "isError": message.is_error}
-        saved |= _present(arguments=message.arguments)
+        saved |= _without_none(arguments=message.arguments)
     elif isinstance(message, AssistantMessage):
-        saved |= _present(
+        saved |= _without_none(
             stopReason=_STOP_NAMES[message.stop_reason],
             model=message.model,
             provider=message.provider,
@@ -230,7 +234,7 @@ def dump_message(message: Message) -> Json:
             for block in saved["content"]:
                 if "redacted" in block:
                     block.setdefault("redactedProtocol", _crate_name(message.api))
-    return saved | _present(metadata=message.metadata or None) | unknown
+    return saved | _without_none(metadata=message.metadata or None) | unknown
 
 
 class _KnownKeys:
@@ -346,7 +350,7 @@ def _crate_name(api: str) -> str:
 
 
 def load_message(saved: Json) -> Message:
-    """Raises `ValueError`, naming the key, if `saved` is not a message."""
+    """The reverse of `dump_message`. Raises `ValueError`, naming the key, for anything else."""
     reader = _KnownKeys(saved)
     take = reader.take
     role = take("role", str)

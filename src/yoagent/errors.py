@@ -54,7 +54,7 @@ class FailureCause(enum.StrEnum):
 
 
 class YoagentError(Exception):
-    """The base of them all."""
+    """The base class of every exception that yoagent raises."""
 
     result: "RunResult[Any] | Any" = None
     """The run so far if this error ended one, else None."""

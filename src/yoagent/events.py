@@ -125,7 +125,7 @@ class ServerToolEnd(Struct, frozen=True, kw_only=True):
 
     type: ClassVar[Literal["server_tool_end"]] = "server_tool_end"
     index: int
-    """That of the result's block, or else of the call's."""
+    """The index of the result's block, or else of the call's."""
     tool_call_id: str
     tool_name: str
     result: ServerToolResult | None
@@ -175,7 +175,7 @@ class ToolEnd(Struct, frozen=True, kw_only=True):
     result: ToolResultMessage
     is_error: bool
     is_paused: bool = False
-    """Its sub-agent awaits a decision. `result` is then not stored, and the call starts again."""
+    """True if its sub-agent awaits a decision: `result` is not stored, and the call starts anew."""
 
 
 class ProviderRetry(Struct, frozen=True, kw_only=True):

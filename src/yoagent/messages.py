@@ -34,12 +34,12 @@ class Citation(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     quote: str | None = None
     """The source's own words, if the vendor gives them."""
     start: int | None = None
-    """In characters: `text[start:end]` is the span. Both are None if there is no span."""
+    """Where the span starts, in characters: it is `text[start:end]`. With none, both are None."""
     end: int | None = None
     _unknown: dict[str, Any] | None = None
 
     def _within(self, text: str, offset: int = 0) -> Self:
-        """With its span moved by `offset`, or without it if it does not lie within `text`."""
+        """A copy with its span moved by `offset`, or dropped if it does not lie within `text`."""
         if self.start is None or self.end is None or not 0 <= self.start < self.end <= len(text):
             return replace(self, start=None, end=None)
         return replace(self, start=self.start + offset, end=self.end + offset)
@@ -229,7 +229,7 @@ def _checked_url(url: str) -> str:
 
 
 def _source_of(block: Image | File) -> str:
-    """For a repr. A URL's query may be a signature, so it is left out."""
+    """An attachment's address or size, for a repr. A query may be a signature, so it is cut."""
     return f"<{block.url.partition('?')[0]}>" if block.url else f"<{len(block.data)} bytes>"
 
 

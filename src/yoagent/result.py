@@ -19,9 +19,9 @@ class RunResult(Struct, Generic[OutputT], frozen=True, kw_only=True):
     messages: Sequence[Message]
     """The messages that this run added to the history."""
     usage: Usage
-    """Summed over every attempt, failed ones too."""
+    """The tokens of every attempt, failed ones too."""
     cost_usd: float | None
-    """None if any price is unknown."""
+    """What the run cost, in dollars. None if any price is unknown."""
     stop_reason: StopReason
     pending: Sequence[ToolCall]
     """The calls that await approval, or an answer from outside."""
@@ -30,7 +30,7 @@ class RunResult(Struct, Generic[OutputT], frozen=True, kw_only=True):
     agent_name: str | None = None
     """The name of the agent that answered, which a hand-off changes."""
     outputs: tuple[OutputT, ...] = ()
-    """The value of `output` alone, or nothing if the run gave none."""
+    """The value of `output` as a tuple of one. Empty if the run gave none."""
     _earlier_citations: tuple[Citation, ...] = ()  # of the replies that a resumed run goes on from
 
     @property

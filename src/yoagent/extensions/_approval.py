@@ -47,16 +47,14 @@ class Approval(Extension[Deps]):
         """Refuse a request with a server tool that `when` picks, since its calls cannot be held."""
         for tool in config.server_tools if self.when else ():
             name = tool.name or str(tool.definition.get("name") or tool.definition.get("type"))
-            if await self._picks(ctx, ToolCall("", name, {}), if_it_trips=False):
+            if await self._picks(ctx, ToolCall("", name, {}), on_error=False):
                 raise ConfigError(
                     f"Approval cannot hold {tool!r}: the vendor runs it before we hear of the "
                     f"call. Have `when` leave out {name!r}, or use a function tool in its place."
                 )
 
-    async def _picks(
-        self, ctx: RunContext[Deps], call: ToolCall, *, if_it_trips: bool = True
-    ) -> bool:
+    async def _picks(self, ctx: RunContext[Deps], call: ToolCall, *, on_error: bool = True) -> bool:
         try:
             return self.when is not None and await resolved(self.when(ctx, call))
         except (LookupError, TypeError, ValueError, AttributeError):
-            return if_it_trips  # as with `needs_approval`, a real call is then asked about
+            return on_error  # as with `needs_approval`, a real call that breaks the rule is held

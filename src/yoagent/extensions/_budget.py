@@ -65,7 +65,7 @@ class Budget(Extension[Any]):
         requests: RequestsUnderWay = root.state.setdefault("requests", RequestsUnderWay())
         # Parallel sub-agents take turns once the worst case of those under way could use it up.
         while requests.could_cost(self._dollars_left(root)):
-            await requests.one_ends()
+            await requests.wait_for_one_to_end()
         with requests.under_way(config, ctx):
             yield
 
@@ -95,7 +95,7 @@ class Budget(Extension[Any]):
             )
 
     def _dollars_left(self, root: RunContext[Any]) -> float:
-        """Raises if there are none."""
+        """What is left of the budget. Raises if that is nothing, or is unknown."""
         if root.cost_usd is None:
             raise ConfigError(
                 "Budget lost count: part of this run's spend has no known price. Give each model "
@@ -103,9 +103,9 @@ class Budget(Extension[Any]):
             )
         spent: float = root.state.get("earlier_usd", 0.0) + root.cost_usd
         if spent >= self._max_usd:
-            way_on = "call resume()" if self._per == "prompt" else "start a new conversation"
+            advice = "call resume()" if self._per == "prompt" else "start a new conversation"
             raise LimitError(
-                f"Reached the budget (${spent:g} of ${self._max_usd:g}). Raise it, or {way_on}."
+                f"Reached the budget (${spent:g} of ${self._max_usd:g}). Raise it, or {advice}."
             )
         return self._max_usd - spent
 
@@ -143,16 +143,19 @@ class RequestsUnderWay:
 
     def __init__(self) -> None:
         self._under_way: list[_Request] = []
-        self._dearest_usd = 0.0
+        self._costliest_usd = 0.0
         self._ended = asyncio.Event()
 
     def could_cost(self, dollars: float) -> bool:
-        """A server may count more than we estimate, so each may also cost what the dearest did."""
-        dearest = self._dearest_usd
-        worst = (max(it.worst_case_usd, dearest or it.fetched_usd) for it in self._under_way)
+        """Whether the requests under way could, at worst, cost this much.
+
+        A server may count more than we estimate, so each may cost as much as any before it did.
+        """
+        costliest = self._costliest_usd
+        worst = (max(it.worst_case_usd, costliest or it.fetched_usd) for it in self._under_way)
         return sum(worst) >= dollars
 
-    async def one_ends(self) -> None:
+    async def wait_for_one_to_end(self) -> None:
         await self._ended.wait()
 
     @contextmanager
@@ -163,13 +166,13 @@ class RequestsUnderWay:
             yield
         finally:
             self._under_way.remove(request)
-            self._dearest_usd = max(self._dearest_usd, (ctx.cost_usd or 0.0) - spent_before)
+            self._costliest_usd = max(self._costliest_usd, (ctx.cost_usd or 0.0) - spent_before)
             ended, self._ended = self._ended, asyncio.Event()
             ended.set()
 
 
 def _cost_of_history(messages: Sequence[Message]) -> float:
-    """The last recorded total, and what the messages after it show: a crash may have come first."""
+    """The last recorded total, plus the cost of later messages, which a crash left unrecorded."""
     dollars = 0.0
     for message in reversed(messages):
         if isinstance(message, ExtensionMessage) and message.kind == _RECORD:

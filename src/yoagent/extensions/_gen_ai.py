@@ -71,9 +71,9 @@ def of_spend(usage: Usage, cost_usd: float | None) -> Attributes:
 
 
 def of_reply(reply: AssistantMessage) -> Attributes:
-    hosted = [block.name for block in reply.content if isinstance(block, ServerToolCall)]
+    server_calls = [block.name for block in reply.content if isinstance(block, ServerToolCall)]
     return of_spend(reply.usage, reply.cost_usd) | {
-        "yoagent.server_tool_calls": hosted or None,
+        "yoagent.server_tool_calls": server_calls or None,
         "gen_ai.response.id": reply.response_id,
         "gen_ai.response.finish_reasons": [_finish_reason(reply)],
     }

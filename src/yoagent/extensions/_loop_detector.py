@@ -116,8 +116,10 @@ class LoopDetector(Extension[Any]):
 
 
 def _digest(call: ToolCall, result: ToolResultMessage) -> bytes:
-    said = json.dumps([call.arguments, result.is_error, result.text], sort_keys=True, default=repr)
-    digest = hashlib.sha256(said.encode())
+    summary = json.dumps(
+        [call.arguments, result.is_error, result.text], sort_keys=True, default=repr
+    )
+    digest = hashlib.sha256(summary.encode())
     for block in result.content:
         if isinstance(block, Image | File):
             digest.update(block.data or (block.url or "").encode(errors="replace"))

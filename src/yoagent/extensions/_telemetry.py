@@ -159,18 +159,18 @@ class _Spans:
         attributes = gen_ai.of_model(provider, model_id) | gen_ai.of_request(request)
         self._chat = span = self._start("chat", model_id, attributes, kind="CLIENT")
         self._waiting_since = time.monotonic()
-        if self._takes_content(span):
-            span.set_attributes(_present(gen_ai.request_content(request)))
+        if self._wants_content(span):
+            span.set_attributes(_without_none(gen_ai.request_content(request)))
 
     def _end_attempt(self, span: "Span", reply: AssistantMessage) -> None:
-        if self._takes_content(span):
+        if self._wants_content(span):
             span.set_attributes(gen_ai.reply_content(reply))
         if reply.stop_reason is StopReason.ERROR:
             self._fail(span, reply.error_type or _UNKNOWN_ERROR, reply.error_message or "")
         self._end_chat(span, gen_ai.of_reply(reply))
 
     def _end_summary(self, ctx: RunContext[Any], *, failed: bool) -> None:
-        """A summary has no events of its own, so what it used is read from the run's total."""
+        """End a summary's span. It has no events, so its usage is read from the run's total."""
         if not (self._chat and self._request):
             return
         if failed:
@@ -180,7 +180,7 @@ class _Spans:
         self._end_chat(self._chat, gen_ai.of_spend(used, cost.cost_usd(used) if cost else None))
 
     def _end_chat(self, span: "Span", attributes: Attributes) -> None:
-        span.set_attributes(_present(attributes))
+        span.set_attributes(_without_none(attributes))
         span.end()
         self._chat = None
         self._make_current(self._run)
@@ -196,24 +196,24 @@ class _Spans:
         # A name that the model made up would make span names unbounded.
         span = self._start("execute_tool", name if name in ctx.tools else None, attributes)
         self._tools[event.tool_call_id] = span
-        if self._takes_content(span):
+        if self._wants_content(span):
             span.set_attribute("gen_ai.tool.call.arguments", gen_ai.as_json(event.arguments))
 
     def _end_tool(self, event: ToolEnd) -> None:
         span = self._tools.pop(event.tool_call_id)
         if event.is_error:
             self._fail(span, "tool_error", event.result.text)
-        elif self._takes_content(span):
+        elif self._wants_content(span):
             span.set_attribute("gen_ai.tool.call.result", well_formed(event.result.text))
         span.end()
 
     def _end_run(self, event: AgentEnd) -> None:
         span = self._run
-        span.set_attributes(_present(gen_ai.of_spend(event.usage, event.cost_usd)))
+        span.set_attributes(_without_none(gen_ai.of_spend(event.usage, event.cost_usd)))
         span.set_attribute("yoagent.stop_reason", event.stop_reason.value)
-        if self._takes_content(span):
-            said = [m for m in event.messages if isinstance(m, UserMessage)]
-            span.set_attribute("gen_ai.input.messages", gen_ai.messages_json(said))
+        if self._wants_content(span):
+            prompts = [m for m in event.messages if isinstance(m, UserMessage)]
+            span.set_attribute("gen_ai.input.messages", gen_ai.messages_json(prompts))
             if replies := [m for m in event.messages if isinstance(m, AssistantMessage)]:
                 span.set_attributes(gen_ai.reply_content(replies[-1]))
         if event.error_type:
@@ -228,26 +228,26 @@ class _Spans:
             f"{operation} {subject}" if subject else operation,
             context=self._parent,
             kind=self._trace.SpanKind[kind],
-            attributes=_present({"gen_ai.operation.name": operation} | attributes),
+            attributes=_without_none({"gen_ai.operation.name": operation} | attributes),
         )
         self._make_current(span)
         return span
 
     def _make_current(self, span: "Span") -> None:
-        """Only for events that come from the run's own task, which `tool_end` does not."""
+        """Make `span` current. Call it only in the run's own task, which `tool_end` is not in."""
         if self._token is not None:
             self._context.detach(self._token)
         self._token = self._context.attach(self._trace.set_span_in_context(span, self._parent))
 
-    def _fail(self, span: "Span", kind: str, words: str) -> None:
+    def _fail(self, span: "Span", kind: str, message: str) -> None:
         span.set_attribute("error.type", kind)
         # An error can quote a prompt or a tool's data, so its words are content.
-        description = well_formed(words) if self._record_content else None
+        description = well_formed(message) if self._record_content else None
         span.set_status(self._trace.StatusCode.ERROR, description)
 
-    def _takes_content(self, span: "Span") -> bool:
+    def _wants_content(self, span: "Span") -> bool:
         return self._record_content and span.is_recording()
 
 
-def _present(attributes: Attributes) -> Attributes:
+def _without_none(attributes: Attributes) -> Attributes:
     return {key: value for key, value in attributes.items() if value is not None}

@@ -45,7 +45,7 @@ class FunctionTool(Tool, Generic[P, R]):
         self._bound: WeakValueDictionary[int, FunctionTool[..., R]] | None = None
         """For a method that is not bound yet, the tools that it gave, by their instance's id."""
         described: Any = function.__func__ if isinstance(function, staticmethod) else function
-        if _awaits_binding(described):
+        if _is_unbound_method(described):
             self._bound = WeakValueDictionary()
             described = MethodType(getattr(described, "__func__", described), object())
         self._signature = signature = signature_of(described)
@@ -74,9 +74,10 @@ class FunctionTool(Tool, Generic[P, R]):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Copied when it is first asked for, so that editing it changes no other tool.
+        """JSON Schema for the arguments. Editing it changes no other tool.
 
-        Until then it is shared, because a server wraps the same functions for every request.
+        It is copied on first use. Until then it is shared, because a server wraps the same
+        functions for every request.
         """
         if self._parameters is self._signature.schema:
             self._parameters = to_plain(self._parameters)
@@ -121,7 +122,7 @@ class FunctionTool(Tool, Generic[P, R]):
         return await _run_async_steps(value, context) if inspect.isasyncgen(value) else value
 
 
-def _awaits_binding(function: Any) -> bool:
+def _is_unbound_method(function: Any) -> bool:
     """Whether this is a method as its class's body has it, with `self` or `cls` still to come."""
     if isinstance(function, classmethod):
         return True

@@ -55,7 +55,7 @@ def _to_blocks(value: object) -> Sequence[Text | Image | File]:
 
 
 def _storable_block(block: Block) -> Block:
-    """Raises `TypeError` for a block that no store would take, before it joins a history."""
+    """Returns `block`, or raises `TypeError` if no store would take it."""
     if isinstance(block, Text) and not isinstance(block.text, str):
         raise TypeError(f"a Text holds a string, not {type(block.text).__name__}")
     if block.provider_metadata:

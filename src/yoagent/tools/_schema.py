@@ -23,7 +23,7 @@ Json = dict[str, Any]
 
 _PREFIX = "#/$defs/"
 _SCALARS: dict[Any, str] = {str: "string", int: "integer", bool: "boolean"}
-_DROPPED = ("title", "discriminator")  # one only costs tokens, the other points into `$defs`
+_DROPPED = ("title", "discriminator")  # one only costs tokens, and the other points into `$defs`
 
 
 class TypeAdapter:
@@ -41,7 +41,7 @@ class TypeAdapter:
         self.definitions: Json = {}
         """The `$defs` of recursive types. Others are inlined, which small models handle better."""
         try:
-            if _is_pydantics(kind):
+            if _needs_pydantic(kind):
                 self._pydantic = sys.modules["pydantic"].TypeAdapter(kind)
                 schema = self._pydantic.json_schema()
             else:
@@ -77,7 +77,7 @@ class TypeAdapter:
         raise TypeError(f"{kind.__name__} has no JSON form")
 
     def convert(self, value: Any) -> Any:
-        """Raises `ValueError`. Models quote numbers, so "3" passes as an int."""
+        """`value` as this type, or a `ValueError`. Models quote numbers, so "3" is an int too."""
         if type(value) is self._kind and self._kind in _SCALARS:
             return value
         if self._pydantic is None:
@@ -89,14 +89,14 @@ class TypeAdapter:
             raise ValueError("; ".join(f"{why} - at `${at}`" for at, why in places[:20])) from None
 
 
-def _is_pydantics(kind: Any) -> bool:
+def _needs_pydantic(kind: Any) -> bool:
     if "pydantic" not in sys.modules:
         return False
     module = (kind if isinstance(kind, type) else type(kind)).__module__
     return (
         module.startswith(("pydantic", "annotated_types"))
         or (isinstance(kind, type) and hasattr(kind, "__pydantic_core_schema__"))
-        or any(map(_is_pydantics, typing.get_args(kind)))
+        or any(map(_needs_pydantic, typing.get_args(kind)))
     )
 
 

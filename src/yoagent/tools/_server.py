@@ -14,7 +14,7 @@ _LOCATION_KEYS = ("city", "region", "country", "timezone")
 
 class _Approvable(Struct, frozen=True, kw_only=True, repr_omit_defaults=True):
     needs_approval: Literal[False] = False
-    """Anything else is a `ConfigError`: the call has run by the time that we hear of it."""
+    """Must be False: a call has run by the time that we hear of it. True is a `ConfigError`."""
 
 
 class ServerTool(_Approvable, frozen=True):
@@ -56,7 +56,7 @@ class _WebTool(ServerTool, frozen=True, kw_only=True):
     allowed_domains: Sequence[str] | None = None
     blocked_domains: Sequence[str] | None = None
     max_uses: int | None = None
-    """In one request."""
+    """The most calls in one request."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -137,7 +137,7 @@ def cannot_hold(tool: ServerTool) -> ConfigError:
 
 
 def _names(given: Sequence[str], option: str) -> tuple[str, ...]:
-    """A vendor takes an empty list as no limit, which is the opposite of what it says."""
+    """One or more names, as a tuple. An empty list is refused: a vendor takes it as no limit."""
     names = (given,) if isinstance(given, str) else tuple(given)
     if not (names and all(isinstance(name, str) and name.strip() for name in names)):
         raise ConfigError(f"`{option}` takes one or more names, not {given!r:.80}.")

@@ -47,7 +47,10 @@ class _Parameter:
 
 
 class Signature:
-    """Holds no reference to the function, so the cache below lets closures go."""
+    """A function's name, description and parameters, as a tool needs them.
+
+    It holds no reference to the function, so that the cache below lets closures go.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         source = _source_of(function)
@@ -68,7 +71,7 @@ class Signature:
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 self._positional.append(name)
             kind = self._resolve(name, parameter.annotation, source)
-            if any((typing.get_origin(k) or k) is ToolContext for k in (kind, *_members(kind))):
+            if _is_tool_context(kind):
                 self._context = name
             else:
                 self._add(name, kind, parameter.default, described.get(name, ""))
@@ -163,8 +166,10 @@ def _documentation_of(source: Any) -> tuple[str, dict[str, str]]:
     return description, parameters
 
 
-def _members(kind: Any) -> tuple[Any, ...]:
-    return typing.get_args(kind) if type(None) in typing.get_args(kind) else ()
+def _is_tool_context(kind: Any) -> bool:
+    """Whether an annotation is `ToolContext`, with or without a type argument or `| None`."""
+    members = typing.get_args(kind) if type(None) in typing.get_args(kind) else ()
+    return any((typing.get_origin(it) or it) is ToolContext for it in (kind, *members))
 
 
 _cache: WeakKeyDictionary[Callable[..., Any], Signature] = WeakKeyDictionary()
@@ -172,7 +177,7 @@ _method_cache: WeakKeyDictionary[Callable[..., Any], Signature] = WeakKeyDiction
 
 
 def signature_of(function: Callable[..., Any]) -> Signature:
-    """Cached, because a server makes an agent, with the same tools, for every request."""
+    """A function's `Signature`. It is cached, as a server makes an agent for every request."""
     if inspect.ismethod(function):
         cache, key = _method_cache, function.__func__
     elif inspect.isfunction(function):

@@ -100,7 +100,7 @@ class Tool:
         return mended
 
     async def requires_approval(self, ctx: object, arguments: dict[str, Any]) -> bool:
-        """What `needs_approval` says of one call. A call that the rule trips over is held."""
+        """What `needs_approval` says of one call. A call for which the rule fails is held."""
         rule: Any = self.needs_approval
         if not callable(rule):
             return bool(rule)

@@ -26,7 +26,7 @@ class _Field(msgspec.Struct, frozen=True):
     name: str
     kind: Any
     default: Any
-    """NODEFAULT if it is required, and UNSET if the record makes the default itself."""
+    """Its default: NODEFAULT if it is required, and UNSET if the record makes one itself."""
     json_name: str
 
 
