@@ -154,27 +154,22 @@ def with_abandoned_prompts_cut(view: View, base: Record, chars: int) -> Record:
 
 def _plan_keeping_from(view: View, base: Record, room: Room, unseen: int) -> Plan:
     """The plan that keeps all from index `unseen` on, and what else there is room for."""
+    # What always stays, as sizes by index. `free` is the room that it leaves.
     latest, task, just_sent = _latest_prompt(view), _task(view), view.just_sent
     new_prompts = {index for index, position in enumerate(view.positions) if position in just_sent}
-    marked_sizes = _marked_exchanges(view, room.limit // 2, end=unseen)
-    cut_short = [index for index, size in marked_sizes.items() if size < view.sizes[index]]
-    costs = {index: view.sizes[index] for index in (*task, latest, *new_prompts)} | marked_sizes
+    marked = _marked_exchanges(view, room.limit // 2, end=unseen)
+    cut_short = [index for index, size in marked.items() if size < view.sizes[index]]
+    costs = {index: view.sizes[index] for index in (*task, latest, *new_prompts)} | marked
     costs |= {index: view.sizes[index] for index in range(unseen, len(view.messages))}
     note = min(_MAX_NOTE, room.target // 8)
     free = room.target - sum(costs.values()) - note
 
-    # The user's words may take all but a third, so that the latest exchanges are not lost to them.
-    start = _tail_start(view, unseen, free // 3, room.calls, paid=costs)
-    spent = sum(view.sizes[index] for index in range(start, unseen) if index not in costs)
-    older = [view.positions[index] for index in range(start) if index not in costs]
-    quotes = _quotes(view, older, free - spent)
-    quoted = {i: quotes[at] for i, at in enumerate(view.positions) if at in quotes}
-    start = _tail_start(view, unseen, free - sum(quotes.values()), room.calls, paid=costs | quoted)
+    start, quotes = _share_free_room(view, unseen, free, room.calls, costs)
 
     end, tail = len(view.history), _back(view, start)
     gone = [index for index in range(start) if index not in costs]
     removed = [view.messages[index] for index in gone]
-    listed = [_without_quotes(view, index) for index in gone if index not in quoted]
+    listed = [_without_quotes(view, index) for index in gone if view.positions[index] not in quotes]
     note_chars = min(note, sum(view.sizes[index] for index in gone) // 2) * BYTES_PER_TOKEN
     cuts = {_back(view, index): _LEAST_CHARS for index in cut_short if index < start}
     uncut = {latest, *new_prompts}
@@ -182,15 +177,30 @@ def _plan_keeping_from(view: View, base: Record, room: Room, unseen: int) -> Pla
         _blank_record(view, base, removed),
         task=tuple(_back(view, i) for i in task if i < start and i not in uncut),
         latest=_back(view, latest) if latest < start else None,
-        kept=tuple(
-            _back(view, i) for i in sorted({*marked_sizes, *new_prompts} - {latest}) if i < start
-        ),
+        kept=tuple(_back(view, i) for i in sorted({*marked, *new_prompts} - {latest}) if i < start),
         quoted=tuple(end - position for position in sorted(quotes) if end - position > tail),
         tail=tail,
         summary=list_removed(listed, note_chars) if removed else "",
         shortened=tuple((dict(base.shortened) | cuts).items()),
     )
     return Plan(record, end, removed, note_chars)
+
+
+def _share_free_room(
+    view: View, unseen: int, free: int, calls: float, costs: dict[int, int]
+) -> tuple[int, dict[int, int]]:
+    """Share `free` between the tail and quotes of what the user said before it.
+
+    Returns the index at which the tail starts, and the quotes as sizes by position. Quotes may
+    take all but a third, so that the latest exchanges are not lost to them.
+    """
+    start = _tail_start(view, unseen, free // 3, calls, paid=costs)
+    spent = sum(view.sizes[index] for index in range(start, unseen) if index not in costs)
+    older = [view.positions[index] for index in range(start) if index not in costs]
+    quotes = _quotes(view, older, free - spent)
+    quoted = {index: quotes[at] for index, at in enumerate(view.positions) if at in quotes}
+    start = _tail_start(view, unseen, free - sum(quotes.values()), calls, paid=costs | quoted)
+    return start, quotes
 
 
 def _blank_record(view: View, base: Record, removed: Sequence[Message]) -> Record:

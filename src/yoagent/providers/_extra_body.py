@@ -24,10 +24,8 @@ def with_extra_body(body: Json, extra: Json) -> Json:
                 f"`extra_body` would remove the agent's tools ({'.'.join(path)}). "
                 'Leave that key out. To have no tool called, pass tool_choice="none".'
             )
-        _at(result, path[:-1])[path[-1]] = [
-            *msgspec.json.decode(jsonio.encode(tools)),
-            *extra_tools,
-        ]
+        plain_tools = msgspec.json.decode(jsonio.encode(tools))  # they may be encoded already
+        _at(result, path[:-1])[path[-1]] = [*plain_tools, *extra_tools]
     return result
 
 

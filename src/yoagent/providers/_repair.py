@@ -154,6 +154,10 @@ class Repair:
                 yield from self._results_for(calls, sent_calls, following)
             if sent is not reply or is_paused(reply):
                 yield from self._carried_by_user(reply, sent, following)
+        yield from self._user_messages(following)
+
+    def _user_messages(self, following: list[Message]) -> Iterator[Sendable]:
+        """The user's messages that follow a reply, each after any aborted text that it answers."""
         aborted_text: list[Content] = []
         for message in following:
             if type(message) is UserMessage and (content := self._readable(message.content)):
@@ -198,9 +202,8 @@ class Repair:
             if block.provider_metadata is not None and not is_own:
                 block = replace(block, provider_metadata=None)
             if type(block) is ToolCall:
-                content.append(
-                    self._with_legal_id_and_name(block, trusted=is_own and reply.api is not None)
-                )
+                is_id_trusted = is_own and reply.api is not None
+                content.append(self._with_legal_id_and_name(block, trusted=is_id_trusted))
             elif type(block) is Thinking:
                 if keeps_signatures or block.thinking:
                     content.append(block if keeps_signatures else Thinking(block.thinking))

@@ -31,16 +31,14 @@ def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
         underlined = following.strip().startswith("---")
         title = text.lower().removesuffix(":")
         is_heading = underlined or (indent == 0 and title in _OTHER_HEADINGS)
+        is_deeper = entry_indent is not None and indent > entry_indent
         may_be_entry = entry_indent in (None, indent) and not is_heading
         if title in _PARAMETER_HEADINGS and (underlined or text.endswith(":")):
-            entry_pattern, entry_indent, current = (
-                _NUMPY_ENTRY if underlined else _GOOGLE_ENTRY,
-                None,
-                None,
-            )
+            entry_pattern = _NUMPY_ENTRY if underlined else _GOOGLE_ENTRY
+            entry_indent = current = None
         elif entry_pattern and (not text or text.startswith("---")):
             continue
-        elif current is not None and entry_indent is not None and text and indent > entry_indent:
+        elif current is not None and text and is_deeper:
             current.append(text)
         elif text.startswith(":type "):
             current = []
