@@ -1,8 +1,11 @@
 """Saved conversations."""
 
+import asyncio
+
 import pytest
 from cli.driving import calls, finish, prompts
 
+from yoagent import Session, UserMessage
 from yoagent.cli import main
 
 from support.wire import chat_says
@@ -21,6 +24,20 @@ def test_each_folder_has_its_own_and_only_the_user_can_read_them(server, start, 
     assert prompts(server) == ["New", "Saved"]
     stored = list((home / "data").rglob("*"))
     assert len(stored) == 5 and not any(path.stat().st_mode & 0o077 for path in stored)
+
+
+def test_an_export_tells_the_librarys_notes_from_the_users_words(
+    server, start, home, tmp_path, monkeypatch, capsys
+):
+    server.otherwise = chat_says("Fine")
+    finish(start("Hello"))
+    [path] = [it for it in (home / "data").rglob("*") if it.is_file()]
+    with Session.open(path) as session:
+        asyncio.run(session.append([UserMessage("A note.", source="library")]))
+    monkeypatch.chdir(tmp_path)
+    assert main(["sessions", "export"]) == 0
+    exported = capsys.readouterr().out
+    assert exported.count("## User") == 1 and exported.endswith("## yoagent\n\nA note.\n")
 
 
 def test_list_export_and_resume(server, start, in_terminal, tmp_path, monkeypatch, capsys):

@@ -11,15 +11,15 @@ from collections.abc import Coroutine, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
-from yoagent import ConfigError, ModelConfig, Session
+from yoagent import ConfigError, Session
 from yoagent._support import terminals
 from yoagent.cli import _sessions
 from yoagent.cli._arguments import parse_arguments
 from yoagent.cli._config import Config
 from yoagent.cli._conversation import Conversation, recorded_model
-from yoagent.cli._models import address_note, build_model, choose_spec, model_listing
+from yoagent.cli._models import choose_model, model_listing
 from yoagent.cli._one_shot import answer, read_prompt, why_incomplete
-from yoagent.cli._settings import Settings, gather_settings
+from yoagent.cli._settings import gather_settings
 from yoagent.cli._terminal import explain, note, one_line, printable
 from yoagent.cli._tools import open_tools
 from yoagent.cli._trust import project_config
@@ -104,7 +104,7 @@ async def _run(options: argparse.Namespace, prompt: str | None) -> int:
         if path:
             session = stack.enter_context(Session.open(path, read_only=options.no_save))
         settings = gather_settings(options, project, recorded_model(session))
-        model = await _choose_model(settings, may_ask=prompt is None)
+        model = await choose_model(settings, may_ask=prompt is None)
         toolbox = await stack.enter_async_context(open_tools(settings, may_ask=True))
         conversation = stack.enter_context(closing(Conversation(settings, model, toolbox, session)))
         if prompt is None:
@@ -124,16 +124,8 @@ async def _check(options: argparse.Namespace) -> int:
     from yoagent.cli._check import run_check
 
     project = await project_config(trust=options.trust, may_ask=False)
-    model = await _choose_model(gather_settings(options, project, Config()), may_ask=False)
+    model = await choose_model(gather_settings(options, project, Config()), may_ask=False)
     return await run_check(model, Path(options.report) if options.report else None)
-
-
-async def _choose_model(settings: Settings, *, may_ask: bool) -> ModelConfig:
-    spec = await choose_spec(settings, may_ask=may_ask)
-    model = build_model(spec, settings)
-    if where := address_note(spec, model, settings):
-        note(where)
-    return model
 
 
 async def _until_signal(work: Coroutine[None, None, int]) -> int:

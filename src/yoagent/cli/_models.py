@@ -55,6 +55,15 @@ def build_model(spec: str, settings: Settings) -> ModelConfig:
     return with_flags(model, flags)
 
 
+async def choose_model(settings: Settings, *, may_ask: bool) -> ModelConfig:
+    """The model to use. If a variable decided its address, a note on stderr says so."""
+    spec = await choose_spec(settings, may_ask=may_ask)
+    model = build_model(spec, settings)
+    if where := address_note(spec, model, settings):
+        note(where)
+    return model
+
+
 def address_note(spec: str, model: ModelConfig, settings: Settings) -> str | None:
     """A note of where requests go, if a variable decided that: one is easily forgotten."""
     if given := settings.addresses.get(provider_of(spec)):

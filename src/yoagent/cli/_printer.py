@@ -7,7 +7,7 @@ import sys
 import unicodedata
 from typing import Any
 
-from yoagent import AssistantMessage, Event, Extension, RunContext, to_data
+from yoagent import AssistantMessage, Compaction, Event, Extension, RunContext, to_data
 from yoagent.cli._calls import brief_call
 from yoagent.cli._conversation import Conversation
 from yoagent.cli._sources import outcome, server_call, source_list
@@ -137,11 +137,16 @@ def notice(event: Event) -> str | None:
         attempt = f"attempt {event.attempt + 1} of {event.max_attempts}"
         return f"Retrying in {event.delay:.1f} s ({attempt}): {event.error}"
     if event.type == "compaction":
-        kept_every_message = event.messages_after == event.messages_before
-        if kept_every_message and (count := event.attachments_left_out):
-            return f"Left out {counted(count, 'attachment')} that the server cannot take."
-        if kept_every_message and event.max_tokens:
-            return f"Lowered the output limit to {short_count(event.max_tokens)} tokens."
-        before, after = short_count(event.tokens_before), short_count(event.tokens_after)
-        return f"Compacted the conversation from {before} to {after} tokens."
+        return compaction_notice(event)
     return None
+
+
+def compaction_notice(event: Compaction) -> str:
+    """What a compaction did, in a line."""
+    kept_every_message = event.messages_after == event.messages_before
+    if kept_every_message and (count := event.attachments_left_out):
+        return f"Left out {counted(count, 'attachment')} that the server cannot take."
+    if kept_every_message and event.max_tokens:
+        return f"Lowered the output limit to {short_count(event.max_tokens)} tokens."
+    before, after = short_count(event.tokens_before), short_count(event.tokens_after)
+    return f"Compacted the conversation from {before} to {after} tokens."

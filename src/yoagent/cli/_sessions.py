@@ -13,7 +13,7 @@ from typing import NamedTuple
 from yoagent import ConfigError, Message, Session, SessionError
 from yoagent._support.places import data_folder
 from yoagent.cli._files import with_tilde
-from yoagent.cli._messages import attachment_label
+from yoagent.cli._messages import attachment_label, is_prompt
 from yoagent.cli._terminal import one_line, table
 from yoagent.cli._tty import ask
 
@@ -95,7 +95,7 @@ def _markdown(messages: Sequence[Message]) -> Iterator[str]:
         if message.role == "tool_result":
             yield f"{'Error' if message.is_error else 'Result'}:\n\n{fenced(message.text)}"
         elif message.role in ("user", "assistant"):
-            yield f"## {message.model or 'Model'}" if message.role == "assistant" else "## User"
+            yield f"## {_speaker(message)}"
             for block in message.content:
                 if block.type == "text":
                     yield block.text
@@ -104,6 +104,12 @@ def _markdown(messages: Sequence[Message]) -> Iterator[str]:
                     yield f"Call to `{block.name}`:\n\n{fenced(arguments, 'json')}"
                 elif block.type in ("image", "file"):
                     yield f"*Attached: {attachment_label(block)}*"
+
+
+def _speaker(message: Message) -> str:
+    if message.role == "assistant":
+        return message.model or "Model"
+    return "User" if is_prompt(message) else "yoagent"
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -23,6 +23,7 @@ from yoagent.cli._acp._shown_call import ShownCall, replacements
 from yoagent.cli._acp._wire import Json
 from yoagent.cli._calls import brief_call, full_arguments
 from yoagent.cli._messages import is_prompt
+from yoagent.cli._printer import compaction_notice
 from yoagent.cli._sessions import fenced
 from yoagent.cli._sources import outcome, server_call, source_list
 from yoagent.cli._terminal import one_line, printable
@@ -92,7 +93,7 @@ class Transcript:
             self._end_open_calls()
             self.say(f"\n\nGoing on with {event.to_model}: {as_markdown(event.error)}")
         elif event.type == "compaction":
-            self.say(f"Compacted {event.tokens_before:,} tokens to {event.tokens_after:,}.")
+            self.say(compaction_notice(event))
 
     def replay(self, messages: Sequence[Message]) -> None:
         for message in messages:

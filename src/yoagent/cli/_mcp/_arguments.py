@@ -41,6 +41,6 @@ def _parse_serve(argv: Sequence[str], main: argparse.ArgumentParser) -> argparse
     options.target = options.prompt[0] if options.prompt else None
     if options.target and len(argv) > 1:
         main.error(f"{options.target} has its own model and tools, so give nothing else")
-    if options.json or options.latest or options.resume is not None:
+    if options.json or options.latest or options.report or options.resume is not None:
         main.error("mcp serve starts a new conversation for each call, and prints only MCP")
     return options

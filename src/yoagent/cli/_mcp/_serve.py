@@ -12,7 +12,7 @@ from pathlib import Path
 from yoagent import AgentSpec
 from yoagent.cli._config import Config
 from yoagent.cli._conversation import Conversation
-from yoagent.cli._models import build_model, choose_spec
+from yoagent.cli._models import choose_model
 from yoagent.cli._settings import gather_settings
 from yoagent.cli._target import load_agent
 from yoagent.cli._tools import open_tools
@@ -81,7 +81,7 @@ async def _coding_spec(options: argparse.Namespace, stack: AsyncExitStack) -> Ag
     project = await project_config(trust=options.trust, may_ask=False)
     settings = gather_settings(options, project, Config())
     settings.config.save = False
-    model = build_model(await choose_spec(settings, may_ask=False), settings)
+    model = await choose_model(settings, may_ask=False)
     toolbox = await stack.enter_async_context(open_tools(settings))
     conversation = stack.enter_context(closing(Conversation(settings, model, toolbox, None)))
     conversation.permissions.ask = None  # each question is left pending for the client

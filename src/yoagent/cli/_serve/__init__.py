@@ -14,10 +14,10 @@ from yoagent._support.extras import require
 from yoagent._support.terminals import is_terminal
 from yoagent.cli._config import Config
 from yoagent.cli._files import private_file
-from yoagent.cli._models import address_note, build_model, choose_spec
+from yoagent.cli._models import choose_model
 from yoagent.cli._settings import gather_settings
 from yoagent.cli._target import load_agent
-from yoagent.cli._terminal import note, printable
+from yoagent.cli._terminal import printable
 from yoagent.stores import PostgresStore, SqliteStore, Store
 
 _DEFAULT_PORT = 8765
@@ -52,10 +52,7 @@ def serve(options: argparse.Namespace) -> int:
 
 def _plain_chat(options: argparse.Namespace) -> Agent[Any]:
     settings = gather_settings(options, [], Config())
-    spec = asyncio.run(choose_spec(settings, may_ask=is_terminal(0)))
-    model = build_model(spec, settings)
-    if where := address_note(spec, model, settings):
-        note(where)
+    model = asyncio.run(choose_model(settings, may_ask=is_terminal(0)))
     level: Any = settings.config.thinking
     return Agent.from_spec(AgentSpec(model, thinking_level=level))
 
