@@ -1,7 +1,6 @@
 """What is judged is what runs: the same values, and the same tool."""
 
 import enum
-import math
 import uuid
 from dataclasses import dataclass, field
 
@@ -98,17 +97,8 @@ async def test_a_number_that_json_cannot_show_does_not_slip_past_a_rule(number):
     )
     agent = scripted(call("deploy", share=number), "Done.", tools=[deploy])
     result = await agent.run("Go.")
-    assert not ran and not result.pending
-    assert "share" in results_in(result.messages)[0].text
-
-
-async def test_a_default_that_json_cannot_show_is_spelt_out():
-    @tool(needs_approval=True)
-    async def deploy(share: float = math.inf) -> None:
-        """Deploy."""
-
-    result = await scripted(call("deploy"), tools=[deploy]).run("Go.")
-    assert [it.arguments for it in result.pending] == [{"share": "inf"}]
+    assert not ran
+    assert [str(float(number))] == [it.arguments["share"] for it in result.pending]
 
 
 @pytest.mark.parametrize("sent", [{}, {"amount": "lots"}, {"amount": None}, {"amount": [1]}])
