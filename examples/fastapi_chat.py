@@ -46,7 +46,8 @@ def main(model: str | None) -> None:
     chats = chat_app(spec, store=store, authenticate=authenticate)
     app = FastAPI(lifespan=chats.router.lifespan_context)  # stops the runs in order at shutdown
     app.mount("/api", chats)
-    uvicorn.run(app, port=int(os.environ.get("PORT", 8000)))
+    # With no timeout, a shutdown would wait for every open stream before it stopped any run.
+    uvicorn.run(app, port=int(os.environ.get("PORT", 8000)), timeout_graceful_shutdown=5)
 
 
 if __name__ == "__main__":

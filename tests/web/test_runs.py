@@ -5,10 +5,11 @@ from contextlib import closing
 
 from yoagent import AgentSpec, ModelConfig, StopReason, UserMessage
 from yoagent.testing import MockProvider
-from yoagent.web import ChatLimits
+from yoagent.web import ChatLimits, chat_app
 
-from support.chat_client import only, read, text_of, user
+from support.chat_client import only, read, serving, text_of, user
 from support.databases import connect
+from support.shop import by_header, shop
 
 
 def batches_in(tmp_path):
@@ -136,3 +137,21 @@ async def test_a_store_that_fails_ends_the_stream_and_then_gives_503(client, sto
         (tmp_path / "gate").touch()
         assert "closed" not in only(await read(response), "error")["errorText"]
     assert (await client.refusal(user("hi"), chat="other"))[0] == 503
+
+
+async def test_one_app_may_be_served_by_several_event_loops(store, tmp_path):
+    """Starlette's `TestClient` makes a loop for each request, unless it is used in a `with`."""
+    app = chat_app(shop(tmp_path), store=store, authenticate=by_header)
+
+    async def follow_and_stop():
+        async with serving(app) as far, far.request("GET", "/ai-sdk/c/stream") as joined:
+            start = await read(joined, until="text-delta")
+            async with asyncio.timeout(10):
+                assert await far.call("POST", "/chats/c/stop") == (200, {"stopped": True})
+                return start + await read(joined)
+
+    async with serving(app) as near:
+        await leave_running(near, "slow gate")
+        chunks = await asyncio.to_thread(asyncio.run, follow_and_stop())
+    assert text_of(chunks) == "Once upon "
+    assert only(chunks, "finish")["messageMetadata"] == {"status": "stopped"}

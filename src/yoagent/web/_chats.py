@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from yoagent import Agent, AgentSpec
 from yoagent.stores import Store
@@ -24,9 +25,24 @@ _STOP_PATIENCE = 15.0  # seconds. A stopped run gives its tools and its store a 
 
 class Chats:
     def __init__(self, spec: AgentSpec, store: Store, limits: ChatLimits, *, debug: bool) -> None:
-        self._spec, self._store, self._debug = spec, store, debug
-        self._worker = Worker(store.leases, limits)
-        self._followers = Followers(store.leases)
+        self._spec, self._store, self._limits, self._debug = spec, store, limits, debug
+        self._by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, tuple[Worker, Followers]]
+        self._by_loop = WeakKeyDictionary()
+
+    @property
+    def _worker(self) -> Worker:
+        return self._of_this_loop()[0]
+
+    @property
+    def _followers(self) -> Followers:
+        return self._of_this_loop()[1]
+
+    def _of_this_loop(self) -> tuple[Worker, Followers]:
+        """Event loops meet only in the store, as processes do: none can await another's tasks."""
+        loop, leases = asyncio.get_running_loop(), self._store.leases
+        if loop not in self._by_loop:
+            self._by_loop[loop] = Worker(leases, self._limits), Followers(leases)
+        return self._by_loop[loop]
 
     async def stop_all(self) -> None:
         """End this worker's runs in order, as it shuts down."""

@@ -1,4 +1,4 @@
-"""This process's runs. Each is a task that outlives its request, and holds a lease in the store.
+"""An event loop's runs. Each is a task that outlives its request, and holds a lease in the store.
 
 While there are any, one task looks after them all. It renews their leases, stops those that another
 worker has asked it to, and publishes batches for those that another worker follows.
@@ -6,7 +6,6 @@ worker has asked it to, and publishes batches for those that another worker foll
 
 import asyncio
 import logging
-import os
 import secrets
 import time
 
@@ -26,14 +25,10 @@ logger = logging.getLogger("yoagent")
 class Worker:
     def __init__(self, leases: Leases, limits: ChatLimits) -> None:
         self._leases, self._limits = leases, limits
-        self._secret = secrets.token_hex(8)
+        self._id = secrets.token_hex(8)
         self._keeper: asyncio.Task[None] | None = None
         self.runs: dict[str, LocalRun] = {}
         """By their ids."""
-
-    @property
-    def _id(self) -> str:
-        return f"{self._secret}-{os.getpid()}"  # a server may fork after the app is made
 
     async def acquire(self, chat_id: str, owner: str, *, is_counted: bool = True) -> str:
         """Take a chat's lease, and return the id for its run."""
