@@ -76,9 +76,9 @@ def credential_stores() -> list[Path]:
     names = _CREDENTIAL_STORES.split()
     # These two also name the registry, so they are left open while they hold no token.
     for name in (".npmrc", ".yarnrc.yml"):
-        if re.search(r"_auth|_password|npmAuth|://.*:.*@", _text_of(Path.home() / name)):
+        if re.search(r"_auth|_password|npmAuth|://.*:.*@", _text_of(platforms.home() / name)):
             names.append(name)
-    stores = [place for name in names for place in (_in_home(name), Path.home() / name)]
+    stores = [place for name in names for place in (_in_home(name), platforms.home() / name)]
     for variable, listed in _WINDOWS_CREDENTIAL_STORES.items():
         stores += [it for name in listed.split(",") for it in _in_app_data(variable, name)]
     return list(dict.fromkeys([*stores, *own_folders()]))
@@ -178,7 +178,7 @@ def _in_home(name: str) -> Path:
         chosen = Path(os.environ.get(variable, ""))  # a relative one would lie in the project
         if name.startswith(f"{default}/") and chosen.is_absolute():
             return chosen / name.removeprefix(f"{default}/")
-    return Path.home() / name
+    return platforms.home() / name
 
 
 def _text_of(file: Path, limit: int = 2**16) -> str:

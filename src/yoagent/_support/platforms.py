@@ -1,5 +1,6 @@
 """What differs between POSIX, Windows and WebAssembly. The system's own modules load on use."""
 
+import atexit
 import functools
 import os
 import sys
@@ -65,6 +66,20 @@ def after_fork(in_child: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=in_child)
 
 
+def at_exit(clean_up: Callable[[], object]) -> None:
+    """Have this process call `clean_up` as it exits. A forked child leaves that to its parent."""
+    atexit.register(clean_up)
+    after_fork(lambda: atexit.unregister(clean_up))
+
+
+def home() -> Path:
+    """The user's home folder. For a user who has none, a path at which nothing can exist."""
+    try:
+        return Path.home()
+    except RuntimeError:
+        return Path(os.devnull, "HOME-is-not-set")
+
+
 def cache_folder() -> Path:
     """The folder in which this user's programs keep their caches."""
     if chosen := os.environ.get("XDG_CACHE_HOME"):
@@ -72,8 +87,8 @@ def cache_folder() -> Path:
     if sys.platform == "win32":
         return Path(os.environ["LOCALAPPDATA"])
     if sys.platform == "darwin":
-        return Path.home() / "Library/Caches"
-    return Path.home() / ".cache"
+        return home() / "Library/Caches"
+    return home() / ".cache"
 
 
 def try_lock(file: FileIO) -> bool:

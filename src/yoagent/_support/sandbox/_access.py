@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from yoagent._support import places
+from yoagent._support import places, platforms
 
 
 class Access(NamedTuple):
@@ -33,7 +33,8 @@ def access_for(
     git = [path for folder in projects for path in places.git_folders(folder)]
     temporary = map(Path, (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"))
     # A home folder that lies in /tmp is still no temporary folder.
-    homes = [it for it in _real([Path.home()]) if not any(map(it.is_relative_to, projects))]
+    home = _real([platforms.home()])
+    homes = [it for it in home if not any(map(it.is_relative_to, projects))]
     return Access(
         writable=_real([*projects, *git, *temporary, *caches]),
         read_only=homes,

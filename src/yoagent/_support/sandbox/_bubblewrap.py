@@ -12,8 +12,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from yoagent._support import places
+from yoagent._support import places, platforms
 from yoagent._support.sandbox._access import Access
 
 _placeholder_users = Counter[Path]()
@@ -27,7 +28,7 @@ def command_line(command: Sequence[str], access: Access, *, network: bool) -> li
     """
     sockets = places.service_sockets() + ([] if network else places.listening_sockets())
     mounts = _mounts(access, [Path(os.path.realpath(it)) for it in sockets if os.path.exists(it)])
-    nsenter = [] if network else _shared_loopback()
+    nsenter = [] if network else _joining(_shared_namespaces())
     return [
         *nsenter,
         _program(),
@@ -95,18 +96,26 @@ def _inherited_mode(path: Path, modes: dict[Path, str]) -> str | None:
     return next((modes[parent] for parent in path.parents if parent in modes), None)
 
 
-@functools.cache
-def _shared_loopback() -> list[str]:
-    """The words that put a command in one network namespace with our other offline commands.
+class _Namespaces(NamedTuple):
+    """Two namespaces, as open files, and the program that enters them."""
 
-    So one can reach the dev server of another. Where the system refuses that, there are no words,
-    and each command has a loopback to itself.
+    nsenter: str
+    user: int
+    net: int
+
+
+@functools.cache
+def _shared_namespaces() -> _Namespaces | None:
+    """One network namespace for all our offline commands.
+
+    So one can reach the dev server of another. Where the system refuses that, there is none, and
+    each command has a loopback to itself.
     """
     if not (nsenter := shutil.which("nsenter")):
-        return []
+        return None
     isolated = [_program(), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
     holder = subprocess.Popen(
-        [*isolated, "/bin/sh", "-c", "echo $$; read -r end"],  # it ends when we do
+        [*isolated, "/bin/sh", "-c", "echo $$; read -r end"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -114,18 +123,26 @@ def _shared_loopback() -> list[str]:
         env={},
         start_new_session=True,
     )
-    atexit.register(holder.communicate)
     assert holder.stdout
     try:
         pid = int(holder.stdout.readline())
-        # Held open by us, since the holder's id could pass to a process that has a network.
         user, net = (os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net"))
     except (ValueError, OSError):
+        return None
+    finally:
+        holder.communicate(b"\n")  # the open files keep the namespaces alive
+    shared = _Namespaces(nsenter, user, net)
+    trial = [*_joining(shared), *command_line(["/bin/sh", "-c", ":"], Access(), network=True)]
+    return None if subprocess.run(trial, input=b"", capture_output=True).returncode else shared
+
+
+def _joining(shared: _Namespaces | None) -> list[str]:
+    """The words that put a command in these namespaces."""
+    if shared is None:
         return []
-    ours = f"/proc/{os.getpid()}/fd"
-    words = [nsenter, "--preserve-credentials", f"--user={ours}/{user}", f"--net={ours}/{net}"]
-    trial = [*words, *command_line(["/bin/sh", "-c", ":"], Access(), network=True)]
-    return [] if subprocess.run(trial, input=b"", capture_output=True).returncode else words
+    ours = f"/proc/{os.getpid()}/fd"  # a forked child has the files too, and may outlive its parent
+    files = f"--user={ours}/{shared.user}", f"--net={ours}/{shared.net}"
+    return [shared.nsenter, "--preserve-credentials", *files]
 
 
 @contextmanager
@@ -154,3 +171,4 @@ def _remove(folders: Sequence[Path]) -> None:
 
 
 atexit.register(lambda: _remove(list(+_placeholder_users)))
+platforms.after_fork(_placeholder_users.clear)  # a child's exit must not remove its parent's

@@ -3,7 +3,6 @@
 A rule can only allow. So to leave one path out of a folder, each of its siblings is listed instead.
 """
 
-import atexit
 import functools
 import os
 import shutil
@@ -57,5 +56,5 @@ def _launcher() -> str:
 @functools.cache
 def _scratch_folder() -> str:
     folder = tempfile.mkdtemp(prefix="yoagent-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    platforms.at_exit(lambda: shutil.rmtree(folder, ignore_errors=True))
     return folder

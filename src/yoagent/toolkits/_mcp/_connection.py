@@ -45,6 +45,7 @@ class Connection:
         self.changed = True
         """Whether its tools may differ from the last listing."""
         self.has_resources = False
+        self._process: ServerProcess | None = None
         self._calls = 0
         self._is_open = False
         self._failure = f"{setup.label} was closed."
@@ -80,6 +81,11 @@ class Connection:
             self._unwanted.set()
             self._clock.stop(self._scope)
             self._scope.deadline = anyio.current_time() + (_CLOSE_SECONDS if self._is_open else 0)
+
+    def kill(self) -> None:
+        """End the server's process, if it has one, without the event loop."""
+        if self._process:
+            self._process.kill()
 
     def explain(self, what: str, error: BaseException | None = None) -> str:
         """A sentence about the server, with the cause and no secret."""
@@ -121,7 +127,7 @@ class Connection:
     async def _serve(self, mode: str) -> None:
         endpoint, name, _, on_elicit, login = self._setup
         if isinstance(endpoint, Command):
-            self._peer = ServerProcess(endpoint, self._on_death)
+            self._peer = self._process = ServerProcess(endpoint, self._on_death)
         else:
             self._peer = Remote(endpoint, login, self._clock.paused)
         self.client = Client(

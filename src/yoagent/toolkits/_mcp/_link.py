@@ -109,6 +109,11 @@ class Link:
             # If this wait is cancelled, the tasks still finish their work.
             await asyncio.wait([connection.task for connection in self._connections])
 
+    def kill(self) -> None:
+        """End its processes without the event loop, which has been closed."""
+        for connection in self._connections:
+            connection.kill()
+
     def _current(self) -> Connection:
         if not (self._connections and self._connections[-1].usable):
             self._connections = [old for old in self._connections if not old.task.done()]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from yoagent import ConfigError, Message, RunContext, Tool, ToolError, Toolset
 from yoagent._support import platforms
 from yoagent._support.extras import require
+from yoagent._support.threads import run_blocking
 from yoagent.toolkits._mcp._endpoints import Address, Command
 from yoagent.toolkits._mcp._filter import ToolFilter
 from yoagent.toolkits._mcp._oauth import McpOAuth
@@ -229,6 +230,7 @@ class McpServer(Toolset):
         """Each event loop has its own link, since pipes and sockets belong to one."""
         loop = asyncio.get_running_loop()
         if loop not in self._links:
+            self._end_abandoned_links()
             await _load_sdk()
         if loop not in self._links:
             from yoagent.toolkits._mcp._link import Link
@@ -249,6 +251,12 @@ class McpServer(Toolset):
         finally:
             await self._release(loop)
 
+    def _end_abandoned_links(self) -> None:
+        """A loop that was closed in the middle of a run can never release its link."""
+        for loop in list(self._links):
+            if loop.is_closed() and (link := self._links.pop(loop, None)):
+                link.kill()
+
     async def _release(self, loop: asyncio.AbstractEventLoop) -> None:
         if link := self._links.get(loop):
             link.holders -= 1
@@ -262,4 +270,4 @@ async def _load_sdk() -> None:
             "MCP cannot work on WebAssembly, which has no processes or sockets for its SDK. "
             "Use `openapi_tools`, or function tools that call the service with `fetch`."
         )
-    await asyncio.to_thread(require, "mcp", "mcp")  # most of a second, the first time
+    await run_blocking(lambda: require("mcp", "mcp"))  # most of a second, the first time

@@ -47,6 +47,7 @@ class ServerProcess(asyncio.SubprocessProtocol):
         self.died = False
         """Whether it ended before we stopped it."""
         self._stopping = False
+        self._kill: Callable[[], None] | None = None
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
@@ -69,12 +70,18 @@ class ServerProcess(asyncio.SubprocessProtocol):
                     **processes.group_leader(),
                 )
                 self._group = processes.ProcessGroup(self._process.get_pid())
+                self._kill = self._group.kill
             self._stdin = self._process.get_pipe_transport(0)
             try:
                 yield incoming, self
             finally:
                 with anyio.CancelScope(shield=True):
                     await self._stop()
+
+    def kill(self) -> None:
+        """End it at once. It needs no event loop."""
+        if self._kill:
+            self._kill()
 
     def evidence(self) -> str:
         """What to add to an error."""
@@ -162,6 +169,7 @@ class ServerProcess(asyncio.SubprocessProtocol):
             await self._group.stop(_GRACE_SECONDS)
         finally:
             self._group.kill()  # also if the first wait was cancelled
+            self._kill = None  # the group's id may now be given to a stranger
             with anyio.move_on_after(_GRACE_SECONDS):
                 await self._exited.wait()
             self._process.close()

@@ -34,7 +34,11 @@ def read_spec(source: Source, needs: Needs | None) -> Spec:
     else:
         name, path = os.fspath(source), Path(source).expanduser()
         root = _read_file(path)
-    spec = Spec(root, name, path.absolute().as_uri())
+    try:
+        path = path.absolute()
+    except FileNotFoundError:  # the working folder has been deleted, so it holds no references
+        path = Path(os.devnull, path)
+    spec = Spec(root, name, path.as_uri())
     for address in _addresses(spec, needs):
         try:
             document = _read_file(_path_of(address))
