@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from typing import NoReturn, Self
+from weakref import WeakSet
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from yoagent._pacing._queue import Queue
 from yoagent._pacing._schedule import Schedule
 from yoagent._pacing._slots import Slots
 from yoagent._pacing._ticket import Ticket
+from yoagent._support import platforms
 from yoagent.errors import ApiError, ConfigError, FailureCause
 from yoagent.messages import Usage
 
@@ -98,7 +100,12 @@ class LimitGate:
         self._requests = Schedule(limits.requests_per_minute)
         self._tokens = Schedule(limits.tokens_per_minute)
         self._guess = _TokenGuess()
-        self._slots = Slots(limits.concurrency or math.inf)
+        self.start_empty()
+        _gates.add(self)
+
+    def start_empty(self) -> None:
+        """Have no request waiting or under way."""
+        self._slots = Slots(self.limits.concurrency or math.inf)
         self._queues: dict[asyncio.AbstractEventLoop, Queue] = {}
         self._lock = threading.RLock()
         """Re-entrant, as the garbage collector may end a closed loop's request at any point."""
@@ -196,6 +203,18 @@ class LimitGate:
         for loop, queue in queues:
             with suppress(RuntimeError):  # that loop has been closed
                 loop.call_soon_threadsafe(queue.advance)
+
+
+_gates: WeakSet[LimitGate] = WeakSet()
+
+
+def _forget_parents_requests() -> None:
+    """They never end in a forked child, which has none of the threads that made them."""
+    for gate in list(_gates):
+        gate.start_empty()
+
+
+platforms.after_fork(_forget_parents_requests)
 
 
 class _TokenGuess:

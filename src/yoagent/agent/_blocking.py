@@ -20,6 +20,12 @@ def block_on(work: Callable[[], Coroutine[Any, Any, T]], interrupt: Callable[[],
         raise ConfigError("WebAssembly cannot block, so `run_sync` cannot work. Use `await run()`.")
 
     def in_new_loop() -> T:
+        if asyncio._get_running_loop():  # a real thread starts with none
+            raise ConfigError(
+                "`run_sync` calls cannot overlap under gevent or eventlet, whose threads can run "
+                "only one event loop between them. Use real threads or processes, such as "
+                "`gunicorn --threads 8` or `celery worker --pool threads`."
+            )
         # With a factory, the runner leaves the thread's current loop as it found it.
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             return runner.run(work())

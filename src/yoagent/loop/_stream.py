@@ -68,6 +68,11 @@ class RunStream(Generic[OutputT]):
         self._run = run
         self._task = start_task(self._work, run, steps)
         self._task.add_done_callback(self._finish)  # called even if it is cancelled unstarted
+        if owner := asyncio.current_task():
+            owner.add_done_callback(self._abort_if_cancelled)
+            self._task.add_done_callback(
+                lambda _: owner.remove_done_callback(self._abort_if_cancelled)
+            )
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -104,6 +109,15 @@ class RunStream(Generic[OutputT]):
             await drive(run, steps)
         finally:
             self._release(run)  # now, so that whoever sees `agent_end` can start the next run
+
+    def _abort_if_cancelled(self, owner: asyncio.Future[Any]) -> None:
+        """Cancelling a task does not close a generator that it was reading, nor this block in it.
+
+        A task that returns may have passed the generator on, so that aborts nothing.
+        """
+        assert self._run
+        if owner.cancelled():
+            self._run.stop.token.cancel()
 
     def _finish(self, task: asyncio.Future[None]) -> None:
         assert self._run
