@@ -5,6 +5,7 @@ import asyncio
 import inspect
 import ipaddress
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -29,6 +30,16 @@ def start(script, *arguments, cwd, **variables):
         stderr=subprocess.STDOUT,
         text=True,
     )
+
+
+def address_of(server):
+    """Where a started server listens. Its output may name other addresses, as a warning does."""
+    output = ""
+    for line in server.stdout:
+        if found := re.search(r"http://127\.0\.0\.1:\d+", line):
+            return found[0]
+        output += line
+    raise AssertionError(f"The server did not start:\n{output}")
 
 
 def run(script, *arguments, cwd, status=0, **variables):

@@ -123,9 +123,7 @@ async def until(condition):
 async def test_fastapi_streams_a_whole_run(tmp_path):
     with offline.start(ROOT / "examples/fastapi_stream.py", cwd=tmp_path, PORT="0") as process:
         try:
-            url = next(
-                found[0] for line in process.stdout if (found := re.search(r"http\S+", line))
-            )
+            url = offline.address_of(process)
             async with chat(url) as lines:
                 assert (await read_until(lines, "tool_start"))["tool_name"] == "weather"
                 assert (await read_until(lines, "text_delta"))["delta"] == "Yes, "

@@ -1,7 +1,5 @@
 """examples/fastapi_chat.py, as its docstring runs it."""
 
-import re
-
 from docs.blocks import ROOT
 
 from docs import offline
@@ -13,7 +11,7 @@ async def test_the_fastapi_example_asks_before_a_refund(tmp_path):
     variables = {"PORT": "0", "CHAT_TOKEN": "secret", "DATABASE_URL": ""}
     with offline.start(ROOT / "examples/fastapi_chat.py", cwd=tmp_path, **variables) as process:
         try:
-            url = next(it[0] for line in process.stdout if (it := re.search(r"http\S+", line)))
+            url = offline.address_of(process)
             async with http_session() as http:
                 client = Client(http, f"{url}/api")
                 assert (await client.refusal(user("Refund 7.")))[0] == 401
