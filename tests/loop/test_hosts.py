@@ -24,15 +24,16 @@ async def test_cancelling_the_task_that_reads_a_generator_aborts_the_stream_in_i
     async def endless(_):
         await asyncio.Event().wait()
 
-    agent = scripted(endless)
+    agent, read = scripted(endless), []
 
     async def respond(events):
-        async for _ in events:
+        async for event in events:
+            read.append(event)
             await asyncio.Event().wait()  # a client that does not read
 
     async with aclosing(events_of(agent)) as events:
         response = asyncio.create_task(respond(events))
-        await until(lambda: agent.mock.requests)
+        await until(lambda: read and agent.mock.requests)
         response.cancel()
         await until(lambda: not agent.is_running)
         assert [event async for event in events][-1].stop_reason is StopReason.ABORTED
