@@ -14,7 +14,7 @@ from yoagent.cancel import CancellationToken
 from yoagent.errors import FailureCause, ProviderError
 from yoagent.messages import AssistantMessage
 from yoagent.providers import ProviderRegistry, StreamConfig
-from yoagent.providers._base import Emit, Streams, _never_behind
+from yoagent.providers._base import Emit, Streams, never_behind
 from yoagent.providers._driver import WireProvider
 from yoagent.providers._registry import is_offline, stream_with
 
@@ -114,7 +114,7 @@ class _Trip:
             request = ticket.request.replace(on_response=self._note_response)
             if gate and gate.limits.concurrency:
                 # It must not wait for its consumer, who may be waiting for this very slot.
-                request = request.replace(drain=_never_behind)
+                request = request.replace(drain=never_behind)
             reply = await stream_with(provider, request, emit, cancel)
             if self.status is None:  # a provider that shows no responses
                 lane.note_response(ticket, 200, {})

@@ -29,7 +29,7 @@ class CacheConfig(Struct, frozen=True, kw_only=True):
     """OpenAI's `prompt_cache_key`. None derives one from the system prompt's shared start."""
 
 
-async def _never_behind() -> None:
+async def never_behind() -> None:
     pass
 
 
@@ -58,7 +58,7 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     cache: CacheConfig = CacheConfig()
     purpose: Literal["turn", "summary"] = "turn"
     """What the request is for. A summary is one that compaction makes on the side."""
-    drain: Callable[[], Awaitable[object]] = _never_behind
+    drain: Callable[[], Awaitable[object]] = never_behind
     """Back-pressure: await it between network reads. It waits only if the consumer is behind."""
     encoder_cache: EncoderCache = field(default_factory=EncoderCache)
     """The run's encoded messages, so that a turn need not encode them again. Pass it on."""
