@@ -89,3 +89,8 @@ def is_link(entry: "os.DirEntry[str] | Path") -> bool:
         if status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
             return True
     return entry.is_symlink()
+
+
+def named_from(folder: Path, path: Path) -> str:
+    """`path` relative to `folder` if it is in there, and otherwise in full."""
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()

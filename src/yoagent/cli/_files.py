@@ -82,11 +82,6 @@ def with_tilde(path: Path) -> str:
     return str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
 
 
-def named_from(folder: Path, path: Path) -> str:
-    """`path` relative to `folder` if it is in there, and otherwise in full."""
-    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
-
-
 def shown_path(path: Path) -> str:
     """`path` for the user to read: relative if it is in this project, and otherwise in full."""
     is_near = path.is_relative_to(project_root(Path.cwd()))

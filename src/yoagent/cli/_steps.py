@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from yoagent import ExtensionMessage, Message, UserMessage
 from yoagent._support import jsonio
-from yoagent.cli._files import named_from
+from yoagent._support.paths import named_from
 from yoagent.cli._snapshots import Change
 
 _KEY = "file_changes"

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from yoagent import ConfigError
 from yoagent._support.awaitables import uninterrupted
+from yoagent._support.paths import named_from
 from yoagent._support.threads import run_blocking
 from yoagent.cli._acp._controls import Controls
 from yoagent.cli._acp._transcript import as_markdown
 from yoagent.cli._acp._user import EditorUser
 from yoagent.cli._acp._wire import Json
 from yoagent.cli._conversation import Conversation
-from yoagent.cli._files import named_from
 from yoagent.cli._sessions import fenced
 from yoagent.cli._terminal import counted
 from yoagent.cli._trust import project_config

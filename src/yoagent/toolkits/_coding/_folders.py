@@ -61,7 +61,7 @@ class Folders:
 
     def name_of(self, real: Path) -> str:
         """How a path is shown to the model: from the working folder, if it is inside that."""
-        return (real.relative_to(self.root) if real.is_relative_to(self.root) else real).as_posix()
+        return paths.named_from(self.root, real)
 
     def prefix_of(self, folder: Path) -> str:
         return "" if folder == self.root else f"{self.name_of(folder)}/"
